@@ -1,0 +1,12 @@
+# For `train.init_from`, which gives the shape: small steps, and one pass unless told otherwise.
+model:
+  dropout: 0.1
+optim:
+  name: adamw
+  lr: 0.0005
+  warmup: 0.05
+  schedule: linear
+  decay_share: 1.0
+  weight_decay: 0.01
+train:
+  update_tokens: 1000

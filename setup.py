@@ -1,0 +1,44 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+EXTRAS = {
+    "plot": ["matplotlib>=3.7"],
+    "tensorboard": ["tensorboard>=2.14"],
+    "ctranslate2": ["ctranslate2>=4.6,<5"],
+    "transformers": ["transformers>=5.0,<6"],
+}
+CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
+STUBS = ["types-PyYAML", "types-tqdm"]
+
+setup(
+    name="h5nmt",
+    version="0.1.0",
+    description="A sequence-to-sequence trainer on length-bucketed HDF5 batches",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    # Top-level packages named `tools` and `cnfg` would collide with other projects.
+    packages=[*find_packages(include=["transformer*"]), "transformer.tools", "transformer.cnfg"],
+    package_dir={
+        "transformer": "transformer",
+        "transformer.tools": "tools",
+        "transformer.cnfg": "cnfg",
+    },
+    package_data={"transformer": ["py.typed"], "transformer.cnfg": ["*.yaml"]},
+    install_requires=[
+        "torch>=2.11,<3",
+        "h5py>=3.11",
+        "numpy>=1.26",
+        "tqdm>=4.66",
+        "sacrebleu>=2.4,<3",
+        "sentencepiece>=0.2",
+        "pydantic>=2.7,<3",
+        "PyYAML>=6",
+    ],
+    extras_require={
+        **EXTRAS,
+        "dev": [*CHECKS, *STUBS, *(need for extra in EXTRAS.values() for need in extra)],
+    },
+    entry_points={"console_scripts": ["h5nmt = transformer.tools.main:run"]},
+)

@@ -1,0 +1,149 @@
+"""Several processes, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import (
+    assert_same_run,
+    finish,
+    micro,
+    read_lines,
+    rows,
+    spawn,
+    wait_for,
+    write_lines,
+)
+from transformer import prepare
+
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+ADAMW = {"optim.name": "adamw", "optim.schedule": "inverse_sqrt", "train.max_updates": 25}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def start_ranks(count, data, run, settings, preludes=()):
+    """As torchrun would, but with nobody to end the others when one fails."""
+    env = LOOPBACK | {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": free_port(),
+        "WORLD_SIZE": str(count),
+    }
+    arguments = ["train", data, "--out", run, *micro(settings)]
+    return [
+        spawn(*arguments, env=env | {"RANK": str(rank)}, prelude=dict(preludes).get(rank))
+        for rank in range(count)
+    ]
+
+
+def run_ranks(*arguments, **options):
+    results = [finish(process) for process in start_ranks(*arguments, **options)]
+    assert not any(status for status, _ in results), results
+
+
+def assert_same_updates(ours, theirs):
+    assert [row["tokens"] for row in rows(ours)] == [row["tokens"] for row in rows(theirs)]
+    for event, key in (("update", "loss"), ("update", "grad_norm"), ("validation", "loss")):
+        found, expected = ([row[key] for row in rows(run, event)] for run in (ours, theirs))
+        assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_three_ranks_make_the_same_updates_as_one(fit, data, tmp_path):
+    settings = ADAMW | {"train.update_tokens": 420}  # four batches, so the ranks get unequal shares
+    run_ranks(3, data, tmp_path / "three", settings)
+    one = fit(settings).run
+    assert_same_updates(tmp_path / "three", one)
+    assert read_lines(tmp_path / "three" / "dev.hyp") == read_lines(one / "dev.hyp")
+
+
+def test_two_launchers_as_two_nodes_then_other_numbers_of_ranks(fit, data, tmp_path):
+    settings, port = ADAMW | {"train.validate_every": 25}, free_port()
+    launchers = [
+        subprocess.Popen(
+            [
+                *(
+                    sys.executable,
+                    "-m",
+                    "torch.distributed.run",
+                    "--nproc-per-node=1",
+                    "--nnodes=2",
+                ),
+                *(f"--node-rank={node}", "--master-addr=127.0.0.1", f"--master-port={port}"),
+                *("-m", "transformer", "train", data, "--out", tmp_path / "run", *micro(settings)),
+            ],
+            env=os.environ | LOOPBACK,
+            stderr=subprocess.PIPE,
+        )
+        for node in range(2)
+    ]
+    assert [finish(launcher)[0] for launcher in launchers] == [0, 0]
+    run_ranks(3, data, tmp_path / "run", settings | {"train.max_updates": 50})
+    settings["train.max_updates"] = 55
+    assert_same_updates(fit(settings).run, fit(settings, "one").run)
+
+
+def test_the_gate_watches_the_sum_over_ranks(fit, data, tmp_path):
+    """Two batches in each round turn the sum less than one does, so compare a known case."""
+    settings = {"gate.enabled": True, "train.update_tokens": 330, "train.max_updates": 1}
+    run_ranks(2, data, tmp_path / "two", settings)
+    (two,), (one,) = rows(tmp_path / "two"), rows(fit(settings).run)
+    # Of three batches, the two ranks take two and then one: that is the second angle of one rank.
+    assert one["batches"] == two["batches"] == 3
+    assert two["angles"] == pytest.approx(one["angles"][1:], abs=0.01)
+
+
+def test_fewer_batches_than_ranks_and_a_one_sentence_dev_set(tmp_path):
+    table = write_lines(tmp_path / "one.tsv", ["a b\tc d"])
+    prepare(table, table, tmp_path / "data", test=table, tokenizer="words")
+    run_ranks(2, tmp_path / "data", tmp_path / "run", {"gate.enabled": True, "train.max_epochs": 1})
+    assert [row["event"] for row in rows(tmp_path / "run", None)] == [
+        "update",
+        "validation",
+        "test",
+    ]
+
+
+def test_a_signal_or_a_kill_on_one_rank_ends_all_and_loses_nothing(data, tmp_path):
+    settings = {"gate.enabled": True, "optim.schedule": "constant", "train.save_every": 3}
+    run, done = tmp_path / "run", 0
+    for number, statuses in ((signal.SIGUSR1, [138, 138]), (signal.SIGKILL, [1, -9])):
+        ranks = start_ranks(2, data, run, settings | {"train.max_updates": 10**6})
+        wait_for(
+            lambda done=done: (run / "last.h5").exists() and len(rows(run)) > done + 4, ranks[0]
+        )
+        ranks[1].send_signal(number)
+        results = [finish(process) for process in ranks]
+        assert [status for status, _ in results] == statuses and "Traceback" not in results[0][1]
+        done = len(rows(run))
+    for folder in (run, tmp_path / "unbroken"):
+        run_ranks(2, data, folder, settings | {"train.max_updates": done + 3})
+    assert_same_run(run, tmp_path / "unbroken")
+
+
+def test_trouble_on_one_rank_is_handled_by_all(fit, data, tmp_path):
+    prelude = """
+from transformer.training.learner import Learner
+learn = Learner.learn
+def troubled(self, batch, position, part):
+    if position < 9 and len(batch.target.ids) > 5:
+        raise MemoryError
+    loss = learn(self, batch, position, part)
+    return loss * float("nan") if position > 20 else loss
+Learner.learn = troubled
+"""
+    settings = ADAMW | {"model.dropout": 0, "train.max_skips": 2}
+    results = [finish(p) for p in start_ranks(2, data, tmp_path / "two", settings, {1: prelude})]
+    assert all(status == 1 and "diverged" in error for status, error in results)
+    assert "out of memory" in results[1][1]
+    losses = [row["loss"] for row in rows(tmp_path / "two")]
+    assert len(losses) > 5
+    assert losses == pytest.approx(
+        [row["loss"] for row in rows(fit(settings).run)][: len(losses)], abs=1e-3
+    )

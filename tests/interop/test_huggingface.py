@@ -1,0 +1,249 @@
+"""Tiny random models of each family, made here with no download."""
+
+import json
+import shutil
+import sys
+
+import pytest
+import sentencepiece
+import torch
+import transformers as hf
+from tokenizers import ByteLevelBPETokenizer, SentencePieceBPETokenizer
+
+from tests.helpers import CPU, assert_same_run, read_lines, rows, to_batch, write_lines
+from tests.training.test_loop import interrupt
+from transformer import Translator
+from transformer.config import DropoutConfig, load_config
+from transformer.model.device import Compute
+from transformer.model.file import load_model
+from transformer.training.learner import Learner
+
+LANGUAGES = {"source_lang": "eng_Latn", "target_lang": "deu_Latn"}
+LANGUAGE_FLAGS = ["--source-lang", "eng_Latn", "--target-lang", "deu_Latn"]
+
+
+def make_tokenizer(family, folder, files):
+    if family in ("bart", "nllb"):
+        learner = ByteLevelBPETokenizer() if family == "bart" else SentencePieceBPETokenizer()
+        specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+        learner.train(files, vocab_size=400, special_tokens=specials, show_progress=False)
+        model = json.loads(learner.to_str())["model"]
+        kind = hf.BartTokenizer if family == "bart" else hf.NllbTokenizer
+        return kind(vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]])
+    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1, "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(
+        input=files, model_prefix=folder / "sp", vocab_size=150, **ids
+    )
+    spm = str(folder / "sp.model")
+    model = sentencepiece.SentencePieceProcessor(spm)
+    pieces = [(model.id_to_piece(index), model.get_score(index)) for index in range(150)]
+    if family == "t5":
+        return hf.T5Tokenizer(vocab=pieces, extra_ids=0)
+    (folder / "v.json").write_text(json.dumps({piece: i for i, (piece, _) in enumerate(pieces)}))
+    return hf.MarianTokenizer(spm, spm, str(folder / "v.json"))
+
+
+def make_config(family, tokenizer):
+    pad, end = tokenizer.pad_token_id, tokenizer.eos_token_id
+    common = {"d_model": 16, "pad_token_id": pad, "eos_token_id": end}
+    if family == "t5":  # with spare rows in its table, as the real one has
+        shape = {"d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 2, "initializer_factor": 3.0}
+        return hf.T5Config(vocab_size=160, decoder_start_token_id=pad, **common, **shape)
+    for stack in ("encoder", "decoder"):
+        common |= {f"{stack}_layers": 2, f"{stack}_attention_heads": 2, f"{stack}_ffn_dim": 32}
+    kind = {"marian": hf.MarianConfig, "bart": hf.BartConfig, "nllb": hf.M2M100Config}[family]
+    start = pad if family == "marian" else end
+    return kind(
+        vocab_size=len(tokenizer),
+        decoder_start_token_id=start,
+        init_std=0.5,
+        max_position_embeddings=128,
+        **common,
+    )
+
+
+@pytest.fixture(scope="module", params=["t5", "marian", "bart", "nllb"])
+def folder(request, text, tmp_path_factory):
+    scratch, folder = (tmp_path_factory.mktemp(request.param) for _ in range(2))
+    tokenizer = make_tokenizer(request.param, scratch, [str(path) for path in text["train"]])
+    torch.manual_seed(0)
+    model = hf.AutoModelForSeq2SeqLM.from_config(make_config(request.param, tokenizer))
+    if hasattr(model, "final_logits_bias"):
+        model.final_logits_bias.normal_()
+    tokenizer.save_pretrained(folder)
+    model.save_pretrained(folder)
+    return folder
+
+
+def plain(folder):
+    tokenizer = hf.AutoTokenizer.from_pretrained(folder)
+    if hasattr(tokenizer, "src_lang"):
+        tokenizer.src_lang, tokenizer.tgt_lang = LANGUAGES.values()
+    return tokenizer, hf.AutoModelForSeq2SeqLM.from_pretrained(folder).eval()
+
+
+def generate(folder, lines, **options):
+    tokenizer, model = plain(folder)
+    inputs = tokenizer(lines, return_tensors="pt", padding=True)
+    ids = model.generate(**inputs, max_new_tokens=8, forced_eos_token_id=None, **options)
+    return [
+        " ".join(line.split()) for line in tokenizer.batch_decode(ids, skip_special_tokens=True)
+    ]
+
+
+def test_loss_and_gradients_match_the_librarys(folder, text):
+    sources, targets = map(read_lines, text["dev"])
+    tokenizer, model = plain(folder)
+    inputs = tokenizer(sources, text_target=targets, return_tensors="pt", padding=True)
+    real = inputs["labels"] != tokenizer.pad_token_id
+    inputs["labels"][~real] = -100
+    expected = model(**inputs).loss
+    expected.backward()
+
+    network = load_model(f"hf:{folder}").network
+    config = load_config("finetune", {"train.label_smoothing": 0})
+    learner = Learner(network, config, Compute(CPU, "fp32"))
+    network.eval()
+    sides = network.vocabularies.adapted(None, *LANGUAGES.values()).encode([sources, targets])
+    loss = learner.learn(to_batch(sides), 0) / real.sum()
+    assert float(loss) == pytest.approx(expected.item(), abs=1e-4)
+    for name, weight in learner.optimizer.named.items():
+        wanted = model.get_parameter(name.removeprefix("model.")).grad
+        assert (weight.grad / real.sum() - wanted).norm() <= 1e-3 * wanted.norm() + 1e-5
+
+
+def test_greedy_search_matches_generate_and_beams_score_as_forced(folder, text):
+    lines, translator = read_lines(text["dev"][0]), Translator.load(f"hf:{folder}", **LANGUAGES)
+    target = translator._vocabularies.target
+    lead = target.encode([""])[0][:-1]
+    options = {
+        "forced_bos_token_id": lead[0] if lead else None,
+        "suppress_tokens": list(target.unwritable),
+    }
+    # h5nmt never leaves a line blank, which a random model under `generate` may.
+    pairs = zip(
+        translator.translate(lines, beam=1, max_length=8),
+        generate(folder, lines, **options),
+        strict=True,
+    )
+    compared = [(ours, theirs) for ours, theirs in pairs if theirs]
+    assert len(compared) > 6 and all(ours == theirs for ours, theirs in compared)
+
+    network = load_model(f"hf:{folder}").network
+    sources, _ = translator._vocabularies.encode([lines[:3], lines[:3]])
+    with torch.no_grad():
+        decoding = network.begin(to_batch([sources, sources]).sources, 2)
+        decoding.step(torch.full((3, 1), target.start))
+        for kept, parents, tokens in [
+            (None, [[0, 0]] * 3, [[7, 8]] * 3),
+            (None, [[1, 0]] * 3, [[9, 10]] * 3),
+            (torch.tensor([2]), [[1, 1]], [[11, 12]]),
+        ]:
+            decoding.reorder(kept, torch.tensor(parents))
+            cached = decoding.step(torch.tensor(tokens))
+        full = network.predict(network(to_batch([sources[2:], [[7, 10, 12, target.end]]])))
+    torch.testing.assert_close(cached[0, 1], full[0, -1], atol=1e-3, rtol=1e-4)
+
+
+def test_gated_fine_tuning_resumes_exactly_stands_alone_and_exports(
+    folder, h5nmt, text, tmp_path, monkeypatch
+):
+    start = shutil.copytree(folder, tmp_path / "start")
+    flags = [
+        "--vocab-from",
+        f"hf:{start}",
+        "--source-prefix",
+        "We: ",
+        *LANGUAGE_FLAGS,
+        "--batch-tokens",
+        100,
+    ]
+    h5nmt(
+        "prepare",
+        "--train",
+        *text["train"],
+        "--dev",
+        *text["dev"],
+        "--out",
+        tmp_path / "data",
+        *flags,
+    )
+    settings = [
+        f"train.init_from=hf:{start}",
+        "gate.enabled=true",
+        "gate.max_angle=180",
+        "optim.lr=0.01",
+    ]
+    settings += ["train.max_updates=6", "decode.max_length=8", "decode.beam=1", "device=cpu"]
+
+    def train(name, status=0):
+        h5nmt(
+            "train",
+            tmp_path / "data",
+            "--out",
+            tmp_path / name,
+            "--config",
+            "finetune",
+            "--set",
+            *settings,
+            status=status,
+        )
+
+    train("unbroken")
+    interrupt(monkeypatch, Learner, "learn", call=12)
+    train("run", status=143)
+    shutil.rmtree(start)
+    train("run")
+    assert_same_run(tmp_path / "run", tmp_path / "unbroken")
+    assert all(row["angles"] for row in rows(tmp_path / "run"))
+
+    ours = h5nmt("translate", tmp_path / "run", "-i", text["dev"][0]).lines
+    assert ours == read_lines(tmp_path / "run" / "dev.hyp")
+    h5nmt("export", tmp_path / "run", "--format", "huggingface", "--out", tmp_path / "out")
+    theirs = generate(tmp_path / "out", [f"We: {line}" for line in read_lines(text["dev"][0])])
+    assert any(theirs) and all(a == b for a, b in zip(ours, theirs, strict=True) if b)
+    again = h5nmt(
+        "translate", f"hf:{tmp_path / 'out'}", "-i", text["dev"][0], "--beam", 1, "--max-length", 8
+    )
+    assert again.lines == ours
+
+
+@pytest.mark.parametrize("folder", ["t5"], indirect=True)
+def test_messages(folder, h5nmt, tmp_path, monkeypatch):
+    def refusal(name):
+        return h5nmt("translate", f"hf:{name}", stdin="We\n", status=2).err
+
+    table = write_lines(tmp_path / "t.tsv", ["We will.\t我们 会"])
+    flags = ["--train", table, "--dev", table, "--out", tmp_path / "data"]
+    assert (
+        "target tokens are unknown" in h5nmt("prepare", *flags, "--vocab-from", f"hf:{folder}").err
+    )
+    assert "cannot load hf:" in refusal(tmp_path / "absent")
+    hf.GPT2Config().save_pretrained(tmp_path / "gpt")
+    assert "not an encoder-decoder" in refusal(tmp_path / "gpt")
+
+    pickled = shutil.copytree(folder, tmp_path / "pickled")
+    torch.save(plain(folder)[1].state_dict(), pickled / "pytorch_model.bin")
+    (pickled / "model.safetensors").unlink()
+    assert "safetensors" in refusal(pickled)
+    custom = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
+    (pickled / "config.json").write_text(json.dumps(custom))
+    (pickled / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    assert "no code of its own" in refusal(pickled) and not (tmp_path / "ran").exists()
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert "pip install '.[transformers]'" in refusal(folder)
+
+
+@pytest.mark.parametrize("folder", ["nllb"], indirect=True)
+def test_languages_must_be_named_and_known(folder, h5nmt):
+    flags = ["translate", f"hf:{folder}"]
+    assert "--source-lang and --target-lang" in h5nmt(*flags, stdin="We\n", status=2).err
+    assert "no language code 'de'" in h5nmt(*flags, "--target-lang", "de", status=2).err
+
+
+@pytest.mark.parametrize("folder", ["bart"], indirect=True)
+def test_a_table_of_positions_is_never_overrun(folder, h5nmt):
+    result = h5nmt("translate", f"hf:{folder}", "--beam", 1, stdin="We will " * 90 + "\n")
+    assert len(result.lines) == 1 and "pieces" in result.err
+    network = load_model(f"hf:{folder}").network
+    assert network.with_dropout(network.settings, DropoutConfig(dropout=0.25))["dropout"] == 0.25

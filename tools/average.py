@@ -1,0 +1,31 @@
+"""Average the weights of model files, or of a run's last or best models."""
+
+import argparse
+from pathlib import Path
+
+from transformer.errors import InputError
+
+from . import flags
+from .output import refuse_overwriting
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", metavar="MODEL")
+    parser.add_argument("--out", required=True, type=Path, metavar="MODEL")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--last", type=flags.count, metavar="N", help="of each run; needs train.keep_last")
+    add("--best", type=flags.count, metavar="N", help="of each run; needs train.keep_best")
+
+
+def run(args: argparse.Namespace) -> None:
+    from transformer.log import log
+    from transformer.model.averaging import average_models, kept_models
+
+    models = args.models
+    if count := args.last or args.best:
+        models = [path for run in models for path in kept_models(Path(run), count, bool(args.best))]
+    elif len(models) < 2:
+        raise InputError("name two or more models, or a run with --last N or --best N")
+    refuse_overwriting(args.out, [*args.models, *models])
+    average_models(models).save(args.out)
+    log.info(f"wrote {args.out}, the mean of {', '.join(map(str, models))}")

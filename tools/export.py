@@ -1,0 +1,34 @@
+"""Write a model as a CTranslate2 or Hugging Face folder."""
+
+import argparse
+from pathlib import Path
+
+from transformer.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL")
+    add("--format", required=True, choices=["ctranslate2", "huggingface"])
+    add("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    add("--int8", action="store_true", help="for ctranslate2: quantize the weights")
+
+
+def run(args: argparse.Namespace) -> None:
+    from transformer.log import log
+    from transformer.model.file import load_model
+
+    if args.int8 and args.format != "ctranslate2":
+        raise InputError("--int8 goes with --format ctranslate2")
+    model = load_model(args.model)
+    if args.format == "ctranslate2":
+        from transformer.interop.ctranslate2 import export_ctranslate2
+
+        export_ctranslate2(model, args.out, args.int8)
+    else:
+        from transformer.interop.huggingface.export import export_huggingface
+
+        export_huggingface(model, args.out)
+    log.info(f"wrote {args.out}")
+    if prefix := model.network.vocabularies.source_prefix:
+        log.info(f"put {prefix!r} before each source that you give to the exported model")

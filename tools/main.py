@@ -1,0 +1,78 @@
+"""The `h5nmt` command. Each tool imports the library only when it runs, so `--help` is quick."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from typing import NoReturn
+
+from transformer import signals
+from transformer.errors import InputError, RunError, Stopped
+
+from . import (
+    average,
+    convert,
+    demo,
+    evaluate,
+    export,
+    inspect,
+    plot,
+    prepare,
+    score,
+    train,
+    translate,
+)
+
+TOOLS = [demo, prepare, train, translate, evaluate, score, average, inspect, plot, convert, export]
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see '{self.prog} --help'")
+
+
+def build_parser() -> Parser:
+    # No abbreviations: a script that used one would break when a new flag made it ambiguous.
+    about = "Train and use sequence-to-sequence models."
+    parser = Parser(prog="h5nmt", description=about, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"h5nmt {version('h5nmt')}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for tool in TOOLS:
+        name, summary = tool.__name__.rpartition(".")[2], tool.__doc__
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        tool.add_arguments(command)
+        command.set_defaults(run=tool.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        with signals.handling(signals.stop_now):
+            args = build_parser().parse_args(arguments)
+            args.run(args)
+    except InputError as error:
+        return _end(f"error: {error}", 2)
+    except RunError as error:
+        return _end(f"error: {error}", 1)
+    except Stopped as stopped:
+        return _end(str(stopped), 128 + stopped.signal)
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    return 0
+
+
+def _end(message: str, status: int) -> int:
+    with suppress(OSError):
+        print(message, file=sys.stderr)
+    return status
+
+
+def run() -> NoReturn:
+    status = main()
+    if status:  # or Python would complain about output that it cannot flush
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

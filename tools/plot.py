@@ -1,0 +1,17 @@
+"""Draw the loss, BLEU, learning rate, speed and gate of one run or several."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", nargs="+", type=Path, metavar="RUN")
+    add("--out", required=True, type=Path, metavar="FILE.png", help="or .svg or .pdf")
+    add("--x", choices=["update", "minutes"], default="update", help="the horizontal axis")
+
+
+def run(args: argparse.Namespace) -> None:
+    from transformer.training.plot import plot_runs
+
+    plot_runs(args.runs, args.out, args.x)

@@ -1,0 +1,65 @@
+"""Turn parallel text into a data set of length-bucketed batches."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from . import flags
+from .output import show
+
+
+class AddCorpus(argparse.Action):
+    def __call__(self, parser: Any, args: Any, files: Any, flag: str | None = None) -> None:
+        args.latest = {"files": files}
+        setattr(args, self.dest, [*(getattr(args, self.dest) or []), args.latest])
+
+
+class TagCorpus(argparse.Action):
+    def __call__(self, parser: Any, args: Any, tag: Any, flag: str | None = None) -> None:
+        if "tag" in getattr(args, "latest", ["tag"]):
+            parser.error("each --tag must follow the --train, --dev or --test that it is for")
+        args.latest["tag"] = tag
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    corpus: dict[str, Any] = {"nargs": "+", "action": AddCorpus, "metavar": "FILE"}
+    add("--train", required=True, help="sources then target, or a TSV file; repeatable", **corpus)
+    add("--dev", required=True, help="sources then references; repeatable", **corpus)
+    add("--test", help="like --dev; scored once, when a run ends", **corpus)
+    add("--tag", action=TagCorpus, type=flags.text, help="for the sources of the corpus just named")
+    add("--out", required=True, type=Path, metavar="DATA", help="the folder to write")
+    add("--force", action="store_true", help="replace other data in that folder")
+    add("--batch-tokens", type=flags.count, metavar="N", help="target tokens a batch (default 512)")
+    add("--seed", type=int, metavar="N", help="for the vocabulary's sample and ties in length")
+    add("--threads", type=flags.count, metavar="N", help="default: the usable cores")
+
+    add = parser.add_argument_group("vocabulary").add_argument
+    add("--vocab-size", type=flags.count, metavar="N", help="default: 8,000; 32,000 if it is large")
+    add("--tokenizer", choices=["bpe", "unigram", "words"], help="default: bpe")
+    add("--separate-vocabs", action="store_true", help="learn one for each side")
+    add("--keep-bpe-marks", action="store_true", help="with words: do not join '@@ ' in the output")
+    add(
+        "--vocab-from",
+        nargs="+",
+        metavar="FROM",
+        help="a data set, a model, hf:NAME, or SentencePiece models (one, or one for each side)",
+    )
+
+    add = parser.add_argument_group("filters (for training pairs only)").add_argument
+    add("--max-length", type=flags.count, metavar="N", help="tokens on any side (default 256)")
+    add("--max-ratio", type=float, metavar="R", help="of source and target tokens, either way")
+    add("--drop-duplicates", action="store_true", help="keep only the first of equal pairs")
+    add("--drop-copies", action="store_true", help="drop pairs whose source equals their target")
+    flags.add_text_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from transformer.data.prepare import Corpus, Options, prepare
+    from transformer.data.summary import format_summary
+
+    train, dev, test = (
+        [Corpus(**corpus) for corpus in given or []] for given in (args.train, args.dev, args.test)
+    )
+    options = {key: getattr(args, key) for key in [*Options.model_fields, "force", "threads"]}
+    show(format_summary(prepare(train, dev, args.out, test=test, **options), args.out))

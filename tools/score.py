@@ -1,0 +1,31 @@
+"""Print each pair's log-probability, token count and mean per token."""
+
+import argparse
+
+from transformer.errors import InputError
+
+from . import flags
+from .output import results, to_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model_flags(parser)
+    parser.add_argument("--target", metavar="FILE", help="the translations to score")
+    parser.add_argument("-o", "--output", default="-", metavar="FILE")
+
+
+def run(args: argparse.Namespace) -> None:
+    translator = flags.load_translator(args, args.models)
+    more = [args.target] if args.target else []
+    if not more and len(args.columns or []) != translator.sources + 1:
+        raise InputError("give the translations with --target, or as the last of --columns")
+    with results(args.output, [*args.input, *more, *args.models]) as write:
+        for *sources, targets in flags.read_input(args, translator.sources, more):
+            rows = list(zip(*sources, strict=True))
+            scored = translator.score(rows, targets, tag=args.tag, batch_tokens=args.batch_tokens)
+            write(
+                to_json({"text": s.text, "logprob": s.logprob, "tokens": s.tokens, "mean": s.score})
+                if args.json
+                else f"{s.logprob:.4f}\t{s.tokens}\t{s.score:.4f}"
+                for s in scored
+            )

@@ -1,0 +1,25 @@
+"""Train a model. The same command resumes an interrupted run."""
+
+import argparse
+
+from transformer import signals
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a folder written by prepare")
+    add("--out", required=True, metavar="RUN", help="the run's folder")
+    add("--config", default="tiny", metavar="PRESET|FILE", help="default: tiny")
+    add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override a key")
+
+
+def run(args: argparse.Namespace) -> None:
+    with signals.deferred():  # an exception in the middle of torch's import can abort the process
+        from transformer.config import load_config, parse_assignments
+
+        overrides = parse_assignments(args.set)
+        load_config(args.config, overrides)  # refuse wrong settings without waiting for torch
+
+        from transformer.training.launch import train
+
+        train(args.data, args.out, args.config, overrides)

@@ -1,0 +1,64 @@
+"""Translate text: one line out for each line in."""
+
+import argparse
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from transformer.errors import InputError
+
+from . import flags
+from .output import results, to_json
+
+if TYPE_CHECKING:
+    from transformer.translator import Translation
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model_flags(parser)
+    add = parser.add_argument
+    add("-o", "--output", default="-", metavar="FILE")
+    add(
+        "--nbest",
+        type=flags.count,
+        metavar="N",
+        help="translations or samples a line, tab-separated",
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--prefix", type=flags.text, metavar="TEXT", help="start every translation with this")
+    add("--prefix-file", metavar="FILE", help="the same, with one prefix for each line")
+    flags.add_search_flags(parser)
+    add = parser.add_argument_group("sampling").add_argument
+    add("--sample", action="store_true", help="draw translations at random")
+    add("--temperature", type=float, metavar="T")
+    add("--top-k", type=flags.count, metavar="K", help="draw from the K likeliest tokens")
+    add("--top-p", type=float, metavar="P", help="draw from the likeliest tokens that make up P")
+    add("--seed", type=int, metavar="N")
+
+
+def run(args: argparse.Namespace) -> None:
+    from transformer.log import progress_bar
+
+    translator, options = flags.load_translator(args, args.models), flags.search_options(args)
+    translator.search([], **options)  # refuse wrong options before waiting for input
+    sources, more = translator.sources, [args.prefix_file] if args.prefix_file else []
+    if len(args.columns or []) > sources:
+        raise InputError(f"this model takes {sources} source(s); give --columns only as many")
+    line = 1
+    with (
+        results(args.output, [*args.input, *more, *args.models]) as write,
+        progress_bar("translating", " lines", shown=args.output != "-") as bar,
+    ):
+        for block in flags.read_input(args, sources, more):
+            rows = list(zip(*block[:sources], strict=True))
+            prefixes = block[-1] if more else [args.prefix or ""] * len(rows)
+            found = translator.search(rows, prefixes=prefixes, first_line=line, **options)
+            write(_format(translations, args) for translations in found)
+            line += len(rows)
+            bar.update(len(rows))
+
+
+def _format(translations: "list[Translation]", args: argparse.Namespace) -> str:
+    if not args.json:
+        return "\t".join(each.text for each in translations if each.text)
+    nbest = {"nbest": [asdict(each) for each in translations]} if args.nbest else {}
+    return to_json(asdict(translations[0]) | nbest)

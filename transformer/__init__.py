@@ -1,0 +1,37 @@
+"""h5nmt: train and use sequence-to-sequence models. The names in `__all__` are the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .errors import InputError, RunError, Stopped
+
+if TYPE_CHECKING:
+    from .data.prepare import Corpus, prepare
+    from .training.launch import train
+    from .translator import Translation, Translator
+
+__all__ = [
+    "Corpus",
+    "InputError",
+    "RunError",
+    "Stopped",
+    "Translation",
+    "Translator",
+    "prepare",
+    "train",
+]
+
+# Imported on first use, so that `h5nmt --help` and `prepare` do not wait for torch.
+_HOMES = {
+    "Corpus": ".data.prepare",
+    "prepare": ".data.prepare",
+    "train": ".training.launch",
+    "Translation": ".translator",
+    "Translator": ".translator",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

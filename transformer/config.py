@@ -1,0 +1,300 @@
+"""The settings of a run, and how presets, files and overrides combine. See docs/settings.md."""
+
+import difflib
+import os
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from .errors import InputError
+
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Depth = Annotated[int, Field(ge=1, le=1000)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+EPOCHS_WITHOUT_LIMIT = 20
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class DropoutConfig(Section):
+    """The model settings that leave the weights' meaning alone, so fine-tuning may change them."""
+
+    dropout: Share = 0.1
+    embedding_dropout: Share | None = None
+    attention_dropout: Share = 0.0
+    activation_dropout: Share = 0.0
+    source_word_dropout: Share = 0.0
+    target_word_dropout: Share = 0.0
+
+
+class ModelConfig(DropoutConfig):
+    dim: Count = 128
+    ffn_dim: Count = 256
+    heads: Count = 4
+    encoder_layers: Depth = 4
+    decoder_layers: Depth = 4
+    norm: Literal["pre", "post"] = "pre"
+    activation: Literal["relu", "gelu", "swish", "swiglu"] = "relu"
+    rotary: bool = False
+    tie_embeddings: Literal["all", "target", "none"] = "all"
+    chain_sources: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.dim % (2 * self.heads):
+            raise ValueError(
+                f"model.dim ({self.dim}) must be an even multiple of model.heads ({self.heads})"
+            )
+        return self
+
+
+class OptimConfig(Section):
+    name: Literal["muon", "adamw", "adam", "rmsprop", "adagrad", "sgd"] = "adamw"
+    lr: Positive = 0.001
+    warmup: NonNegative = 200
+    schedule: Literal["linear", "cosine", "inverse_sqrt", "constant"] = "linear"
+    decay_share: Annotated[float, Field(gt=0, le=1)] = 0.6
+    weight_decay: NonNegative = 0.0
+    betas: tuple[Share, Share] = (0.9, 0.98)
+    eps: Positive = 1e-8
+    momentum: Share | None = None
+    amsgrad: bool = False
+    clip_norm: NonNegative = 1.0
+    lr_multipliers: dict[str, Positive] = {}
+    freeze: list[str] = []
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.warmup > 1 and self.warmup % 1:
+            raise ValueError("optim.warmup is a whole number of updates, or a share below 1")
+        if self.amsgrad and self.name not in ("adam", "adamw"):
+            raise ValueError("optim.amsgrad needs optim.name adam or adamw")
+        return self
+
+
+class TrainConfig(Section):
+    batch_tokens: Count | None = None
+    update_tokens: Count = 1900
+    max_updates: Count | None = None
+    max_epochs: Count | None = None
+    max_minutes: Positive | None = None
+    label_smoothing: Share = 0.1
+    ema_decay: Share = 0.0
+    corpus_weights: list[NonNegative] | None = None
+    corpus_temperature: Positive | None = None
+    init_from: str | None = None
+    log_every: Count = 1
+    validate_every: Count | None = None
+    save_every: Count | None = None
+    save_minutes: Positive = 3.0
+    keep_states: Annotated[int, Field(ge=2)] = 3
+    keep_last: Natural = 0
+    keep_best: Natural = 0
+    max_skips: Count = 20
+    tensorboard: bool = False
+    compile: bool = False
+    checkpoint_activations: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.corpus_weights is not None and self.corpus_temperature is not None:
+            raise ValueError("set train.corpus_weights or train.corpus_temperature, not both")
+        if self.corpus_weights is not None and not any(self.corpus_weights):
+            raise ValueError("train.corpus_weights needs a weight above 0")
+        return self
+
+    @property
+    def epoch_limit(self) -> int | None:
+        if self.max_updates or self.max_minutes:
+            return self.max_epochs
+        return self.max_epochs or EPOCHS_WITHOUT_LIMIT
+
+
+class GateConfig(Section):
+    enabled: bool = False
+    alpha: Annotated[float, Field(ge=1)] = 1.1
+    patience: Count = 3
+    max_angle: Annotated[float, Field(gt=0, le=180)] = 90 / 1.1
+    half_life: Positive = 50.0
+    max_discards: Count = 100
+
+
+class ValidationConfig(Section):
+    metric: Literal["bleu", "chrf", "loss", "error"] = "bleu"
+    patience: Count | None = None
+    beam: Count = 1
+    tokenize: str | None = None
+
+
+class DecodeConfig(Section):
+    """The decoding defaults that a model file carries."""
+
+    beam: Count = 5
+    length_penalty: NonNegative = 1.0
+    min_length: Natural = 0
+    max_length: Count | None = None
+    max_length_ratio: Positive = 2.0
+    no_repeat_ngram: Natural = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.max_length is not None and self.min_length > self.max_length:
+            raise ValueError(
+                f"the minimum length ({self.min_length}) is above the maximum ({self.max_length})"
+            )
+        return self
+
+
+class Config(Section):
+    seed: Seed = 1
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    precision: Literal["auto", "fp32", "tf32", "bf16", "fp16"] = "auto"
+    threads: Count | None = None
+    deterministic: bool = False
+    model: ModelConfig = ModelConfig()
+    optim: OptimConfig = OptimConfig()
+    train: TrainConfig = TrainConfig()
+    gate: GateConfig = GateConfig()
+    validation: ValidationConfig = ValidationConfig()
+    decode: DecodeConfig = DecodeConfig()
+
+    def flat(self) -> dict[str, Any]:
+        return _flatten(self.model_dump(mode="json"))
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+SECTIONS = [name for name, value in Config() if isinstance(value, Section)]
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+def checked(kind: type[AnySection], values: Mapping[str, Any]) -> AnySection:
+    """Build a section, turning pydantic's complaints into one message."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        messages = []
+        for problem in error.errors():
+            key = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "value_error":
+                messages.append(str(problem["ctx"]["error"]))
+            elif problem["type"] == "extra_forbidden":
+                messages.append(_unknown(key, list(kind.model_fields)))
+            else:
+                advice = problem["msg"][0].lower() + problem["msg"][1:]
+                messages.append(f"'{key}' cannot be {problem['input']!r}: {advice}")
+        raise InputError("; ".join(messages)) from None
+
+
+def load_config(
+    source: str | os.PathLike[str] = "tiny", overrides: Mapping[str, Any] | None = None
+) -> Config:
+    """Read a preset or a YAML file, then apply overrides such as `{"optim.lr": 0.001}`."""
+    flat = _read(os.fspath(source), Path(), ()) | _flatten(overrides or {})
+    known = list(Config().flat())
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        if key not in known:
+            raise InputError(_unknown(key, known))
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    return checked(Config, nested)
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, Any]:
+    """Turn `KEY=VALUE` words into overrides. The last value of a key wins."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
+        # Only lists, mappings, quotes and null need YAML; a path may hold any character.
+        plain = value[:1] not in "[{'\"" and value != "null"
+        overrides[key] = value if plain else _parse(value, f"--set {key}")
+    return overrides
+
+
+def presets() -> dict[str, Path]:
+    folder = Path(str(files("transformer.cnfg")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def _unknown(key: str, known: list[str]) -> str:
+    if key in SECTIONS:
+        example = next((name for name in known if name.startswith(f"{key}.")), key)
+        return f"'{key}' is a section; set its keys, such as '{example}'"
+    same_name = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
+    nearest = difflib.get_close_matches(key, same_name or known, n=1, cutoff=0)[0]
+    return f"unknown setting '{key}'; did you mean '{nearest}'?"
+
+
+def _flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and "." not in str(key):
+            found = {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            found = {} if key in SECTIONS and value is None else {str(key): value}
+        if twice := found.keys() & flat.keys():
+            raise InputError(f"'{twice.pop()}' is given twice; keep one")
+        flat |= found
+    return flat
+
+
+def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+    path = presets().get(name, folder / name)
+    if path.resolve() in chain:
+        raise InputError(f"{path} extends itself; remove one 'extends' from the circle")
+    try:
+        tree = _parse(path.read_bytes(), str(path)) or {}
+    except OSError as error:
+        raise InputError(
+            f"'{name}' is neither a preset ({', '.join(presets())}) "
+            f"nor a readable file ({error.strerror})"
+        ) from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{path} must hold 'key: value' settings, such as 'seed: 1'")
+    parent = tree.pop("extends", None)
+    inherited = _read(str(parent), path.parent, (*chain, path.resolve())) if parent else {}
+    return inherited | _flatten(tree)
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for pydantic: YAML 1.1 takes `1e-3` for text and `no` for false."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                problem = f"'{key.value}' is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+_NULL = re.compile("^(~|null|Null|NULL|)$")
+_Loader.add_implicit_resolver("tag:yaml.org,2002:null", _NULL, None)  # type: ignore[no-untyped-call]
+
+
+def _parse(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{where}{line} is not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{where} is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,1 @@
+"""Data sets: writing them, reading them, and the order of their batches."""

@@ -1,0 +1,130 @@
+"""Reading a data set, one batch at a time."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..errors import InputError
+from ..storage.hdf5 import Reader, interpreting
+from ..storage.staging import finish_commit
+from ..text.parallel import Block
+from ..text.vocabulary import Vocabularies
+from .buckets import cut_batches
+from .sequences import Sequences, offsets_of
+from .spool import BLOCK_LINES
+
+
+def split_files(folder: Path) -> list[Path]:
+    paths = folder.glob("*.h5")
+    return sorted(path for path in paths if re.fullmatch(r"train|(dev|test)\d*", path.stem))
+
+
+class Split:
+    """One file of a data set. Only a few numbers per batch stay in memory."""
+
+    def __init__(self, file: Reader, vocabularies: Vocabularies, batch_tokens: int | None) -> None:
+        self.file, self.vocabularies = file, vocabularies
+        self.name, self.meta = file.path.stem, file.meta
+        with interpreting(file.path):
+            self.tag: str = self.meta["corpora"][0]["tag"]
+            self.longest: list[int] = self.meta["longest"]
+            self._sizes = [corpus["examples"] for corpus in self.meta["corpora"]]
+            lengths = [file.read(f"lengths/{side}") for side in range(len(vocabularies.sides))]
+            if min(side.min() for side in lengths) < 1:
+                raise ValueError("an example has no tokens")
+            if batch_tokens in (None, self.meta["batch_tokens"]):
+                self._bounds = file.read("batches")
+            else:
+                self._bounds = cut_batches(lengths, batch_tokens or 0, self._sizes)
+            self._offsets = [offsets_of(side)[self._bounds] for side in lengths]
+            for side, offsets in enumerate(self._offsets):
+                if (offsets[-1],) != file.shapes("tokens/")[str(side)]:
+                    raise ValueError("its lengths do not match its tokens")
+        self.target_tokens = np.diff(self._offsets[-1])  # of each batch, without padding
+        # The first batch of each corpus, and then the number of batches.
+        self.corpus_bounds = np.searchsorted(self._bounds, np.cumsum([0, *self._sizes]))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def batch(self, index: int) -> list[Sequences]:
+        first, last = self._bounds[index : index + 2].tolist()
+        sides = []
+        for side, vocabulary in enumerate(self.vocabularies.sides):
+            start, stop = self._offsets[side][index : index + 2].tolist()
+            tokens = self.file.read_slice(f"tokens/{side}", start, stop)
+            with interpreting(self.file.path):
+                if tokens.min() < 0 or tokens.max() >= len(vocabulary):
+                    raise ValueError("a token is not in its vocabulary")
+            sides.append(Sequences(tokens, self.file.read_slice(f"lengths/{side}", first, last)))
+        return sides
+
+    def text(self) -> Block:
+        """A dev or test set as it was written: the sources, then the references."""
+        with interpreting(self.file.path):
+            names = [f"text/{side}" for side in range(self.meta["texts"])]
+            return [self.file.read_bytes(name).decode().split("\n") for name in names]
+
+    def decoded(self) -> Iterator[Block]:
+        """The stored examples as text, in the order of the corpora and their lines."""
+        read = self.file.read
+        order = np.lexsort([read("lines"), np.repeat(np.arange(len(self._sizes)), self._sizes)])
+        sides = [
+            (vocabulary, Sequences(read(f"tokens/{side}"), read(f"lengths/{side}")))
+            for side, vocabulary in enumerate(self.vocabularies.sides)
+        ]
+        for start in range(0, len(order), BLOCK_LINES):
+            rows = order[start : start + BLOCK_LINES]
+            yield [
+                vocabulary.decode([ids[:-1] for ids in side.take(rows).to_lists()])
+                for vocabulary, side in sides
+            ]
+
+
+class DataSet:
+    """A folder that `prepare` or `convert` wrote. `batch_tokens` cuts its batches anew."""
+
+    def __init__(self, folder: Path, batch_tokens: int | None = None) -> None:
+        self.folder = folder
+        finish_commit(folder)
+        if not (folder / "train.h5").is_file():
+            raise InputError(f"{folder} has no train.h5; give the --out folder of 'h5nmt prepare'")
+        with ExitStack() as files:
+            first = files.enter_context(Reader(folder / "train.h5", "data"))
+            self.vocabularies = Vocabularies.read(first)
+            self.train = Split(first, self.vocabularies, batch_tokens)
+            self.splits = {"train": self.train}
+            with interpreting(first.path):
+                self.target_lang: str | None = first.meta["target_lang"]
+                present = {path.stem: path for path in split_files(folder)}
+                for name in first.meta["splits"][1:]:
+                    if name not in present:
+                        raise InputError(f"{folder} lacks {name}.h5; restore it, or prepare again")
+                    file = files.enter_context(Reader(present[name], "data"))
+                    if any(file.meta[key] != first.meta[key] for key in ("recipe", "vocabularies")):
+                        raise InputError(
+                            f"{file.path} belongs to another data set or vocabulary than "
+                            f"{first.path}; prepare all splits with one command"
+                        )
+                    self.splits[name] = Split(file, self.vocabularies, batch_tokens)
+            self._files = files.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._files.close()
+
+    def held_out(self, kind: str) -> list[Split]:
+        """All the `dev` or all the `test` sets."""
+        return [split for name, split in self.splits.items() if name.startswith(kind)]
+
+    def identity(self) -> dict[str, Any]:
+        """What must stay the same for a run to resume."""
+        splits = [self.train, *self.held_out("dev")]
+        digests = {f"{split.name}.h5": split.file.content_digest[:16] for split in splits}
+        return digests | {"target language": self.target_lang}

@@ -1,0 +1,96 @@
+"""The single pass over the training text: count it, hash it, check it, and spool it to disk."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..log import progress_bar
+from ..storage.hdf5 import Array
+from ..text.parallel import Block
+from .cleaning import (
+    Filters,
+    OverlapDetector,
+    Reason,
+    ShiftDetector,
+    mark_duplicates,
+    pair_hashes,
+)
+from .spool import TextSpool
+
+
+@dataclass
+class SpooledCorpus:
+    name: str
+    tag: str
+    spool: TextSpool
+    reasons: Array  # for each line, why it is dropped
+    digests: list[str]
+
+    @property
+    def kept(self) -> Array:
+        return np.asarray(self.reasons == Reason.KEPT)
+
+    def check_not_empty(self) -> None:
+        if not self.kept.any():
+            labels = ", ".join(Reason(why).label for why in np.unique(self.reasons))
+            problem = f"every pair is dropped ({labels})" if labels else "there are no lines"
+            raise InputError(f"{self.name}: {problem}; check the files and the filters")
+
+
+class Intake:
+    def __init__(self, scratch: Path, sides: int, filters: Filters, held_out: dict[str, Block]):
+        self.scratch, self.sides, self.filters = scratch, sides, filters
+        self.corpora: list[SpooledCorpus] = []
+        self.warnings: list[str] = []
+        self._overlap = OverlapDetector(held_out, sides)
+        self._hashes: list[Array] = []
+
+    def read(self, name: str, tag: str, blocks: Iterable[Block]) -> None:
+        spool = TextSpool(self.scratch / f"corpus{len(self.corpora)}", self.sides)
+        digests = [hashlib.sha256() for _ in range(self.sides)]
+        reasons, shift = [np.zeros(0, np.uint8)], ShiftDetector()
+        with progress_bar("reading", " lines") as bar:
+            for block in blocks:
+                encoded = [("\n".join(lines) + "\n").encode() for lines in block]
+                spool.append(encoded)
+                for digest, data in zip(digests, encoded, strict=True):
+                    digest.update(data)
+                reasons.append(self.filters.judge_text(block))
+                if self.filters.drop_duplicates:
+                    self._hashes.append(pair_hashes(block, tag))
+                shift.add(block)
+                self._overlap.add(block)
+                bar.update(len(block[0]))
+        hex_digests = [digest.hexdigest() for digest in digests]
+        self.corpora.append(SpooledCorpus(name, tag, spool, np.concatenate(reasons), hex_digests))
+        self.corpora[-1].check_not_empty()
+        if line := shift.first_shifted_line():
+            self.warnings.append(
+                f"{name}: source and target lengths stop correlating near line {line:,}; "
+                "check whether one file has shifted against the other there"
+            )
+
+    def finish(self) -> None:
+        self.warnings += self._overlap.warnings()
+        if self._hashes:
+            reasons = np.concatenate([corpus.reasons for corpus in self.corpora])
+            hashes, self._hashes = np.concatenate(self._hashes), []
+            mark_duplicates(hashes, reasons)
+            for corpus in self.corpora:
+                corpus.reasons, reasons = np.split(reasons, [len(corpus.reasons)])
+                corpus.check_not_empty()
+
+    def sample(self, sides: Sequence[int], characters: int | None, seed: int) -> Iterator[str]:
+        """The kept lines of `sides`: all, or an even sample of about so many characters."""
+        size = sum(c.spool.paths[side].stat().st_size for c in self.corpora for side in sides)
+        for index, corpus in enumerate(self.corpora):
+            wanted = corpus.kept
+            if characters is not None and size > characters:
+                draws = np.random.default_rng([seed, index]).random(len(wanted), np.float32)
+                wanted &= draws < characters / size
+            for side in sides:
+                yield from corpus.spool.lines(side, wanted)

@@ -1,0 +1,46 @@
+"""Many id sequences in two flat arrays: the form that they have on disk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import Self
+
+import numpy as np
+
+from ..storage.hdf5 import Array
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each sequence starts, and then where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+@dataclass(frozen=True)
+class Sequences:
+    tokens: Array
+    lengths: Array
+
+    @classmethod
+    def from_lists(cls, rows: Sequence[Sequence[int]]) -> Self:
+        lengths = np.fromiter(map(len, rows), np.int32, len(rows))
+        return cls(np.fromiter(chain.from_iterable(rows), np.int32, int(lengths.sum())), lengths)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @cached_property
+    def offsets(self) -> Array:
+        return offsets_of(self.lengths)
+
+    def take(self, rows: Array) -> "Sequences":
+        lengths = self.lengths[rows]
+        packed = offsets_of(lengths)
+        index = np.repeat(self.offsets[rows] - packed[:-1], lengths) + np.arange(packed[-1])
+        return Sequences(self.tokens[index], lengths)
+
+    def to_lists(self) -> list[list[int]]:
+        tokens = self.tokens.tolist()
+        return [tokens[start:stop] for start, stop in pairwise(self.offsets.tolist())]

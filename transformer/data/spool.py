@@ -1,0 +1,96 @@
+"""Scratch files, through which a corpus larger than memory is read again and reordered."""
+
+from collections.abc import Iterator
+from itertools import compress, islice, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ..storage.hdf5 import Array
+from ..text.parallel import Block
+from .sequences import Sequences, offsets_of
+
+BLOCK_LINES = 10_000
+WINDOW_TOKENS = 1 << 25  # held in memory at once while reordering
+
+
+class TextSpool:
+    """The normalised lines of one corpus. Its files may be pipes, which can be read only once."""
+
+    def __init__(self, stem: Path, sides: int) -> None:
+        self.paths = [stem.with_suffix(f".{side}.txt") for side in range(sides)]
+
+    def append(self, encoded_sides: list[bytes]) -> None:
+        for path, data in zip(self.paths, encoded_sides, strict=True):
+            with path.open("ab") as file:
+                file.write(data)
+
+    def lines(self, side: int, wanted: Array) -> Iterator[str]:
+        """The lines of one side at which the mask `wanted` is true."""
+        with self.paths[side].open(encoding="utf-8", newline="\n") as file:
+            for line in compress(file, wanted.tobytes()):
+                yield line[:-1]
+
+    def blocks(self, wanted: Array) -> Iterator[Block]:
+        sides = [self.lines(side, wanted) for side in range(len(self.paths))]
+        while (block := [list(islice(side, BLOCK_LINES)) for side in sides])[0]:
+            yield block
+
+    def delete(self) -> None:
+        for path in self.paths:
+            path.unlink()
+
+
+class TokenSpool:
+    """The encoded examples of one side, in the order in which they came."""
+
+    def __init__(self, path: Path, vocabulary_size: int) -> None:
+        self.path = path
+        self.dtype = np.dtype(np.uint16 if vocabulary_size <= 1 << 16 else np.uint32)
+        self._lengths: list[Array] = []
+
+    def append(self, sequences: Sequences) -> None:
+        self._write(self.path, sequences.tokens.astype(self.dtype))
+        self._lengths.append(sequences.lengths)
+
+    @property
+    def lengths(self) -> Array:
+        if len(self._lengths) > 1:
+            self._lengths = [np.concatenate(self._lengths)]
+        return self._lengths[0]
+
+    def drain(self, order: Array) -> Iterator[Array]:
+        """Yield all tokens with the examples in `order`, and delete the spool.
+
+        One pass deals the examples into a file per window of the new order; each window is then
+        sorted in memory.
+        """
+        lengths = self.lengths
+        marks = np.arange(0, lengths.sum(), WINDOW_TOKENS)
+        bounds = np.unique([*np.searchsorted(offsets_of(lengths[order]), marks), len(order)])
+        paths = [self.path.with_suffix(f".window{index}") for index in range(len(bounds) - 1)]
+        window_of = np.empty(len(order), np.int32)
+        window_of[order] = np.repeat(np.arange(len(paths), dtype=np.int32), np.diff(bounds))
+
+        with self.path.open("rb") as file:
+            for start in range(0, len(order), BLOCK_LINES):
+                block = slice(start, start + BLOCK_LINES)
+                data = file.read(int(lengths[block].sum()) * self.dtype.itemsize)
+                examples = Sequences(np.frombuffer(data, self.dtype), lengths[block])
+                for window in np.unique(window_of[block]):
+                    rows = np.flatnonzero(window_of[block] == window)
+                    self._write(paths[window], examples.take(rows).tokens)
+        self.path.unlink()
+
+        for path, (first, last) in zip(paths, pairwise(bounds), strict=True):
+            members = np.sort(order[first:last])
+            examples = Sequences(np.fromfile(path, self.dtype), lengths[members])
+            path.unlink()
+            rows = np.searchsorted(members, order[first:last])
+            for start in range(0, len(rows), BLOCK_LINES):
+                yield examples.take(rows[start : start + BLOCK_LINES]).tokens
+
+    @staticmethod
+    def _write(path: Path, tokens: Array) -> None:
+        with path.open("ab") as file:
+            file.write(tokens.tobytes())

@@ -1,0 +1,61 @@
+"""The endless order of training batches: a function of the seed and the position alone."""
+
+import numpy as np
+
+from ..config import TrainConfig
+from ..errors import InputError
+from ..storage.hdf5 import Array
+from .dataset import Split
+from .sequences import Sequences
+
+
+class Stream:
+    """Position 0 is a run's first batch. Any position is as quick to reach as any other."""
+
+    def __init__(self, split: Split, config: TrainConfig, seed: int) -> None:
+        self.split, self.seed = split, seed
+        self.quotas = _quotas(split, config)  # the batches that each corpus gives to an epoch
+        self.epoch_batches = sum(self.quotas)
+        self._orders: dict[int, Array] = {}
+
+    def index(self, position: int) -> int:
+        epoch, offset = divmod(position, self.epoch_batches)
+        if epoch not in self._orders:
+            neighbour = {key: order for key, order in self._orders.items() if abs(key - epoch) == 1}
+            self._orders = neighbour | {epoch: self._order(epoch)}
+        return int(self._orders[epoch][offset])
+
+    def tokens(self, position: int) -> int:
+        return int(self.split.target_tokens[self.index(position)])
+
+    def batch(self, position: int) -> list[Sequences]:
+        return self.split.batch(self.index(position))
+
+    def _order(self, epoch: int) -> Array:
+        """Each corpus goes round its batches in shuffled laps, so none repeats before its turn."""
+        drawn = []
+        for corpus, quota in enumerate(self.quotas):
+            first, last = self.split.corpus_bounds[corpus : corpus + 2].tolist()
+            size = last - first
+            done, goal = epoch * quota, (epoch + 1) * quota
+            for lap in range(done // size, -(-goal // size)):
+                order = np.random.default_rng([self.seed, 1, corpus, lap]).permutation(size)
+                drawn.append(first + order[max(0, done - lap * size) : goal - lap * size])
+        return np.random.default_rng([self.seed, 2, epoch]).permutation(np.concatenate(drawn))
+
+
+def _quotas(split: Split, config: TrainConfig) -> list[int]:
+    batches = np.diff(split.corpus_bounds)
+    tokens = np.add.reduceat(split.target_tokens, split.corpus_bounds[:-1])
+    if config.corpus_weights is not None:
+        if len(config.corpus_weights) != len(batches):
+            raise InputError(
+                f"train.corpus_weights has {len(config.corpus_weights)} weights, but the data has "
+                f"{len(batches)} training corpora; give one weight for each --train"
+            )
+        shares = np.array(config.corpus_weights)
+    else:
+        shares = (tokens / tokens.max()) ** (1 / (config.corpus_temperature or 1))
+    wanted = shares * batches / tokens  # the shares are of target tokens, not of batches
+    quotas = np.maximum(np.rint(wanted / wanted.sum() * batches.sum()), shares > 0)
+    return [int(quota) for quota in quotas]

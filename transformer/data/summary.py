@@ -1,0 +1,39 @@
+"""What a data set holds, for `prepare`, `convert` and `inspect` to print."""
+
+from pathlib import Path
+from typing import Any
+
+from .dataset import DataSet
+
+_FACTS = ("examples", "tokens", "longest", "batches", "batch_tokens", "padding", "corpora")
+
+
+def summarize(folder: Path) -> dict[str, Any]:
+    with DataSet(folder) as data:
+        return {
+            "kind": "data",
+            "version": data.train.file.version,
+            "vocabularies": data.train.meta["vocabularies"],
+            "target_lang": data.target_lang,
+            "dropped": data.train.meta["dropped"],
+            "splits": {
+                name: {fact: split.meta[fact] for fact in _FACTS}
+                for name, split in data.splits.items()
+            },
+        }
+
+
+def format_summary(summary: dict[str, Any], folder: Path) -> str:
+    dropped, vocabularies = summary["dropped"], summary["vocabularies"]
+    pairs = f"{summary['splits']['train']['examples']:,} kept, {sum(dropped.values()):,} dropped"
+    if dropped:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+        pairs += f" ({reasons}; their line numbers are in {folder / 'dropped.tsv'})"
+    sizes = " + ".join(f"{size:,}" for size in vocabularies["sizes"])
+    lines = [f"pairs: {pairs}", f"vocabulary: {sizes} pieces ({vocabularies['kinds'][0]})"]
+    lines += [
+        f"{name}: {split['examples']:,} examples, {split['tokens'][-1]:,} target tokens, "
+        f"{split['batches']:,} batches, {split['padding']:.1%} padding"
+        for name, split in summary["splits"].items()
+    ]
+    return "\n".join(lines)

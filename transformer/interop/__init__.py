@@ -1,0 +1,1 @@
+"""Other toolkits: Neutron data in, CTranslate2 out, Hugging Face both ways."""

@@ -1,0 +1,52 @@
+"""Access to `transformers`: safetensors only, and never code that comes with a model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ... import plugins
+from ...errors import InputError
+
+
+def library() -> Any:
+    transformers = plugins.require("transformers", "transformers")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[str]:
+    """Give the hub name or folder in `hf:NAME`, and explain a failure to load from it."""
+    try:
+        yield str(Path(name.removeprefix(plugins.HUB_PREFIX)).expanduser())
+    except Exception as error:  # the library and its parsers raise all kinds
+        if isinstance(error, InputError):
+            raise
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"cannot load {name} ({reason}); give a hub name or a folder with a config, "
+            "a tokenizer and safetensors weights, of a model that needs no code of its own"
+        ) from None
+
+
+def load_config(name: str) -> Any:
+    with fetching(name) as place:
+        config = library().AutoConfig.from_pretrained(place, trust_remote_code=False)
+    if not config.is_encoder_decoder:
+        raise InputError(
+            f"{name} is a {config.model_type} model, not an encoder-decoder; "
+            "h5nmt takes the likes of T5, Marian, BART and NLLB"
+        )
+    return config
+
+
+def plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys through which a config can name code, kernels or other files."""
+    endings = ("_implementation", "_file", "_files", "_path", "_spm", "auto_map", "_config")
+    return {
+        key: value
+        for key, value in settings.items()
+        if not key.startswith("_") and not key.endswith(endings) and key not in ("vocab", "merges")
+    }

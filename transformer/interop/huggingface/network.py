@@ -1,0 +1,162 @@
+"""A pretrained encoder-decoder as a `Network`."""
+
+import json
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...config import DropoutConfig
+from ...data.batch import Batch, Side
+from ...data.sequences import Sequences
+from ...errors import InputError
+from ...model import fast
+from ...model.file import Model, ModelInfo
+from ...model.interface import Network
+from ...text.vocabulary import Vocabularies
+from . import vocabulary
+from .hub import fetching, library, load_config, plain_settings
+
+USUAL_LONGEST_SOURCE = 256  # what a pretrained model saw is not recorded
+MOST_LAYERS = 1000
+_FAST_MODULES = {nn.Linear: fast.Linear, nn.Embedding: fast.Embedding, nn.Dropout: fast.Dropout}
+
+
+class HubNetwork(Network):
+    """`settings` is the model's own config, and under `ties` the weights that are another's.
+
+    A config alone does not tell these: the library also looks at what a checkpoint holds.
+    """
+
+    kind = "huggingface"
+
+    def __init__(self, settings: dict[str, Any], vocabularies: Vocabularies) -> None:
+        super().__init__(settings, vocabularies)
+        transformers, plain = library(), plain_settings(settings)
+        ties = plain.pop("ties")
+        depths = (v for key, v in plain.items() if key.endswith("layers") and isinstance(v, int))
+        if max(depths, default=0) > MOST_LAYERS:
+            raise ValueError("its config asks for absurdly many layers")
+        config = transformers.AutoConfig.for_model(**plain)
+        with transformers.initialization.no_init_weights():
+            self.model: Any = transformers.AutoModelForSeq2SeqLM.from_config(
+                config, dtype=torch.float32, trust_remote_code=False
+            )
+        for name, weight in list(self.model.named_parameters(remove_duplicate=False)):
+            owner, _, attribute = name.rpartition(".")
+            own = nn.Parameter(torch.empty_like(weight), weight.requires_grad)
+            tied = self.model.get_parameter(ties[name]) if name in ties else own
+            setattr(self.model.get_submodule(owner), attribute, tied)
+        for module in self.model.modules():
+            module.__class__ = _FAST_MODULES.get(type(module), type(module))
+        self.max_positions = getattr(config, "max_position_embeddings", None)
+
+    @classmethod
+    def with_dropout(cls, settings: dict[str, Any], dropout: DropoutConfig) -> dict[str, Any]:
+        rates = dropout.model_dump(include={"dropout", "attention_dropout", "activation_dropout"})
+        # Dropping whole layers would leave the gate and the optimizer without their gradients.
+        rates |= {
+            "dropout_rate": dropout.dropout,
+            "encoder_layerdrop": 0.0,
+            "decoder_layerdrop": 0.0,
+        }
+        return {key: rates.get(key, value) for key, value in settings.items()}
+
+    def hidden(self, **inputs: Any) -> tuple[Tensor, Any]:
+        """Run the model up to its output projection. Return that input, and the other outputs."""
+        caught = []
+
+        def catch(head: nn.Module, arguments: tuple[Tensor]) -> Tensor:
+            caught.append(arguments[0])
+            return arguments[0][:, :0].detach()  # leaves the projection nothing to do
+
+        with self.model.get_output_embeddings().register_forward_pre_hook(catch):
+            outputs = self.model(**inputs)
+        return caught[0], outputs
+
+    def inputs(self, batch: Batch) -> dict[str, Any]:
+        return {
+            "input_ids": batch.sources[0].ids,
+            "attention_mask": batch.sources[0].mask,
+            "decoder_input_ids": batch.decoder_input(self.vocabularies.target.start),
+            "use_cache": False,
+        }
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.hidden(**self.inputs(batch))[0]
+
+    def projection(self) -> tuple[Tensor, Tensor | None]:
+        bias = getattr(self.model, "final_logits_bias", None)
+        return self.model.get_output_embeddings().weight, None if bias is None else bias[0]
+
+    def layers(self) -> dict[str, nn.Module]:
+        base = library().modeling_layers.GradientCheckpointingLayer
+        return {name: module for name, module in self.named_modules() if isinstance(module, base)}
+
+    def begin(self, sources: tuple[Side, ...], width: int) -> "HubDecoding":
+        return HubDecoding(self, sources[0])
+
+
+class HubDecoding:
+    """The library's cache has one row for each hypothesis."""
+
+    def __init__(self, network: HubNetwork, source: Side) -> None:
+        self.network, self.mask, self.width = network, source.mask, 1
+        self.encoded = network.model.get_encoder()(input_ids=source.ids, attention_mask=self.mask)[
+            0
+        ]
+        self.cache: Any = None
+
+    def step(self, tokens: Tensor) -> Tensor:
+        hidden, outputs = self.network.hidden(
+            encoder_outputs=(self.encoded,),
+            attention_mask=self.mask,
+            decoder_input_ids=tokens.reshape(-1, 1),
+            past_key_values=self.cache,
+            use_cache=True,
+        )
+        self.cache = outputs.past_key_values
+        return self.network.predict(hidden.view(*tokens.shape, -1))
+
+    def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
+        kept = torch.arange(len(parents), device=parents.device) if sentences is None else sentences
+        rows = (kept[:, None] * self.width + parents).flatten()
+        if sentences is not None or parents.shape[1] != self.width:
+            self.cache.reorder_cache(rows)
+            self.encoded, self.mask, self.width = (
+                self.encoded[rows],
+                self.mask[rows],
+                parents.shape[1],
+            )
+        elif self.width > 1:  # a sentence's hypotheses have the same source
+            self.cache.self_attention_cache.reorder_cache(rows)
+
+
+def load_pretrained(name: str) -> Model:
+    config, vocabularies = load_config(name), vocabulary.load_pretrained(name)
+    with fetching(name) as place:
+        original = library().AutoModelForSeq2SeqLM.from_pretrained(
+            place, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+        )
+        settings = plain_settings(json.loads(original.config.to_json_string(use_diff=False)))
+        network = HubNetwork(settings | {"ties": _ties(original)}, vocabularies).eval()
+        network.model.load_state_dict(original.state_dict())
+        _check_agreement(name, original, network)
+    longest = min(USUAL_LONGEST_SOURCE, network.max_positions or USUAL_LONGEST_SOURCE)
+    return Model(network, ModelInfo(longest_source=longest))
+
+
+def _ties(model: nn.Module) -> dict[str, str]:
+    first_names = {id(weight): name for name, weight in model.named_parameters()}
+    named = model.named_parameters(remove_duplicate=False)
+    return {name: first_names[id(w)] for name, w in named if first_names[id(w)] != name}
+
+
+@torch.no_grad()
+def _check_agreement(name: str, original: Any, network: HubNetwork) -> None:
+    """The adapter projects the output itself, so the model must do nothing more there."""
+    ids = Sequences.from_lists([[5, 6, network.vocabularies.target.end]])
+    batch = Batch.pad([ids, ids], torch.device("cpu"))
+    expected = original.eval()(**network.inputs(batch)).logits.log_softmax(-1)
+    if not torch.allclose(network.predict(network(batch)), expected, atol=1e-3):
+        raise InputError(f"{name} computes its output in a way that h5nmt does not support")

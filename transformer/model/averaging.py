@@ -1,0 +1,59 @@
+"""Averaging the weights of several models."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..config import DropoutConfig
+from ..errors import InputError
+from ..storage.hdf5 import Reader
+from .file import Model, ModelInfo, load_model, model_path
+
+KEPT_FOLDER = "models"  # in a run
+
+
+def kept_models(run: Path, count: int, by_merit: bool) -> list[Path]:
+    """The `count` last or best of the models that a run kept."""
+    ranked = []
+    for path in (run / KEPT_FOLDER).glob("update-*.h5"):
+        with Reader(path, "model") as file:
+            info = ModelInfo.model_validate(file.meta["info"])
+        merit = info.merit if info.merit is not None else -float("inf")
+        ranked.append(((merit, -info.update) if by_merit else (info.update, 0), path))
+    if len(ranked) < count:
+        setting = f"train.keep_{'best' if by_merit else 'last'}={count}"
+        raise InputError(f"{run} has kept {len(ranked)} models, not {count}; train with {setting}")
+    return [path for _, path in sorted(ranked)[-count:]]
+
+
+def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
+    """The mean of the weights, to the last bit the same in whatever order `names` come."""
+    first, *others = sorted(map(os.fspath, names), key=_identity)
+    result = load_model(first)
+    network, infos = result.network, [result.info]
+    sums = {name: tensor.double() for name, tensor in network.weights().items()}
+    for name in others:
+        model = load_model(name)
+        if model.network.vocabularies.fingerprint != network.vocabularies.fingerprint:
+            raise InputError(f"{first} and {name} have different vocabularies")
+        ours, theirs = (
+            n.with_dropout(n.settings, DropoutConfig()) for n in (network, model.network)
+        )
+        if differing := sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)):
+            raise InputError(
+                f"{first} and {name} have different shapes ({', '.join(differing)}); "
+                "translate with both as an ensemble instead"
+            )
+        for key, tensor in model.network.weights().items():
+            sums[key] += tensor
+        infos.append(model.info)
+    network.load_weights({key: total / len(names) for key, total in sums.items()})
+    newest = max(infos, key=lambda info: info.update)
+    return Model(network, newest.model_copy(update={"merit": None}))
+
+
+def _identity(name: str) -> str:
+    if not os.path.exists(name):
+        return name
+    with Reader(model_path(Path(name)), "model") as file:
+        return file.digest

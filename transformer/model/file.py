@@ -1,0 +1,93 @@
+"""The model file: a network with everything else that translating needs."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from .. import plugins
+from ..config import Count, DecodeConfig, Section
+from ..errors import InputError
+from ..log import log
+from ..storage import hdf5
+from ..storage.hdf5 import Reader, Writer, interpreting
+from ..text.vocabulary import Vocabularies
+from .interface import Network
+
+
+class ModelInfo(Section):
+    decode: DecodeConfig = DecodeConfig()
+    tokenize: str = "13a"  # sacreBLEU's tokenizer for the target language
+    longest_source: Count  # in the training data, in tokens
+    update: int = 0
+    merit: float | None = None  # the validation metric, signed so that more is better
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Network
+    info: ModelInfo
+
+    def save(self, path: Path) -> None:
+        with hdf5.create(path, "model") as file:
+            file.meta["info"] = self.info.model_dump(mode="json")
+            write_network(file, self.network)
+
+
+def write_tensors(file: Writer, prefix: str, tensors: Mapping[str, Tensor]) -> None:
+    for name, tensor in tensors.items():
+        file.add(prefix + name, tensor.detach().cpu().numpy())
+
+
+def read_tensor(file: Reader, name: str) -> Tensor:
+    return torch.from_numpy(file.read(name))
+
+
+def write_network(file: Writer, network: Network) -> None:
+    file.meta["network"] = {"kind": network.kind, "settings": network.settings}
+    network.vocabularies.write(file)
+    write_tensors(file, "weights/", network.weights())
+
+
+def read_network(file: Reader) -> Network:
+    vocabularies = Vocabularies.read(file)
+    with interpreting(file.path):
+        build: type[Network] = plugins.lookup("network", file.meta["network"]["kind"])
+        settings = file.meta["network"]["settings"]
+        with torch.device("meta"):  # settings that ask for more than the file holds get no memory
+            outline = build(settings, vocabularies).weights()
+        if {name: tuple(t.shape) for name, t in outline.items()} != file.shapes("weights/"):
+            raise ValueError("its weights do not fit its settings")
+    network = build(settings, vocabularies)
+    for name, tensor in network.weights().items():
+        tensor.copy_(read_tensor(file, f"weights/{name}"))
+    return network.eval()
+
+
+def model_path(path: Path) -> Path:
+    """A model file as it is, or a run's best model."""
+    if not path.is_dir():
+        return path
+    if (path / "best.h5").exists():
+        return path / "best.h5"
+    if (path / "last.h5").exists():
+        log.warning(f"{path} has not been validated yet; using its last model")
+        return path / "last.h5"
+    raise InputError(
+        f"{path} holds no model; give a model file, a run that has saved one, "
+        f"or {plugins.HUB_PREFIX}{path} if it is a Hugging Face folder"
+    )
+
+
+def load_model(name: str | os.PathLike[str]) -> Model:
+    """Load a model file, a run's best model or `hf:NAME`."""
+    if os.fspath(name).startswith(plugins.HUB_PREFIX):
+        load: Callable[..., Model] = plugins.lookup("hub", "model")
+        return load(os.fspath(name))
+    with Reader(model_path(Path(name)), "model") as file:
+        with interpreting(file.path):
+            info = ModelInfo.model_validate(file.meta["info"])
+        return Model(read_network(file), info)

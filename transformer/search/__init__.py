@@ -1,0 +1,1 @@
+"""One search loop. Beam search and sampling differ in a chooser, constraints are rules."""

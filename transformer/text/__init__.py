@@ -1,0 +1,1 @@
+"""Reading text as people have it, and turning it into ids and back."""

@@ -1,0 +1,81 @@
+"""SentencePiece vocabularies, set up so that every normalised line comes back unchanged."""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import sentencepiece
+
+from ..errors import InputError
+from .vocabulary import Vocabulary
+
+# SentencePiece turns a literal "▁" into a space. It travels as this separator instead, which
+# normalised text never holds.
+_MARK, _STAND_IN = "▁", "\x1f"
+_LEARNED_CHARACTERS = 1000  # of each line; the trainer would skip longer ones whole
+_TRAINER_THREADS = 4  # fixed, as the pieces vary with it
+
+
+class SubwordVocabulary(Vocabulary):
+    kind = "sentencepiece"
+
+    def __init__(self, stored: bytes) -> None:
+        super().__init__(stored)
+        self._model = model = sentencepiece.SentencePieceProcessor(model_proto=stored)
+        self._known = model.get_piece_size()
+        self.pieces = [model.id_to_piece(index) for index in range(self._known)]
+        self.unknown = model.unk_id()
+        self.end = model.eos_id()
+        if self.end < 0:  # users' own models may lack these
+            self.end = len(self.pieces)
+            self.pieces.append("<end>")
+        self.start = model.bos_id() if model.bos_id() >= 0 else self.end
+        self._lossless = self._model.decode(self._model.encode(_STAND_IN)) == _STAND_IN
+        special = {self.start, model.pad_id(), self.unknown if self._lossless else -1}
+        self.unwritable = tuple(sorted(special - {-1, self.end}))
+
+    @classmethod
+    def learn(cls, lines: Iterable[str], size: int, algorithm: str, tags: Sequence[str]) -> Self:
+        """Learn at most `size` pieces. Each tag becomes one piece."""
+        model = io.BytesIO()
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=(
+                    line[:_LEARNED_CHARACTERS].replace(_MARK, _STAND_IN) for line in lines
+                ),
+                model_writer=model,
+                model_type=algorithm,
+                vocab_size=size,
+                hard_vocab_limit=False,
+                normalization_rule_name="identity",
+                byte_fallback=True,
+                character_coverage=0.99995,
+                user_defined_symbols=[_MARK + tag for tag in tags],
+                pad_id=0,
+                bos_id=1,
+                eos_id=2,
+                unk_id=3,
+                num_threads=_TRAINER_THREADS,
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
+                raise InputError(
+                    f"--vocab-size {size} is too small: this text's characters and the 256 bytes "
+                    f"alone need {needed[1]}"
+                ) from None
+            raise InputError(f"cannot learn a vocabulary of {size} pieces: {error}") from None
+        return cls(model.getvalue())
+
+    def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
+        if self._lossless:
+            lines = [line.replace(_MARK, _STAND_IN) for line in lines]
+        rows: list[list[int]] = self._model.encode(lines, num_threads=threads)
+        for row in rows:
+            row.append(self.end)
+        return rows
+
+    def decode(self, rows: list[list[int]]) -> list[str]:
+        known = ([index for index in row if index < self._known] for row in rows)
+        return [self._model.decode(row).replace(_STAND_IN, _MARK) if row else "" for row in known]

@@ -1,0 +1,125 @@
+"""What every vocabulary offers, and the set of them that belongs to a data set or a model."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+from .. import plugins
+from ..storage.hdf5 import Reader, Writer, interpreting
+from .lines import is_blank, normalize
+
+
+class Vocabulary(ABC):
+    """Maps normalised lines to ids and back. Every encoded line ends with `end`."""
+
+    kind: ClassVar[str]
+    pieces: list[str]
+    start: int  # the decoder's first input
+    end: int
+    unknown: int | None
+    unwritable: tuple[int, ...] = ()  # ids that search must not choose
+
+    @abstractmethod
+    def __init__(self, stored: bytes) -> None:
+        self.stored = stored
+
+    @abstractmethod
+    def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]: ...
+
+    @abstractmethod
+    def decode(self, rows: list[list[int]]) -> list[str]:
+        """The text that was encoded, given ids without the final `end`."""
+
+    def present(self, text: str) -> str:
+        """Decoded text or a reference, as it is shown to users and to BLEU."""
+        return normalize(text)
+
+    def for_language(self, code: str) -> "Vocabulary":
+        """Only pretrained multilingual vocabularies mark the language of a line."""
+        return self
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    @cached_property
+    def blank_ids(self) -> list[int]:
+        """The ids that show nothing on their own."""
+        texts = self.decode([[index] for index in range(len(self))])
+        return [index for index, text in enumerate(texts) if is_blank(self.present(text))]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for vocabularies in which every id means the same."""
+        meaning = json.dumps([self.kind, self.start, self.end, self.pieces])
+        return hashlib.sha256(meaning.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Vocabularies:
+    """One vocabulary per side, the target last. Sides that share one hold the same object."""
+
+    sides: tuple[Vocabulary, ...]
+    source_prefix: str = ""
+
+    @property
+    def sources(self) -> tuple[Vocabulary, ...]:
+        return self.sides[:-1]
+
+    @property
+    def target(self) -> Vocabulary:
+        return self.sides[-1]
+
+    @property
+    def distinct(self) -> list[Vocabulary]:
+        return list(dict.fromkeys(self.sides))
+
+    @property
+    def fingerprint(self) -> str:
+        joined = " ".join(side.fingerprint for side in self.sides)
+        return hashlib.sha256(joined.encode()).hexdigest()[:16]
+
+    def adapted(
+        self, source_prefix: str | None, source_lang: str | None, target_lang: str | None
+    ) -> "Vocabularies":
+        """The same ids with another prefix or other languages, where those are given."""
+        codes = zip(self.sides, [*[source_lang] * len(self.sources), target_lang], strict=True)
+        sides = tuple(side.for_language(code) if code else side for side, code in codes)
+        return Vocabularies(sides, self.source_prefix if source_prefix is None else source_prefix)
+
+    def encode(
+        self, block: Sequence[list[str]], tag: str = "", threads: int = 1
+    ) -> list[list[list[int]]]:
+        """Encode the first `len(block)` sides. The prefix and `tag` go before the first source."""
+        lead = self.source_prefix + (f"{tag} " if tag else "")
+        first = [normalize(lead + line) for line in block[0]] if lead else block[0]
+        sides = zip(self.sides, [first, *block[1:]], strict=False)
+        return [vocabulary.encode(lines, threads) for vocabulary, lines in sides]
+
+    def write(self, file: Writer) -> None:
+        distinct = self.distinct
+        for index, vocabulary in enumerate(distinct):
+            file.add_bytes(f"vocabularies/{index}", vocabulary.stored)
+        file.meta["vocabularies"] = {
+            "kinds": [vocabulary.kind for vocabulary in distinct],
+            "sizes": [len(vocabulary) for vocabulary in distinct],
+            "sides": [distinct.index(side) for side in self.sides],
+            "source_prefix": self.source_prefix,
+            "fingerprint": self.fingerprint,
+        }
+
+    @classmethod
+    def read(cls, file: Reader) -> Self:
+        with interpreting(file.path):
+            meta = file.meta["vocabularies"]
+            distinct = [
+                plugins.lookup("vocabulary", kind)(file.read_bytes(f"vocabularies/{index}"))
+                for index, kind in enumerate(meta["kinds"])
+            ]
+            found = cls(tuple(distinct[index] for index in meta["sides"]), meta["source_prefix"])
+            if found.fingerprint != meta["fingerprint"]:
+                raise ValueError("its vocabulary does not match its fingerprint")
+        return found

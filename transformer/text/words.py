@@ -1,0 +1,51 @@
+"""A vocabulary of space-separated tokens, for text that is already segmented."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from ..errors import InputError
+from .vocabulary import Vocabulary
+
+SPECIALS = ("<pad>", "<s>", "</s>", "<unk>")
+_JOINT = re.compile("@@( |$)")
+
+
+class WordVocabulary(Vocabulary):
+    kind = "words"
+    start, end, unknown = 1, 2, 3
+    unwritable = (0, 1)
+
+    def __init__(self, stored: bytes) -> None:
+        super().__init__(stored)
+        content = json.loads(stored)
+        self.pieces = [*SPECIALS, *content["words"]]
+        self._join_bpe = content["join_bpe"]
+        # The specials are left out, so that a literal "</s>" is a word like any other.
+        self._ids = {word: index for index, word in enumerate(content["words"], len(SPECIALS))}
+
+    @classmethod
+    def from_words(cls, words: Sequence[str], join_bpe: bool = True) -> Self:
+        return cls(json.dumps({"words": words, "join_bpe": join_bpe}).encode())
+
+    @classmethod
+    def learn(cls, lines: Iterable[str], size: int, tags: Sequence[str], join_bpe: bool) -> Self:
+        """Keep the tags and the most frequent words, `size` pieces at most."""
+        room = size - len(SPECIALS)
+        if room <= len(tags):
+            raise InputError(f"--vocab-size {size} leaves no room for words")
+        counts = Counter(word for line in lines for word in line.split())
+        ranked = sorted(counts, key=lambda word: (-counts[word], word))
+        return cls.from_words(list(dict.fromkeys([*tags, *ranked]))[:room], join_bpe)
+
+    def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
+        find, unknown = self._ids.get, SPECIALS.index("<unk>")
+        return [[*(find(word, unknown) for word in line.split()), self.end] for line in lines]
+
+    def decode(self, rows: list[list[int]]) -> list[str]:
+        return [" ".join(self.pieces[index] for index in row) for row in rows]
+
+    def present(self, text: str) -> str:
+        return super().present(_JOINT.sub("", text) if self._join_bpe else text)

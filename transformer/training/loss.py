@@ -1,0 +1,84 @@
+"""Label-smoothed cross-entropy and its gradients, without the full tokens x vocabulary logits."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..data.batch import Side
+
+# A chunk should stay in a CPU's cache, and be large enough to keep a GPU busy.
+CHUNK_ROWS = {"cpu": 256, "cuda": 4096}
+LOG2_E = math.log2(math.e)
+
+
+class ChunkedLoss:
+    def __init__(self, smoothing: float, dtype: torch.dtype = torch.float32) -> None:
+        self.smoothing, self.dtype = smoothing, dtype
+        self._buffer = torch.empty(0)
+
+    def backward(
+        self, hidden: Tensor, weight: Tensor, bias: Tensor | None, target: Side, scale: float = 1.0
+    ) -> Tensor:
+        """Return the loss summed over the real tokens, and back-propagate `scale` times it.
+
+        `weight.grad` must exist if `weight` is trained. `bias` is not trained.
+        """
+        rows = hidden.detach().flatten(0, 1).float()
+        loss, gradient = self._run(rows, weight, bias, target, scale)
+        if hidden.requires_grad:
+            hidden.backward(gradient.view(hidden.shape).to(hidden.dtype))
+        return loss
+
+    @torch.no_grad()
+    def _run(
+        self, rows: Tensor, weight: Tensor, bias: Tensor | None, target: Side, scale: float
+    ) -> tuple[Tensor, Tensor]:
+        # The gradient of the logits is softmax - (1 - smoothing) * one_hot - smoothing / size.
+        # Only the softmax needs the chunks: the second term is a lookup, the third has rank one.
+        labels, real = target.ids.flatten(), target.mask.flatten().float()
+        size, smoothing = len(weight), self.smoothing
+        expected = torch.lerp(weight[labels], weight.mean(0), smoothing)  # (rows, dim)
+        losses = -(rows * expected).sum(1)
+        if bias is not None:
+            losses -= torch.lerp(bias[labels], bias.mean(), smoothing)
+        factors = (real * scale)[:, None]
+        scaled_rows, gradient = rows * factors, -expected
+
+        matrix = weight.to(self.dtype)
+        chunks = math.ceil(len(rows) / CHUNK_ROWS.get(rows.device.type, CHUNK_ROWS["cuda"]))
+        step = math.ceil(len(rows) / chunks)
+        for chunk in (slice(start, start + step) for start in range(0, len(rows), step)):
+            powers, shift = self._powers(rows[chunk], matrix, bias)
+            sums = powers.sum(0)
+            losses[chunk] += (shift + sums.log2()) / LOG2_E
+            if self.dtype == torch.float32:  # normalise the small factors, not the large buffer
+                gradient[chunk].addcdiv_(powers.T @ matrix, sums[:, None])
+                if weight.grad is not None:
+                    weight.grad.addmm_(powers, scaled_rows[chunk] / sums[:, None])
+            else:
+                softmax = powers.div_(sums).to(self.dtype)
+                gradient[chunk] += softmax.T @ matrix
+                if weight.grad is not None:
+                    weight.grad += softmax @ scaled_rows[chunk].to(self.dtype)
+
+        if weight.grad is not None:
+            weight.grad.index_add_(0, labels, scaled_rows * (smoothing - 1))
+            weight.grad.sub_(scaled_rows.sum(0), alpha=smoothing / size)
+        return losses @ real, gradient * factors
+
+    def _powers(self, rows: Tensor, matrix: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The unnormalised softmax (vocabulary, rows), and the base-2 logarithm taken out of it."""
+        needed = len(matrix) * len(rows)
+        if len(self._buffer) < needed:
+            self._buffer = rows.new_empty(needed)
+        logits = self._buffer[:needed].view(len(matrix), len(rows))
+        in_bits = (rows * LOG2_E).T  # exp2 takes half the time of exp
+        if self.dtype == torch.float32:
+            torch.mm(matrix, in_bits, out=logits)
+        else:
+            logits.copy_(matrix @ in_bits.to(self.dtype))
+        if bias is not None:
+            logits.add_(bias[:, None], alpha=LOG2_E)
+        shift = logits.amax(0)
+        return logits.sub_(shift).exp2_(), shift

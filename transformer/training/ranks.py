@@ -1,0 +1,109 @@
+"""The processes that train together. A single process is the case of one rank."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+
+from ..errors import InputError, RunError
+
+
+class _Closing(nn.Module):
+    """A pass that touches every parameter and adds nothing to its gradient."""
+
+    def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
+        super().__init__()
+        self.weights = nn.ParameterList(parameters)
+
+    def forward(self, zero: Tensor) -> Tensor:
+        return torch.stack([weight.sum() for weight in self.weights]).sum() * zero
+
+
+class Ranks:
+    def __init__(self, rank: int = 0, size: int = 1) -> None:
+        self.rank, self.size = rank, size
+        self._closing: nn.Module | None = None
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the rank that writes."""
+        return self.rank == 0
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            reason = str(error).partition("\n")[0][:200]
+            raise RunError(
+                f"rank {self.rank} lost contact with another rank ({reason}); "
+                "see that rank's message, then run the same command again"
+            ) from None
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """Sum over the ranks, in place."""
+        if self.size > 1:
+            with self._talking():
+                distributed.all_reduce(tensor)
+        return tensor
+
+    def table(self, *values: float) -> Tensor:
+        """Every rank's values: (ranks, values)."""
+        rows = torch.zeros(self.size, len(values), dtype=torch.float64)
+        rows[self.rank] = torch.tensor(values, dtype=torch.float64)
+        return self.sum(rows)
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, sent as JSON rather than pickled."""
+        if self.size == 1:
+            return [value]
+        data = bytearray(json.dumps(value).encode())
+        sizes = self.table(len(data))[:, 0].long().tolist()
+        everything = torch.zeros(sum(sizes), dtype=torch.uint8)
+        everything.split(sizes)[self.rank].copy_(torch.frombuffer(data, dtype=torch.uint8))
+        return [json.loads(part.numpy().tobytes()) for part in self.sum(everything).split(sizes)]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Wait for all ranks at the end of the block. If it failed on one, it fails on all."""
+        try:
+            yield
+        except (InputError, RunError) as error:
+            self.gather([isinstance(error, InputError), str(error)])
+            raise
+        for is_input, message in filter(None, self.gather(None)):
+            raise (InputError if is_input else RunError)(message)
+
+    def average_gradients(self, parameters: Sequence[nn.Parameter]) -> None:
+        """Reduce the accumulated gradients, once per update.
+
+        DistributedDataParallel wraps a closing pass instead of the network. It would otherwise
+        need to know an update's last batch beforehand, which the gate cannot tell, and every rank
+        would need a batch and have to survive it.
+        """
+        if self.size == 1:
+            return
+        with self._talking():
+            if self._closing is None:
+                self._closing = nn.parallel.DistributedDataParallel(
+                    _Closing(parameters), gradient_as_bucket_view=True, init_sync=False
+                )
+            self._closing(parameters[0].new_zeros(())).backward()
+
+
+@contextmanager
+def join_ranks(device: torch.device) -> Iterator[Ranks]:
+    """Join the other processes that torchrun started, if there are any."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Ranks()
+        return
+    # Small messages go through gloo even on GPUs, where they would otherwise stall the device.
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Ranks(distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,184 @@
+"""The training loop."""
+
+import time
+from dataclasses import asdict, dataclass, field, replace
+
+from ..config import Config
+from ..data.dataset import DataSet
+from ..errors import RunError, Stopped
+from ..model.file import Model, ModelInfo, load_model
+from ..storage import hdf5
+from .accumulator import Accumulator, Update
+from .folder import RunFolder
+from .learner import Learner
+from .policy import Policy
+from .progress import Limits, Progress
+from .ranks import Ranks
+from .report import Reporter
+from .schedule import learning_rate
+from .validation import Evaluation, Validator, merit
+
+
+@dataclass
+class Trainer:
+    config: Config
+    data: DataSet
+    folder: RunFolder
+    info: ModelInfo
+    learner: Learner
+    policy: Policy
+    accumulator: Accumulator
+    validator: Validator
+    limits: Limits
+    progress: Progress
+    ranks: Ranks
+    reporter: Reporter
+    _saved_at: float = field(default_factory=time.monotonic)
+
+    def run(self) -> None:
+        try:
+            while True:
+                if self.limits.validation_due(self.progress):
+                    self.validate()
+                if self.limits.reached(self.progress):
+                    break
+                self.advance()
+                self.save_if_due()
+            self.conclude()
+        except Stopped:
+            # Whatever was under way has been dropped whole, so this state resumes exactly.
+            if not self.progress.skips_in_a_row:
+                self.save()
+            self.reporter.info(f"stopping at update {self.progress.updates:,}; run again to resume")
+            raise
+
+    def advance(self) -> None:
+        """Accumulate gradients, then apply, discard or skip them."""
+        update = self.accumulator.accumulate(self.progress.position, self.limits.position)
+        if not update.finite:
+            self.skip(update)
+        elif not update.verdict.accepted:
+            self.discard(update)
+        else:
+            self.step(update)
+
+    def step(self, update: Update) -> None:
+        progress, began = self.progress, time.perf_counter()
+        position, seconds = progress.position + update.batches, progress.seconds + update.seconds
+        lr = learning_rate(self.config.optim, self.limits, progress, position, seconds)
+        progress.updates += 1
+        progress.skips_in_a_row = progress.discards_in_a_row = 0
+        self.learner.step(progress.updates, lr, update.divisor, update.grad_norm)
+        # All ranks must keep the same time, as it can end the run and set the learning rate.
+        stepping = float(self.ranks.table(time.perf_counter() - began).max())
+        self.count("update", replace(update, seconds=update.seconds + stepping), lr=lr)
+
+    def discard(self, update: Update) -> None:
+        self.progress.discards_in_a_row += 1
+        self.count("discard", update)
+        if self.progress.discards_in_a_row >= self.config.gate.max_discards:
+            raise RunError(
+                f"the gate discarded {self.progress.discards_in_a_row} updates in a row; "
+                "start a run with a higher gate.max_angle or train.batch_tokens"
+            )
+
+    def skip(self, update: Update) -> None:
+        progress, scaler = self.progress, self.learner.scaler
+        self.count("skip", update)
+        if scaler.back_off():
+            self.reporter.info(f"fp16 overflow; skipping the update, loss scale {scaler.scale:g}")
+            return
+        progress.skips_in_a_row += 1
+        self.reporter.warning(
+            f"non-finite loss or gradient; skipping update {progress.updates + 1}"
+        )
+        if progress.skips_in_a_row >= self.config.train.max_skips:
+            raise self.diverged(f"{progress.skips_in_a_row} updates in a row were not finite")
+
+    def count(self, event: str, update: Update, **more: float) -> None:
+        self.progress.position += update.batches
+        self.progress.tokens += update.tokens
+        self.progress.seconds += update.seconds
+        self.reporter.update(event, update, self.progress, **more)
+
+    def diverged(self, sign: str) -> RunError:
+        return RunError(
+            f"training has diverged: {sign}. The last good state and models in {self.folder.path} "
+            "are kept; start another run with a lower optim.lr, from train.init_from if you like"
+        )
+
+    def validate(self) -> None:
+        progress, settings = self.progress, self.config.validation
+        self.reporter.summarize(progress)
+        if summary := self.policy.summary():
+            self.reporter.info(summary)
+        evaluations = self.evaluate("dev", self.model(), settings.beam)
+        progress.validations.append((progress.updates, merit(evaluations, settings.metric)))
+        progress.validated_position = progress.position
+        self.save()
+
+    def conclude(self) -> None:
+        """Score the best model on the test sets, and mark the run as finished."""
+        progress = self.progress
+        if progress.skips_in_a_row and not progress.updates:
+            raise self.diverged("no update was finite")
+        if not progress.updates:
+            raise RunError("every update was discarded or skipped, so there is no model")
+        if self.data.held_out("test"):
+            with self.ranks.together():
+                best = load_model(self.folder.best)
+            self.evaluate("test", best, self.config.decode.beam)
+        progress.concluded_position = progress.position
+        self.save()
+        self.reporter.info(
+            f"finished at {self.limits.reached(progress)}; "
+            f"the best model is {self.folder.best}, from update {progress.ranking()[0]:,}"
+        )
+
+    def evaluate(self, kind: str, model: Model, beam: int) -> list[Evaluation]:
+        """Nothing is reported until every set is done, so that a stop leaves no row behind."""
+        evaluations = [self.validator.evaluate(model, s, beam) for s in self.data.held_out(kind)]
+        event = "validation" if kind == "dev" else kind
+        with self.ranks.together():
+            for evaluation in evaluations:
+                self.reporter.evaluation(event, evaluation, model.info.update, self.progress)
+                if self.ranks.leads:
+                    self.folder.write_hypotheses(evaluation.name, evaluation.hypotheses)
+        return evaluations
+
+    def model(self) -> Model:
+        facts = {"update": self.progress.updates}
+        score = {"merit": dict(self.progress.validations).get(self.progress.updates)}
+        return Model(self.learner.average, self.info.model_copy(update=facts | score))
+
+    def save_if_due(self) -> None:
+        progress, train = self.progress, self.config.train
+        idle = progress.skips_in_a_row or progress.discards_in_a_row
+        by_count = train.save_every and progress.updates % train.save_every == 0 and not idle
+        by_clock = (
+            self.ranks.table(time.monotonic() - self._saved_at).max() > 60 * train.save_minutes
+        )
+        if (by_count or by_clock) and not progress.skips_in_a_row:
+            self.save()
+
+    def save(self) -> None:
+        if not self.learner.is_finite():
+            raise self.diverged("its weights are no longer finite")
+        with self.ranks.together():
+            if self.ranks.leads:
+                with hdf5.create(self.folder.state(self.progress.updates), "state") as file:
+                    self.learner.write(file)
+                    file.meta |= {
+                        "config": self.config.model_dump(mode="json"),
+                        "data": self.data.identity(),
+                        "info": self.info.model_dump(mode="json"),
+                        "progress": asdict(self.progress),
+                        "policy": self.policy.state(),
+                        "metrics_bytes": self.reporter.commit(),
+                    }
+                self.publish()
+        self._saved_at = time.monotonic()
+
+    def publish(self) -> None:
+        self.folder.publish(self.model(), self.progress, self.config.train)
+        self.folder.rotate_states(self.config.train.keep_states)

@@ -1,0 +1,257 @@
+"""Text in, text out."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from .config import checked
+from .data.batch import Batch, Side
+from .data.buckets import batches_by_length
+from .data.sequences import Sequences
+from .errors import InputError
+from .log import log
+from .model.device import Compute, use_threads
+from .model.file import Model, load_model
+from .model.interface import Predictor, forced_scores
+from .search.ensemble import Ensemble
+from .search.search import Hypothesis, Rule, search
+from .search.settings import Request, SearchSettings
+from .text.lines import normalize
+from .text.splitting import Row, split_row
+from .text.vocabulary import Vocabularies
+
+BATCH_TOKENS = {"cpu": 8_192, "cuda": 65_536}  # source tokens times the beam
+SCORE_BATCH_TOKENS = 2_048
+Lines = Sequence[str] | Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    logprob: float  # the sum over its tokens, the end of the sentence included
+    tokens: int
+    score: float  # `logprob` per token, or in search under the length penalty
+
+
+class Translator:
+    """A model or an ensemble, ready for use. Make one with `Translator.load`."""
+
+    def __init__(
+        self,
+        models: Sequence[Model],
+        compute: Compute,
+        vocabularies: Vocabularies | None = None,
+        warn: Callable[[str], None] = log.warning,
+        rules: Sequence[Rule] = (),
+    ) -> None:
+        networks = [model.network.to(compute.device).eval() for model in models]
+        self._predictor: Predictor = networks[0] if len(networks) == 1 else Ensemble(networks)
+        self._compute, self._warn, self._rules = compute, warn, rules
+        self._info, self._vocabularies = models[0].info, vocabularies or networks[0].vocabularies
+        target = self._vocabularies.target
+        self._blank = torch.zeros(len(target), dtype=torch.bool, device=compute.device)
+        self._blank[target.blank_ids] = True
+
+    @classmethod
+    def load(
+        cls,
+        *models: str | os.PathLike[str],
+        device: str = "auto",
+        precision: str = "fp32",
+        threads: int | None = None,
+        source_prefix: str | None = None,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+    ) -> Self:
+        """Load a model file, a run's best model or `hf:NAME`; or several, as an ensemble."""
+        if not models:
+            raise InputError("name a model to load")
+        use_threads(threads)
+        compute = Compute.choose(device, precision)
+        loaded = [load_model(name) for name in models]
+        fingerprints = [model.network.vocabularies.fingerprint for model in loaded]
+        for name, fingerprint in zip(models, fingerprints, strict=True):
+            if fingerprint != fingerprints[0]:
+                raise InputError(
+                    f"{models[0]} and {name} have different vocabularies or sources; "
+                    "an ensemble needs models prepared with --vocab-from"
+                )
+        vocabularies = loaded[0].network.vocabularies
+        return cls(loaded, compute, vocabularies.adapted(source_prefix, source_lang, target_lang))
+
+    @property
+    def sources(self) -> int:
+        """How many source texts make one input."""
+        return len(self._vocabularies.sources)
+
+    @property
+    def bleu_tokenizer(self) -> str:
+        return self._info.tokenize
+
+    def present(self, references: Sequence[str]) -> list[str]:
+        """References in the form that translations have, for instance with `@@` pieces joined."""
+        return [self._vocabularies.target.present(line) for line in references]
+
+    def translate(self, lines: Lines, **options: Any) -> list[str]:
+        """The best translation of each line. With several sources, a line is a tuple of them."""
+        return [results[0].text for results in self.search(lines, **options)]
+
+    def search(
+        self,
+        lines: Lines,
+        *,
+        prefixes: Sequence[str] | None = None,
+        tag: str = "",
+        first_line: int = 1,
+        **options: Any,
+    ) -> list[list[Translation]]:
+        """The `nbest` translations or samples of each line. `options` are the command's flags.
+
+        Lines count from `first_line`, for warnings and for sampling.
+        """
+        given = {key: value for key, value in options.items() if value is not None}
+        settings = checked(SearchSettings, self._info.decode.model_dump() | given)
+        rows = self._rows(lines)
+        if prefixes is not None and len(prefixes) != len(rows):
+            raise InputError(f"there are {len(rows):,} lines but {len(prefixes):,} prefixes")
+        requests = list(self._requests(rows, prefixes, tag, first_line, settings))
+        parts: dict[int, dict[int, list[Hypothesis]]] = defaultdict(lambda: defaultdict(list))
+        for request, found in zip(requests, self._run(requests, settings), strict=True):
+            line, part, _ = request.key
+            if not found:
+                self._warn(f"line {line:,}: the model allows no translation under these settings")
+            elif len(found[0].ids) == request.limit and not settings.max_length:
+                self._warn(
+                    f"line {line:,}: the translation stops at the limit of {request.limit} tokens; "
+                    "--max-length raises it"
+                )
+            parts[line][part] += found
+        return [
+            [
+                self._join(list(parts[line].values()), rank, settings)
+                for rank in range(settings.nbest)
+            ]
+            for line in range(first_line, first_line + len(rows))
+        ]
+
+    @torch.inference_mode()
+    def score(
+        self,
+        lines: Lines,
+        targets: Sequence[str],
+        *,
+        tag: str = "",
+        batch_tokens: int | None = None,
+    ) -> list[Translation]:
+        """How likely the model finds each target, given its line."""
+        rows, texts = self._rows(lines), [normalize(target) for target in targets]
+        if len(rows) != len(texts):
+            raise InputError(f"there are {len(rows):,} lines but {len(texts):,} targets")
+        if not rows:
+            return []
+        block = [*(list(side) for side in zip(*rows, strict=True)), texts]
+        sides = [Sequences.from_lists(ids) for ids in self._vocabularies.encode(block, tag)]
+        lengths, room = [side.lengths for side in sides], self._predictor.max_positions
+        if room and (longest := np.max(lengths)) > room:
+            raise InputError(f"a line has {longest:,} tokens, but this model takes only {room:,}")
+        sums = np.zeros(len(rows))
+        for members in batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS):
+            batch = Batch.pad([side.take(members) for side in sides], self._compute.device)
+            with self._compute.autocast():
+                sums[members] = forced_scores(self._predictor, batch)[0].cpu().numpy()
+        results = zip(texts, sums.tolist(), lengths[-1].tolist(), strict=True)
+        return [Translation(text, total, count, total / count) for text, total, count in results]
+
+    def _rows(self, lines: Lines) -> list[Row]:
+        if isinstance(lines, str):
+            raise InputError("give a list of lines, not one string")
+        rows = [(line,) if isinstance(line, str) else tuple(line) for line in lines]
+        if wrong := {len(row) for row in rows} - {self.sources}:
+            raise InputError(f"this model takes {self.sources} source(s), not {wrong.pop()}")
+        return [tuple(map(normalize, row)) for row in rows]
+
+    def _encode(self, rows: Sequence[Row], tag: str) -> list[list[list[int]]]:
+        """For each row, the ids of each source."""
+        sides = self._vocabularies.encode([list(side) for side in zip(*rows, strict=True)], tag)
+        return [list(sources) for sources in zip(*sides, strict=True)]
+
+    def _requests(
+        self,
+        rows: list[Row],
+        prefixes: Sequence[str] | None,
+        tag: str,
+        first_line: int,
+        settings: SearchSettings,
+    ) -> Iterator[Request]:
+        """One request for each sample of each part of each line that is not blank."""
+        if not rows:
+            return
+        room = self._predictor.max_positions or 1 << 30
+        familiar = min(max(self._info.longest_source, 16), room)
+        texts = ["", *map(normalize, prefixes or [""] * len(rows))]
+        # Even an empty prefix has ids, where a vocabulary starts targets with a language code.
+        no_prefix, *starts = (ids[:-1] for ids in self._vocabularies.target.encode(texts))
+
+        def fits(row: Row) -> bool:
+            return max(map(len, self._encode([row], tag)[0])) <= familiar
+
+        for index, sources in enumerate(self._encode(rows, tag)):
+            if not any(rows[index]):
+                continue
+            line, parts, length = first_line + index, [sources], max(map(len, sources))
+            if length > min(2 * familiar, room):
+                parts = self._encode(split_row(rows[index], fits), tag)
+                self._warn(
+                    f"line {line:,} has {length:,} tokens, far more than any in training "
+                    f"({self._info.longest_source:,}); translating it in {len(parts):,} pieces"
+                )
+            for part, ids in enumerate(parts):
+                prefix = no_prefix if part else starts[index]
+                limit = min(settings.limit(max(map(len, ids)), len(prefix)), room - 1)
+                if len(prefix) > limit:
+                    raise InputError(f"line {line:,}: the prefix is longer than this model takes")
+                for sample in range(settings.nbest if settings.sample else 1):
+                    yield Request(ids, prefix, limit, (line, part, sample))
+
+    @torch.inference_mode()
+    def _run(self, requests: list[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
+        device, target = self._compute.device, self._vocabularies.target
+        budget = max(1, (settings.batch_tokens or BATCH_TOKENS[device.type]) // settings.width)
+        lengths = np.array([max(map(len, request.sources)) for request in requests])
+        results: list[list[Hypothesis]] = [[] for _ in requests]
+        for members in batches_by_length([lengths], budget):
+            batch = [requests[member] for member in members]
+            sides = zip(*(request.sources for request in batch), strict=True)
+            sources = tuple(Side.pad(Sequences.from_lists(side), device) for side in sides)
+            rules = [*self._rules, *settings.rules(batch, target, self._blank)]
+            with self._compute.autocast():
+                found = search(
+                    self._predictor,
+                    sources,
+                    settings.chooser(batch, device),
+                    rules,
+                    target.start,
+                    target.end,
+                    settings.length_penalty,
+                )
+            for member, hypotheses in zip(members, found, strict=True):
+                results[member] = hypotheses
+        return results
+
+    def _join(
+        self, parts: list[list[Hypothesis]], rank: int, settings: SearchSettings
+    ) -> Translation:
+        """Join the parts' hypotheses of one rank. A part that has too few repeats its last."""
+        chosen = [part[min(rank, len(part) - 1)] for part in parts if part]
+        target = self._vocabularies.target
+        text = target.present(" ".join(target.decode([each.ids for each in chosen])))
+        logprob = sum((each.logprob for each in chosen), 0.0)
+        tokens = sum(len(each.ids) + 1 for each in chosen)
+        return Translation(
+            text, logprob, tokens, logprob / max(tokens, 1) ** settings.length_penalty
+        )
