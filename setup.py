@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -13,7 +14,7 @@ STUBS = ["types-PyYAML", "types-tqdm"]
 
 setup(
     name="h5nmt",
-    version="0.1.0",
+    version=re.findall(r'__version__ = "(.+)"', Path("transformer/__init__.py").read_text())[0],
     description="A sequence-to-sequence trainer on length-bucketed HDF5 batches",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

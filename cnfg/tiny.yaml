@@ -5,6 +5,7 @@ model:
   heads: 4
   encoder_layers: 4
   decoder_layers: 4
+  positions: rotary
   dropout: 0.1
 optim:
   name: muon

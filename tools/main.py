@@ -6,10 +6,9 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
 from typing import NoReturn
 
-from transformer import signals
+from transformer import __version__, signals
 from transformer.errors import InputError, RunError, Stopped
 
 from . import (
@@ -38,7 +37,7 @@ def build_parser() -> Parser:
     # No abbreviations: a script that used one would break when a new flag made it ambiguous.
     about = "Train and use sequence-to-sequence models."
     parser = Parser(prog="h5nmt", description=about, allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"h5nmt {version('h5nmt')}")
+    parser.add_argument("--version", action="version", version=f"h5nmt {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for tool in TOOLS:
         name, summary = tool.__name__.rpartition(".")[2], tool.__doc__

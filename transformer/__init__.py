@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .training.launch import train
     from .translator import Translation, Translator
 
+__version__ = "0.1.0"
 __all__ = [
     "Corpus",
     "InputError",

@@ -46,8 +46,8 @@ class ModelConfig(DropoutConfig):
     encoder_layers: Depth = 4
     decoder_layers: Depth = 4
     norm: Literal["pre", "post"] = "pre"
-    activation: Literal["relu", "gelu", "swish", "swiglu"] = "relu"
-    rotary: bool = False
+    activation: Literal["relu", "gelu", "swish"] = "relu"
+    positions: Literal["sinusoidal", "rotary"] = "sinusoidal"
     tie_embeddings: Literal["all", "target", "none"] = "all"
     chain_sources: bool = False
 
@@ -287,7 +287,7 @@ class _Loader(yaml.SafeLoader):
 
 
 _NULL = re.compile("^(~|null|Null|NULL|)$")
-_Loader.add_implicit_resolver("tag:yaml.org,2002:null", _NULL, None)  # type: ignore[no-untyped-call]
+_Loader.add_implicit_resolver("tag:yaml.org,2002:null", _NULL, None)
 
 
 def _parse(text: str | bytes, where: str) -> Any:

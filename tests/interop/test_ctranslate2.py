@@ -28,7 +28,7 @@ def like(preset):
     model = load_config(preset).model
     return {
         f"model.{key}": getattr(model, key)
-        for key in ("norm", "activation", "rotary", "tie_embeddings")
+        for key in ("norm", "activation", "positions", "tie_embeddings")
     }
 
 
@@ -37,8 +37,8 @@ def like(preset):
     [
         *map(like, ["tiny", "base", "big"]),
         {"model.norm": "post", "model.activation": "gelu", "model.tie_embeddings": "none"},
-        {"model.activation": "swiglu", "model.rotary": True},
-        {"model.activation": "swish", "model.rotary": False},
+        {"model.activation": "gelu", "model.positions": "rotary"},
+        {"model.activation": "swish", "model.positions": "sinusoidal"},
     ],
 )
 def test_each_kind_of_model_scores_the_same(h5nmt, fit, text, tmp_path, settings):

@@ -101,9 +101,10 @@ def test_loss_and_gradients_match_the_librarys(folder, text):
     expected.backward()
 
     network = load_model(f"hf:{folder}").network
+    network.train()
+    network.model.eval()  # no dropout
     config = load_config("finetune", {"train.label_smoothing": 0})
     learner = Learner(network, config, Compute(CPU, "fp32"))
-    network.eval()
     sides = network.vocabularies.adapted(None, *LANGUAGES.values()).encode([sources, targets])
     loss = learner.learn(to_batch(sides), 0) / real.sum()
     assert float(loss) == pytest.approx(expected.item(), abs=1e-4)

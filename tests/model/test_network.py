@@ -9,7 +9,7 @@ from transformer.model import attention, fast
 VARIANTS = [
     {},
     {"norm": "post", "activation": "gelu", "tie_embeddings": "none"},
-    {"activation": "swiglu", "rotary": True, "tie_embeddings": "target"},
+    {"activation": "swish", "positions": "rotary", "tie_embeddings": "target"},
     {"sources": 2},
     {"sources": 3, "chain_sources": True},
 ]

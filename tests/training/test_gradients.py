@@ -57,7 +57,7 @@ def test_dropout_follows_the_key_and_survives_checkpointing():
 
 def test_a_batch_on_the_meta_device_needs_no_value_and_no_cpu_tensor():
     meta = torch.device("meta")
-    shape = {"dropout": 0.1, "source_word_dropout": 0.1, "sources": 2, "rotary": True}
+    shape = {"dropout": 0.1, "source_word_dropout": 0.1, "sources": 2, "positions": "rotary"}
     learner = learner_of({"optim.name": "sgd"}, device=meta, **shape)
     assert learner.learn(to_batch(toy_examples(5, sources=2), meta), 0).is_meta
     assert all(gradient.is_meta for gradient in learner.optimizer.gradients)

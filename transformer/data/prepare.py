@@ -74,7 +74,7 @@ def prepare(
         names = [names] if isinstance(names, str | os.PathLike) else names
         options["vocab_from"] = [os.fspath(name) for name in names]
     settings = checked(Options, {key: value for key, value in options.items() if value is not None})
-    corpora, held_out = _as_corpora(train), {}
+    corpora, held_out = _as_corpora(train), dict[str, Corpus]()
     for kind, given in (("dev", _as_corpora(dev)), ("test", _as_corpora(test))):
         held_out |= dict(zip(split_names(kind, len(given)), given, strict=True))
     sides = _count_sides(corpora, list(held_out.values()), settings)

@@ -16,7 +16,6 @@ from ..storage.hdf5 import Array
 from ..text.subwords import SubwordVocabulary
 
 POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end at 1,024
-_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "swish": "SWISH", "swiglu": "SWISH"}
 
 
 def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
@@ -46,17 +45,17 @@ def _specification(network: Transformer) -> Any:
     specs, config = plugins.require("ctranslate2.specs", "ctranslate2"), network.config
     options: dict[str, Any] = {
         "pre_norm": config.norm == "pre",
-        "activation": specs.Activation[_ACTIVATIONS[config.activation]],
-        "ffn_glu": config.activation == "swiglu",
+        "activation": specs.Activation[config.activation.upper()],
     }
-    if config.rotary:
+    if config.positions == "rotary":
         options |= {"rotary_dim": 0, "rotary_interleave": True, "rotary_base": BASE}
     encoder = specs.TransformerEncoderSpec(config.encoder_layers, config.heads, **options)
     decoder = specs.TransformerDecoderSpec(config.decoder_layers, config.heads, **options)
     for spec, stack in ((encoder, network.encoders[0]), (decoder, network.decoder)):
         _fill_stack(spec, stack, config.heads)
-        spec.position_encodings = specs.transformer_spec.PositionEncoderSpec()
-        spec.position_encodings.encodings = _array(sinusoids(torch.arange(POSITIONS), config.dim))
+        if config.positions == "sinusoidal":
+            table = sinusoids(torch.arange(POSITIONS), config.dim)
+            spec.position_encodings.encodings = _array(table)
     encoder.embeddings[0].weight = _array(network.tables[0].weight)
     decoder.embeddings.weight = _array(network.tables[1].weight)
     decoder.projection.weight = _array(network.projection()[0])
@@ -78,7 +77,7 @@ def _specification(network: Transformer) -> Any:
 def _fill_stack(spec: Any, stack: Any, heads: int) -> None:
     def by_role(weight: Tensor, roles: int) -> Tensor:
         """Ours are grouped by head; CTranslate2 wants all queries, then keys, then values."""
-        return weight.unflatten(0, (heads, roles, -1)).transpose(0, 1).flatten(0, 2)
+        return torch.unflatten(weight, 0, (heads, roles, -1)).transpose(0, 1).flatten(0, 2)
 
     def fill(block: Any, residual: Any, linears: list[Any], weights: list[Tensor]) -> None:
         _fill_norm(block.layer_norm, residual.norm)
@@ -95,8 +94,6 @@ def _fill_stack(spec: Any, stack: Any, heads: int) -> None:
             fill(theirs.attention, cross, theirs.attention.linear, weights)
         ffn, inner = theirs.ffn, ours.feed_forward.inner
         fill(ffn, ours.feed_forward, [ffn.linear_0, ffn.linear_1], [inner.up.weight])
-        if inner.linear is not None:
-            ffn.linear_0_noact.weight = _array(inner.linear.weight)
 
 
 def _fill_norm(spec: Any, norm: torch.nn.LayerNorm) -> None:

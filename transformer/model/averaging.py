@@ -28,7 +28,7 @@ def kept_models(run: Path, count: int, by_merit: bool) -> list[Path]:
 
 def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
     """The mean of the weights, to the last bit the same in whatever order `names` come."""
-    first, *others = sorted(map(os.fspath, names), key=_identity)
+    first, *others = sorted((os.fspath(name) for name in names), key=_identity)
     result = load_model(first)
     network, infos = result.network, [result.info]
     sums = {name: tensor.double() for name, tensor in network.weights().items()}

@@ -32,7 +32,7 @@ class Compute:
             return cls(torch.device("cpu"), "fp32" if precision == "auto" else precision)
         if kind != "cuda" or not (number or "0").isdecimal():
             raise InputError(f"unknown device {device!r}; use auto, cpu, cuda or cuda:N")
-        index = int(number or os.environ.get("LOCAL_RANK", 0))
+        index = int(number or os.environ.get("LOCAL_RANK", "0"))
         if index >= torch.cuda.device_count():
             raise InputError(
                 f"there is no device cuda:{index}, as torch sees {torch.cuda.device_count()} GPUs; "

@@ -88,7 +88,7 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not _accumulates(self.weight):
             return functional.linear(input, self.weight, self.bias)
-        output: Tensor = _AccumulatingLinear.apply(input, self.weight)
+        output: Tensor = _AccumulatingLinear.apply(input, self.weight)  # type: ignore[no-untyped-call]
         return output if self.bias is None else output + self.bias
 
 
@@ -99,5 +99,5 @@ class Embedding(nn.Embedding):
     def forward(self, input: Tensor) -> Tensor:
         if self.padding_idx is not None or not _accumulates(self.weight):
             return super().forward(input)
-        output: Tensor = _AccumulatingEmbedding.apply(input, self.weight)
+        output: Tensor = _AccumulatingEmbedding.apply(input, self.weight)  # type: ignore[no-untyped-call]
         return output

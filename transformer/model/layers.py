@@ -15,7 +15,6 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
     "gelu": functional.gelu,
     "swish": functional.silu,
-    "swiglu": functional.silu,
 }
 
 
@@ -24,16 +23,11 @@ class FeedForward(nn.Module):
         super().__init__()
         self.activation = _ACTIVATIONS[config.activation]
         self.up = Linear(config.dim, config.ffn_dim, bias=False)
-        gated = config.activation == "swiglu"
-        self.linear = Linear(config.dim, config.ffn_dim, bias=False) if gated else None
         self.dropout = Dropout(config.activation_dropout)
         self.out = Linear(config.ffn_dim, config.dim, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        hidden = self.activation(self.up(x))
-        if self.linear is not None:
-            hidden = hidden * self.linear(x)
-        return self.out.forward(self.dropout(hidden))
+        return self.out.forward(self.dropout(self.activation(self.up(x))))
 
 
 class Residual(nn.Module):

@@ -65,8 +65,11 @@ class Transformer(Network):
         rate = config.target_word_dropout if side == -1 else config.source_word_dropout
         if self.training and rate:
             words = words * (torch.rand((*words.shape[:2], 1), device=ids.device) >= rate)
-        x = torch.add(sinusoids(positions, config.dim)[:, None], words, alpha=config.dim**0.5)
-        turn = rotation(positions, config.dim // config.heads) if config.rotary else None
+        x, turn = words * config.dim**0.5, None
+        if config.positions == "rotary":
+            turn = rotation(positions, config.dim // config.heads)
+        else:
+            x = x + sinusoids(positions, config.dim)[:, None]
         return self.dropout(x), Frame(bias, turn)
 
     def encode(self, sources: tuple[Side, ...]) -> list[list[Memory]]:

@@ -31,11 +31,12 @@ def seed_torch(device: torch.device, *key: int) -> None:
 class Learner:
     def __init__(self, network: Network, config: Config, compute: Compute) -> None:
         self.config, self.compute = config, compute
-        # The moving average of the weights is what is validated and stored in model files.
-        self.average = type(network)(network.settings, network.vocabularies)
-        self.average.load_weights(network.weights())
-        self.average.requires_grad_(False).to(compute.device).eval()
-        self.network = network.to(compute.device).train()
+        # The moving average of the weights is what is validated and stored in model files. It is
+        # a network of its own also beside a compiled one, which search would make recompile.
+        self.network = self.average = network.to(compute.device)
+        if config.train.ema_decay or config.train.compile:
+            self.average = type(network)(network.settings, network.vocabularies)
+            self.average.requires_grad_(False).to(compute.device).load_weights(network.weights())
         self.optimizer = Optimizer(network, config.optim)
         self.scaler = LossScaler(enabled=compute.precision == "fp16")
         self._loss = ChunkedLoss(config.train.label_smoothing, compute.dtype)
@@ -50,6 +51,8 @@ class Learner:
     def learn(self, batch: Batch, *key: int) -> Tensor:
         """Add the batch's gradient to the sums, with dropout drawn from `key`. Return its loss."""
         seed_torch(self.compute.device, self.config.seed, 4, *key)
+        if not self.network.training:
+            self.network.train()
         with self.compute.autocast():
             hidden = self.network(batch)
         weight, bias = self.network.projection()
@@ -59,9 +62,10 @@ class Learner:
     def step(self, update: int, lr: float, divisor: float, norm: float) -> None:
         self.optimizer.step(lr, divisor, norm)
         self.scaler.succeeded()
-        # Early on the average forgets faster, or the random initial weights would linger in it.
-        decay = min(self.config.train.ema_decay, update / (update + 9))
-        torch._foreach_lerp_(self._averages, list(self.optimizer.parameters), 1 - decay)
+        if self.average is not self.network:
+            # Early on it forgets faster, or the random initial weights would linger in it.
+            decay = min(self.config.train.ema_decay, update / (update + 9))
+            torch._foreach_lerp_(self._averages, list(self.optimizer.parameters), 1 - decay)
 
     def is_finite(self) -> bool:
         return all(bool(weight.isfinite().all()) for weight in self.optimizer.parameters)

@@ -18,7 +18,7 @@ ADAM_RMS = 0.2  # updates are scaled to Adam's usual size, so that one learning 
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Push the singular values of each matrix in (count, rows, columns >= rows) towards 1."""
     a, b, c = NEWTON_SCHULZ
-    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     if x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
         x = x.bfloat16()
     for _ in range(ITERATIONS):

@@ -42,8 +42,15 @@ class Trainer:
                     self.validate()
                 if self.limits.reached(self.progress):
                     break
-                self.advance()
-                self.save_if_due()
+                update = self.accumulator.accumulate(self.progress.position, self.limits.position)
+                if not update.finite:
+                    self.skip(update)
+                elif update.verdict.accepted:
+                    self.step(update)
+                else:
+                    self.discard(update)
+                if self.save_due(stepped=update.finite and update.verdict.accepted):
+                    self.save()
             self.conclude()
         except Stopped:
             # Whatever was under way has been dropped whole, so this state resumes exactly.
@@ -51,16 +58,6 @@ class Trainer:
                 self.save()
             self.reporter.info(f"stopping at update {self.progress.updates:,}; run again to resume")
             raise
-
-    def advance(self) -> None:
-        """Accumulate gradients, then apply, discard or skip them."""
-        update = self.accumulator.accumulate(self.progress.position, self.limits.position)
-        if not update.finite:
-            self.skip(update)
-        elif not update.verdict.accepted:
-            self.discard(update)
-        else:
-            self.step(update)
 
     def step(self, update: Update) -> None:
         progress, began = self.progress, time.perf_counter()
@@ -151,15 +148,12 @@ class Trainer:
         score = {"merit": dict(self.progress.validations).get(self.progress.updates)}
         return Model(self.learner.average, self.info.model_copy(update=facts | score))
 
-    def save_if_due(self) -> None:
-        progress, train = self.progress, self.config.train
-        idle = progress.skips_in_a_row or progress.discards_in_a_row
-        by_count = train.save_every and progress.updates % train.save_every == 0 and not idle
-        by_clock = (
-            self.ranks.table(time.monotonic() - self._saved_at).max() > 60 * train.save_minutes
-        )
-        if (by_count or by_clock) and not progress.skips_in_a_row:
-            self.save()
+    def save_due(self, stepped: bool) -> bool:
+        train = self.config.train
+        if stepped and train.save_every and self.progress.updates % train.save_every == 0:
+            return True
+        waited = float(self.ranks.table(time.monotonic() - self._saved_at).max())
+        return waited > 60 * train.save_minutes and not self.progress.skips_in_a_row
 
     def save(self) -> None:
         if not self.learner.is_finite():

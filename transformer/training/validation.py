@@ -42,7 +42,7 @@ class Validator:
     def evaluate(self, model: Model, split: Split, beam: int) -> Evaluation:
         """A stop signal on any rank abandons the evaluation on all."""
         sources = len(split.vocabularies.sources)
-        translator = Translator(
+        translator = Translator(  # which also puts the network into evaluation mode
             [model], self.compute, warn=lambda _: None, rules=[lambda *_: self.stop.check()]
         )
         with self.ranks.together():

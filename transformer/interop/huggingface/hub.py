@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ from ... import plugins
 from ...errors import InputError
 
 
-def library() -> Any:
+def library(part: str = "") -> Any:
+    """`transformers`, quietened, or one of its modules."""
     transformers = plugins.require("transformers", "transformers")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    return transformers
+    return import_module(f"transformers.{part}") if part else transformers
 
 
 @contextmanager

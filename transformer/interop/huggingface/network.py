@@ -38,7 +38,7 @@ class HubNetwork(Network):
         if max(depths, default=0) > MOST_LAYERS:
             raise ValueError("its config asks for absurdly many layers")
         config = transformers.AutoConfig.for_model(**plain)
-        with transformers.initialization.no_init_weights():
+        with library("initialization").no_init_weights():
             self.model: Any = transformers.AutoModelForSeq2SeqLM.from_config(
                 config, dtype=torch.float32, trust_remote_code=False
             )
@@ -90,7 +90,7 @@ class HubNetwork(Network):
         return self.model.get_output_embeddings().weight, None if bias is None else bias[0]
 
     def layers(self) -> dict[str, nn.Module]:
-        base = library().modeling_layers.GradientCheckpointingLayer
+        base = library("modeling_layers").GradientCheckpointingLayer
         return {name: module for name, module in self.named_modules() if isinstance(module, base)}
 
     def begin(self, sources: tuple[Side, ...], width: int) -> "HubDecoding":

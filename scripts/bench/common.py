@@ -1,0 +1,63 @@
+"""What the benchmarks share: running a contender, alternating several, and printing the result."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+H5NMT = [sys.executable, "-m", "transformer"]
+Figures = dict[str, float]
+
+
+def run(*command: object) -> tuple[str, float]:
+    """Run a command. Return its standard output and its peak memory in MiB."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
+        return output.read(), usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+
+
+def run_for_figures(*command: object) -> Figures:
+    """Run a command whose last line is JSON."""
+    output, peak = run(*command)
+    return {**json.loads(output.splitlines()[-1]), "peak_mb": peak}
+
+
+def corpus_file(folder: Path, name: str) -> Path:
+    return folder / name if (folder / name).exists() else folder / f"{name}.gz"
+
+
+def training_speed(run_folder: Path, warmup: int) -> float:
+    """A run's target tokens per second after its first `warmup` updates."""
+    rows = map(json.loads, (run_folder / "metrics.jsonl").read_text().splitlines())
+    updates = [row for row in rows if row["event"] == "update"]
+    first, last = updates[warmup - 1], updates[-1]
+    return float(last["total_tokens"] - first["total_tokens"]) / (
+        last["seconds"] - first["seconds"]
+    )
+
+
+def alternate(contenders: Mapping[str, Callable[[], Figures]], rounds: int, speed: str) -> None:
+    """Run the contenders in turn, as a machine's speed drifts. Compare the first with each."""
+    results: dict[str, list[Figures]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            results[name].append(measure())
+            print(name, json.dumps(results[name][-1]), file=sys.stderr, flush=True)
+    leader, ours = next(iter(results.items()))
+    print(f"| | {speed} | {leader} / this | peak MiB |\n|---|---|---|---|")
+    for name, theirs in results.items():
+        ratio = statistics.median(a[speed] / b[speed] for a, b in zip(ours, theirs, strict=True))
+        median = statistics.median(figures[speed] for figures in theirs)
+        peak = max(figures.get("peak_mb", 0) for figures in theirs)
+        print(f"| {name} | {median:,.0f} | {ratio:.2f} | {f'{peak:,.0f}' if peak else ''} |")

@@ -1,0 +1,89 @@
+"""The baseline: `torch.nn.Transformer` in an ordinary loop, on the same batches.
+
+python scripts/bench/plain.py DATA CONFIG WARMUP_UPDATES
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from transformer.config import ModelConfig, load_config
+from transformer.data.batch import Batch
+from transformer.data.dataset import DataSet
+from transformer.data.stream import Stream
+from transformer.hardware import default_threads
+from transformer.model.device import Compute
+from transformer.model.positions import sinusoids
+
+
+class Plain(nn.Module):
+    def __init__(self, config: ModelConfig, vocabulary_size: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary_size, config.dim)
+        nn.init.normal_(self.embedding.weight, std=config.dim**-0.5)
+        self.dropout = nn.Dropout(config.dropout)
+        self.core = nn.Transformer(
+            *(config.dim, config.heads, config.encoder_layers, config.decoder_layers),
+            *(config.ffn_dim, config.dropout),
+            batch_first=True,
+            norm_first=True,
+            bias=False,
+        )
+        for layer in [*self.core.encoder.layers, *self.core.decoder.layers]:
+            layer.dropout.p = 0.0  # the workloads drop out residuals and embeddings only
+        for module in self.core.modules():
+            if isinstance(module, nn.MultiheadAttention):
+                module.dropout = 0.0
+        self.register_buffer("positions", sinusoids(torch.arange(1024), config.dim))
+
+    def embed(self, ids: Tensor) -> Tensor:
+        words = self.embedding(ids) * self.embedding.embedding_dim**0.5
+        return self.dropout(words + self.positions[: ids.shape[1]])
+
+    def forward(self, batch: Batch) -> Tensor:
+        source, previous = batch.sources[0], batch.decoder_input(start=1)
+        hidden = self.core(
+            self.embed(source.ids),
+            self.embed(previous),
+            tgt_mask=self.core.generate_square_subsequent_mask(previous.shape[1], previous.device),
+            src_key_padding_mask=~source.mask,
+            memory_key_padding_mask=~source.mask,
+            tgt_is_causal=True,
+        )
+        logits = nn.functional.linear(hidden, self.embedding.weight).flatten(0, 1)
+        return nn.functional.cross_entropy(
+            logits, batch.target.ids.flatten(), ignore_index=0, reduction="sum", label_smoothing=0.1
+        )
+
+
+def main() -> None:
+    config, warmup = load_config(sys.argv[2]), int(sys.argv[3])
+    torch.set_num_threads(config.threads or default_threads())
+    compute = Compute.choose(config.device, config.precision)
+    data = DataSet(Path(sys.argv[1]), config.train.batch_tokens)
+    stream = Stream(data.train, config.train, config.seed)
+    model = Plain(config.model, len(data.vocabularies.target)).to(compute.device)
+    optimizer = torch.optim.Adam(model.parameters(), 1e-4, (0.9, 0.98))
+    position, marks = 0, [(time.perf_counter(), 0)]
+    for _ in range(config.train.max_updates or 0):
+        tokens = 0
+        while tokens < config.train.update_tokens:
+            with compute.autocast():
+                loss = model(Batch.pad(stream.batch(position), compute.device))
+            (loss / config.train.update_tokens).backward()
+            tokens, position = tokens + stream.tokens(position), position + 1
+        float(nn.utils.clip_grad_norm_(model.parameters(), 1.0))  # waits for a GPU
+        optimizer.step()
+        optimizer.zero_grad()
+        marks.append((time.perf_counter(), marks[-1][1] + tokens))
+    speed = (marks[-1][1] - marks[warmup][1]) / (marks[-1][0] - marks[warmup][0])
+    epoch_seconds = int(data.train.target_tokens.sum()) / speed
+    print(json.dumps({"tokens_per_second": speed, "epoch_seconds": epoch_seconds}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""Training speed and memory of h5nmt and its rivals, run in turn.
+
+    python scripts/bench/training.py WORK --corpus MULTI30K_TOK --workload tiny --against plain
+
+Rivals: plain (plain.py), gate (h5nmt with the gate watching but never deciding), limit (the matrix
+products alone, at the rate of large ones), and eole and sockeye, for which --peers names the folder
+that peers/install.sh and peers/encode.py (into its `pieces`) have filled. Without --corpus the text
+is generated. Speeds are non-pad target tokens per second.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from common import (
+    H5NMT,
+    HERE,
+    Figures,
+    alternate,
+    corpus_file,
+    run,
+    run_for_figures,
+    training_speed,
+)
+from generated import write_pairs
+
+KEYS = ("dim", "ffn_dim", "heads", "encoder_layers", "decoder_layers", "dropout")
+WORKLOADS = {
+    "tiny": (128, 256, 4, 4, 4, 0.3),
+    "base": (512, 2048, 8, 6, 6, 0.1),
+    "big": (1024, 4096, 16, 6, 6, 0.3),
+}
+NEVER_DECIDING = ["gate.enabled=true", "gate.alpha=1e9", "gate.patience=9999", "gate.max_angle=180"]
+PRODUCT_RATE = """
+import time, torch
+x, w, out, times = torch.rand(2048, 512), torch.rand(512, 2048), torch.empty(2048, 2048), []
+for _ in range(60):
+    began = time.perf_counter()
+    torch.mm(x, w, out=out)
+    times.append(time.perf_counter() - began)
+print(2 * 2048 * 512 * 2048 / sorted(times)[30])
+"""
+
+
+def prepare(work: Path, corpus: Path | None) -> Path:
+    if corpus:
+        train, size = [corpus_file(corpus, f"train.{side}") for side in ("en", "de")], 9700
+    else:
+        train, size = write_pairs(work / "train", 50_000, mean_words=20), 32_000
+    dev = write_pairs(work / "dev", 1, mean_words=3, seed=1)
+    flags = ["--vocab-size", size, "--out", work / "data"]
+    run(*H5NMT, "prepare", "--train", *train, "--dev", *dev, *flags)
+    return work / "data"
+
+
+def h5nmt(data: Path, config: Path, warmup: int, *settings: str) -> Figures:
+    out = config.with_name(f"run-{time.time_ns()}")
+    _, peak = run(
+        *H5NMT, "train", data, "--out", out, "--config", config, "--set", "seed=1", *settings
+    )
+    speed = training_speed(out, warmup)
+    shutil.rmtree(out)
+    return {"tokens_per_second": speed, "peak_mb": peak}
+
+
+def limit(data: Path, workload: str) -> Figures:
+    summary = json.loads(run(*H5NMT, "inspect", data, "--json")[0])
+    source_tokens, target_tokens = summary["splits"]["train"]["tokens"]
+    dim, ffn_dim, _, encoder_layers, decoder_layers, _ = WORKLOADS[workload]
+    layer, size = 4 * dim**2 + 2 * dim * ffn_dim, summary["vocabularies"]["sizes"][0]
+    per_source = encoder_layers * layer + decoder_layers * 2 * dim**2
+    per_target = decoder_layers * (layer + 2 * dim**2) + size * dim
+    operations = 6 * (per_target + per_source * source_tokens / target_tokens)
+    rate = float(run(sys.executable, "-c", PRODUCT_RATE)[0])
+    return {"tokens_per_second": rate / operations, "gflops": rate / 1e9}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--corpus", type=Path)
+    parser.add_argument("--workload", choices=WORKLOADS, default="tiny")
+    rivals = ["plain", "gate", "limit", "eole", "sockeye"]
+    parser.add_argument("--against", nargs="+", choices=rivals, default=["plain"])
+    parser.add_argument("--peers", type=Path, default=Path("peers"))
+    parser.add_argument("--device", default="cpu")
+    counts = {"rounds": 3, "warmup": 2, "updates": 10, "threads": 2}
+    for name, default in (counts | {"batch-tokens": 512, "update-tokens": 4000}).items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--peer-batch-tokens", type=int, default=512)
+    args = parser.parse_args()
+
+    args.work.mkdir(parents=True, exist_ok=True)
+    data, config = prepare(args.work, args.corpus), args.work / "config.yaml"
+    train = {"batch_tokens": args.batch_tokens, "update_tokens": args.update_tokens}
+    settings = {
+        "device": args.device,
+        "threads": args.threads,
+        "model": dict(zip(KEYS, WORKLOADS[args.workload], strict=True)),
+        "optim": {"name": "adam", "lr": 0.0001, "warmup": 0},
+        "train": train | {"max_updates": args.warmup + args.updates},
+    }
+    config.write_text(json.dumps(settings))
+    known = {
+        "h5nmt": partial(h5nmt, data, config, args.warmup),
+        "gate": partial(h5nmt, data, config, args.warmup, *NEVER_DECIDING),
+        "plain": partial(
+            run_for_figures, sys.executable, HERE / "plain.py", data, config, args.warmup
+        ),
+        "limit": partial(limit, data, args.workload),
+    }
+    for peer in ("eole", "sockeye"):
+        known[peer] = partial(
+            run_for_figures,
+            *(args.peers / peer / "bin" / "python", HERE / "peers" / "throughput.py"),
+            *(peer, args.workload, args.peers / "pieces", "--threads", args.threads),
+            *("--warmup", args.warmup, "--updates", args.updates),
+            *("--batch-tokens", args.peer_batch_tokens),
+        )
+    chosen = {name: known[name] for name in ["h5nmt", *args.against]}
+    alternate(chosen, args.rounds, "tokens_per_second")
+
+
+if __name__ == "__main__":
+    main()
