@@ -9,7 +9,6 @@ model:
 optim:
   lr: 0.001
   warmup: 2000
-  weight_decay: 0.05
 train:
   batch_tokens: 4096
   update_tokens: 25000

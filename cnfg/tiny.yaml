@@ -9,10 +9,10 @@ model:
   dropout: 0.1
 optim:
   name: muon
-  lr: 0.008
+  lr: 0.016
   warmup: 100
   schedule: linear
-  weight_decay: 0.1
+  weight_decay: 0.05
 train:
   update_tokens: 1900  # four batches of the default 512 tokens
   ema_decay: 0.99

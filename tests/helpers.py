@@ -26,6 +26,7 @@ MICRO = {
     "model.heads": 2,
     "model.encoder_layers": 1,
     "model.decoder_layers": 1,
+    "optim.lr": 0.008,
     "optim.warmup": 3,
     "train.update_tokens": 300,
     "train.max_updates": 12,

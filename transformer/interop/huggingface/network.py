@@ -1,5 +1,6 @@
 """A pretrained encoder-decoder as a `Network`."""
 
+import inspect
 import json
 from typing import Any
 
@@ -106,16 +107,18 @@ class HubDecoding:
             0
         ]
         self.cache: Any = None
+        accepted = inspect.signature(network.model.forward).parameters
+        self.cache_keyword = "cache" if "cache" in accepted else "past_key_values"  # its older name
 
     def step(self, tokens: Tensor) -> Tensor:
         hidden, outputs = self.network.hidden(
             encoder_outputs=(self.encoded,),
             attention_mask=self.mask,
             decoder_input_ids=tokens.reshape(-1, 1),
-            past_key_values=self.cache,
             use_cache=True,
+            **{self.cache_keyword: self.cache},
         )
-        self.cache = outputs.past_key_values
+        self.cache = next(value for value in outputs.values() if hasattr(value, "reorder_cache"))
         return self.network.predict(hidden.view(*tokens.shape, -1))
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
