@@ -25,7 +25,7 @@ from .text.lines import normalize
 from .text.splitting import Row, split_row
 from .text.vocabulary import Vocabularies
 
-BATCH_TOKENS = {"cpu": 8_192, "cuda": 65_536}  # source tokens times the beam
+BATCH_TOKENS = {"cpu": 4_096, "cuda": 65_536}  # source tokens times the beam
 SCORE_BATCH_TOKENS = 2_048
 Lines = Sequence[str] | Sequence[Sequence[str]]
 

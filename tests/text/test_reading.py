@@ -135,6 +135,11 @@ def test_tables(read):
         read("a\tb\na\tb\na\tb\tc\n", table=True)
 
 
+def test_spreadsheet_quoting_is_kept_with_a_warning(read, capsys):
+    assert read('"Say ""no"""\tx\n', table=True) == [['"Say ""no"""'], ["x"]]
+    assert "line 1 looks quoted" in capsys.readouterr().err
+
+
 @given(st.lists(st.text("ab .!。，", max_size=200).map(normalize), min_size=1, max_size=2))
 def test_splitting_loses_nothing(row):
     parts = split_row(tuple(row), lambda part: max(map(len, part)) <= 12)

@@ -98,16 +98,13 @@ def test_batched_muon_equals_torchs():
     torch.manual_seed(0)
     starts = [torch.randn(shape) for shape in [(8, 20), (20, 8), (8, 8)]]
     ours, theirs = ([start.clone() for start in starts] for _ in range(2))
-    optimizers = [
-        muon.Muon([{"params": ours, "weight_decay": 0.1}], lr=0.1, momentum=0.9),
-        torch.optim.Muon(theirs, 0.1, 0.1, 0.9, adjust_lr_fn="match_rms_adamw"),
-    ]
+    momenta = [torch.zeros_like(start) for start in starts]
+    reference = torch.optim.Muon(theirs, 0.1, 0.1, 0.9, adjust_lr_fn="match_rms_adamw")
     for _ in range(3):
-        for one, other in zip(ours, theirs, strict=True):
-            one.grad = torch.randn_like(one)
-            other.grad = one.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
+        for weight in theirs:
+            weight.grad = torch.randn_like(weight)
+        muon.muon(ours, [w.grad for w in theirs], momenta, lr=0.1, momentum=0.9, weight_decay=0.1)
+        reference.step()
     for start, one, other in zip(starts, ours, theirs, strict=True):
         assert (one - other).norm() < 0.05 * (other - start).norm()  # torch's works in bf16
 

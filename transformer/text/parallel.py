@@ -1,12 +1,15 @@
 """Aligned text: parallel files, or the columns of one TSV file."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ..errors import InputError
+from ..log import log
 from .lines import is_blank, normalize, read_lines
 from .streams import STDIN, display_name
 
 Block = list[list[str]]  # for each side, the same number of normalised lines
+_SPREADSHEET_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"\r?')
 
 
 def read_parallel(paths: Sequence[str], encoding: str | None = None) -> Iterator[Block]:
@@ -44,7 +47,7 @@ def read_table(
     path: str, sides: int, columns: Sequence[int] | None = None, encoding: str | None = None
 ) -> Iterator[Block]:
     """Read the `columns` (from 1) of a TSV file, or all of one with exactly `sides` columns."""
-    name, number, width = display_name(path), 0, 0
+    name, number, width, warned = display_name(path), 0, 0, False
     chosen = columns or range(1, sides + 1)
     for lines in read_lines(path, encoding):
         block: Block = [[] for _ in chosen]
@@ -65,6 +68,12 @@ def read_table(
                 raise InputError(
                     f"{name}, line {number:,} has {len(fields)} tab-separated field(s), but the "
                     f"rows before it have {width}; mend or remove that row"
+                )
+            if not warned and '""' in line and any(map(_SPREADSHEET_QUOTED.fullmatch, fields)):
+                warned = True
+                log.warning(
+                    f"{name}, line {number:,} looks quoted by a spreadsheet, but quotes are read "
+                    "as text; export it without quoting"
                 )
             for side, column in zip(block, chosen, strict=True):
                 side.append(normalize(fields[column - 1]))

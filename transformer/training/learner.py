@@ -74,7 +74,7 @@ class Learner:
         write_network(file, self.network)
         if self.config.train.ema_decay:
             write_tensors(file, "average/", self.average.weights())
-        write_tensors(file, "optimizer/", self.optimizer.state())
+        write_tensors(file, "optimizer/", self.optimizer.state)
         file.meta["scaler"] = {k: v for k, v in asdict(self.scaler).items() if k != "enabled"}
 
     def restore(self, file: Reader) -> None:

@@ -5,7 +5,6 @@ slower than fp32 on a CPU without bf16 instructions.
 """
 
 from collections import defaultdict
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,30 +28,25 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x
 
 
-class Muon(torch.optim.Optimizer):
-    def __init__(self, groups: list[dict[str, Any]], lr: float, momentum: float) -> None:
-        super().__init__(groups, {"lr": lr, "momentum": momentum, "weight_decay": 0.0})
-
-    @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            by_shape: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
-            for weight in group["params"]:
-                by_shape[tuple(sorted(weight.shape))].append(weight)
-            for (_, columns), weights in by_shape.items():
-                directions = [_wide(self._nesterov(w, group["momentum"])) for w in weights]
-                updates = orthogonalize(torch.stack(directions))
-                for weight, update in zip(weights, updates, strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    _wide(weight).sub_(update, alpha=group["lr"] * ADAM_RMS * columns**0.5)
-
-    def _nesterov(self, weight: Tensor, momentum: float) -> Tensor:
-        assert weight.grad is not None
-        state = self.state[weight]
-        if not state:
-            state["momentum_buffer"] = torch.zeros_like(weight)
-        state["momentum_buffer"].lerp_(weight.grad, 1 - momentum)
-        return weight.grad.lerp(state["momentum_buffer"], momentum)
+def muon(
+    weights: list[Tensor],
+    gradients: list[Tensor],
+    momenta: list[Tensor],
+    *,
+    lr: float,
+    momentum: float,
+    weight_decay: float,
+) -> None:
+    """One step, with Nesterov momentum. Matrices of one shape are orthogonalised together."""
+    torch._foreach_lerp_(momenta, gradients, 1 - momentum)
+    torch._foreach_mul_(weights, 1 - lr * weight_decay)
+    by_shape: dict[torch.Size, list[int]] = defaultdict(list)
+    for index, weight in enumerate(weights):
+        by_shape[_wide(weight).shape].append(index)
+    for (_, columns), members in by_shape.items():
+        directions = [_wide(gradients[index].lerp(momenta[index], momentum)) for index in members]
+        for index, update in zip(members, orthogonalize(torch.stack(directions)), strict=True):
+            _wide(weights[index]).sub_(update, alpha=lr * ADAM_RMS * columns**0.5)
 
 
 def _wide(matrix: Tensor) -> Tensor:

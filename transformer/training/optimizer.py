@@ -1,19 +1,35 @@
-"""The optimizers on the menu, behind one interface."""
+"""The optimizers on the menu, behind one interface.
+
+They are `torch.optim`'s functional forms. Its classes import the compiler stack, which costs over a
+second and 70 MB at each start.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adagrad import adagrad
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+from torch.optim.sgd import sgd
 
 from ..config import OptimConfig
 from ..errors import InputError
 from ..model.interface import Network
-from .muon import Muon
+from .muon import muon
 
 DEFAULT_MOMENTUM = {"muon": 0.95, "sgd": 0.9}
+
+
+class Group(NamedTuple):
+    """What the parameters that step together have in common."""
+
+    kind: str
+    lr_multiplier: float
+    weight_decay: float
 
 
 class Optimizer:
@@ -38,15 +54,12 @@ class Optimizer:
         # Muon is for the layers' linear maps; embeddings and norms stay with AdamW.
         modules = (module for layer in network.layers().values() for module in layer.modules())
         linear = {id(module.weight) for module in modules if isinstance(module, nn.Linear)}
-        groups: dict[tuple[str, float, float], list[Tensor]] = defaultdict(list)
+        self._groups: dict[Group, list[str]] = defaultdict(list)
         for name, weight in self.named.items():
             kind = "adamw" if config.name == "muon" and id(weight) not in linear else config.name
             decay = config.weight_decay if weight.ndim > 1 else 0.0
-            groups[kind, multipliers[name], decay].append(weight)
-        self._parts = [
-            _build(kind, {"params": weights, "multiplier": scale, "weight_decay": decay}, config)
-            for (kind, scale, decay), weights in groups.items()
-        ]
+            self._groups[Group(kind, multipliers[name], decay)].append(name)
+        self.state: dict[str, Tensor] = {}  # by "parameter/key"; an entry starts as zeros
 
     @property
     def gradients(self) -> list[Tensor]:
@@ -62,29 +75,54 @@ class Optimizer:
         """Step along the summed gradients over `divisor`, whose norm is `norm`, after clipping."""
         clip = self.config.clip_norm
         torch._foreach_mul_(self.gradients, (clip / norm if 0 < clip < norm else 1) / divisor)
-        for part in self._parts:
-            part.param_groups[0]["lr"] = lr * part.param_groups[0]["multiplier"]
-            part.step()
-
-    def state(self) -> dict[str, Tensor]:
-        names = {id(weight): name for name, weight in self.named.items()}
-        return {
-            f"{names[id(weight)]}/{key}": value
-            for part in self._parts
-            for weight, entries in part.state.items()
-            for key, value in entries.items()
-            if value is not None
-        }
+        for group, names in self._groups.items():
+            self._step_group(group, names, lr * group.lr_multiplier)
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        entries: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for path, value in state.items():
-            name, key = path.split("/")
-            entries[id(self.named[name])][key] = value
-        for part in self._parts:
-            weights = enumerate(part.param_groups[0]["params"])
-            saved = {index: entries[id(w)] for index, w in weights if id(w) in entries}
-            part.load_state_dict(part.state_dict() | {"state": saved})
+        self.state = {key: value.to(self.parameters[0].device) for key, value in state.items()}
+
+    @torch.no_grad()
+    def _step_group(self, group: Group, names: list[str], lr: float) -> None:
+        config, kind = self.config, group.kind
+        weights: list[Tensor] = [self.named[name] for name in names]
+        tensors = weights, [weight.grad for weight in weights if weight.grad is not None]
+        momentum = DEFAULT_MOMENTUM.get(kind, 0.0) if config.momentum is None else config.momentum
+
+        def state(key: str, needed: bool = True) -> list[Any]:
+            for name, weight in zip(names, weights, strict=True):
+                if needed and f"{name}/{key}" not in self.state:
+                    self.state[f"{name}/{key}"] = weight.new_zeros(
+                        () if key == "step" else weight.shape
+                    )
+            return [self.state[f"{name}/{key}"] for name in names if needed]
+
+        shared: dict[str, Any] = {"lr": lr, "weight_decay": group.weight_decay}
+        if kind == "muon":
+            return muon(*tensors, state("momentum"), momentum=momentum, **shared)
+        shared["maximize"] = False
+        if kind == "sgd":
+            options: dict[str, Any] = {"momentum": momentum, "dampening": 0, "nesterov": False}
+            sgd(*tensors, state("momentum", momentum > 0), **options, **shared)
+        elif kind == "adagrad":
+            adagrad(
+                *tensors,
+                state("sum"),
+                state("step"),
+                lr_decay=0,
+                eps=config.eps,
+                foreach=False,
+                **shared,
+            )
+        elif kind == "rmsprop":
+            options = {"alpha": config.betas[1], "eps": config.eps, "momentum": momentum}
+            sums = state("square_avg"), [], state("momentum", momentum > 0), state("step")
+            rmsprop(*tensors, *sums, centered=False, foreach=False, **options, **shared)
+        else:
+            options = {"beta1": config.betas[0], "beta2": config.betas[1], "eps": config.eps}
+            options |= {"amsgrad": config.amsgrad, "decoupled_weight_decay": kind == "adamw"}
+            peaks = state("max_exp_avg_sq", config.amsgrad)
+            moments = state("exp_avg"), state("exp_avg_sq"), peaks, state("step")
+            adam(*tensors, *moments, fused=True, **options, **shared)
 
 
 def _matching(names: Iterable[str], patterns: Iterable[str], setting: str) -> list[str]:
@@ -96,19 +134,3 @@ def _matching(names: Iterable[str], patterns: Iterable[str], setting: str) -> li
             raise InputError(f"{setting}: no parameter matches {pattern!r}; try one of {groups}")
         found += matches
     return found
-
-
-def _build(kind: str, group: dict[str, Any], config: OptimConfig) -> torch.optim.Optimizer:
-    lr, eps = config.lr, config.eps
-    momentum = DEFAULT_MOMENTUM.get(kind, 0.0) if config.momentum is None else config.momentum
-    match kind:
-        case "muon":
-            return Muon([group], lr, momentum)
-        case "sgd":
-            return torch.optim.SGD([group], lr, momentum)
-        case "rmsprop":
-            return torch.optim.RMSprop([group], lr, config.betas[1], eps, momentum=momentum)
-        case "adagrad":
-            return torch.optim.Adagrad([group], lr, eps=eps)
-    adam = torch.optim.Adam if kind == "adam" else torch.optim.AdamW
-    return adam([group], lr, config.betas, eps, amsgrad=config.amsgrad, fused=True)

@@ -1,0 +1,59 @@
+"""The shell pipelines, against stand-ins for the network and for SLURM."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import micro
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+def bash(script, *arguments, first_in_path=(), **env):
+    path = os.pathsep.join(
+        map(str, [*first_in_path, Path(sys.executable).parent, os.environ["PATH"]])
+    )
+    env = os.environ | {key: str(value) for key, value in env.items()} | {"PATH": path}
+    return subprocess.run(
+        ["bash", SCRIPTS / script, *arguments], env=env, capture_output=True, text=True
+    )
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="no curl")
+def test_multi30k_downloads_trains_scores_and_continues(text, tmp_path):
+    for split, name in (("train", "train"), ("dev", "val"), ("test", "test_2016_flickr")):
+        for path in text[split]:
+            shutil.copy(path, tmp_path / f"{name}.lc.norm.tok{path.suffix}")
+    first = bash(
+        "multi30k.sh", *micro()[1:], WORK=tmp_path / "work", MULTI30K_URL=tmp_path.as_uri()
+    )
+    assert first.returncode == 0, first.stderr
+    assert "tok:none" in first.stdout.splitlines()[-3]
+    again = bash("multi30k.sh", tmp_path / "work" / "corpus", *micro()[1:], WORK=tmp_path / "work")
+    assert "up to date" in again.stderr and "already finished" in again.stderr
+    assert again.stdout == first.stdout
+
+
+@pytest.mark.parametrize(
+    ("status", "requeued"), [(0, False), (1, False), (143, False), (138, True)]
+)
+def test_slurm_requeues_only_at_the_time_limit(tmp_path, status, requeued):
+    stand_ins = {
+        "srun": 'shift 2; SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_NTASKS=8 "$@"',
+        "scontrol": '[ "$1" = show ] && echo 127.0.0.1 || echo "$@"',
+        "h5nmt": f'echo "$RANK $LOCAL_RANK $WORLD_SIZE $MASTER_ADDR $*"; exit {status}',
+    }
+    for name, body in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    job = {"SLURM_JOB_ID": 7, "SLURM_JOB_NODELIST": "node"}
+    result = bash("slurm.sh", "data", "--out", "run", first_in_path=[tmp_path], **job)
+    assert (
+        result.stdout.splitlines()
+        == ["5 1 8 127.0.0.1 train data --out run"] + ["requeue 7"] * requeued
+    )
+    assert result.returncode == status

@@ -1,0 +1,45 @@
+"""The manual keeps up with the settings, flags and presets."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from transformer.config import Config, presets
+from transformer.tools.main import build_parser
+from transformer.training.resume import MAY_CHANGE
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def test_every_setting_and_preset_is_listed():
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert [name for name in [*Config().flat(), *presets()] if f"`{name}`" not in page] == []
+
+
+def test_the_settings_that_may_change_are_listed():
+    page = (ROOT / "docs" / "resuming.md").read_text(encoding="utf-8")
+    listed = page.partition("- Limits")[2].partition("\n\n")[0]
+    free = {key for key in Config().flat() if any(fnmatchcase(key, name) for name in MAY_CHANGE)}
+    assert set(re.findall("`(.+?)`", listed)) == free
+
+
+def test_the_commands_shown_can_be_parsed():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", "")
+    commands = re.findall(
+        r"^h5nmt ([^#\n]+)", "".join(re.findall("```\n(.+?)```", text, re.S)), re.M
+    )
+    assert len(commands) > 15
+    for command in commands:
+        words = re.findall(r"\"[^\"]*\"|'[^']*'|\S+", command)
+        assert build_parser().parse_args([word for word in words if word[0] != "<"]).run
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for name, anchor in re.findall(r"]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            if anchor:
+                titles = re.findall("^#+ (.+)", target.read_text("utf-8"), re.M)
+                assert anchor in [title.lower().replace(" ", "-") for title in titles]
