@@ -6,8 +6,8 @@ from setuptools import find_packages, setup
 EXTRAS = {
     "plot": ["matplotlib>=3.7"],
     "tensorboard": ["tensorboard>=2.14"],
-    "ctranslate2": ["ctranslate2>=4.6,<5"],
-    "transformers": ["transformers>=5.0,<6"],
+    "ctranslate2": ["ctranslate2>=4.9,<5"],
+    "transformers": ["transformers>=5.27,<6"],
 }
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
 STUBS = ["types-PyYAML", "types-tqdm"]

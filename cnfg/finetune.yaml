@@ -1,4 +1,4 @@
-# For `train.init_from`, which gives the shape: small steps, and one pass unless told otherwise.
+# For `train.init_from`, which gives the shape: small steps for a few epochs.
 model:
   dropout: 0.1
 optim:
@@ -10,3 +10,4 @@ optim:
   weight_decay: 0.01
 train:
   update_tokens: 1000
+  default_epochs: 3

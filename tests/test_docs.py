@@ -26,9 +26,7 @@ def test_the_settings_that_may_change_are_listed():
 
 def test_the_commands_shown_can_be_parsed():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", "")
-    commands = re.findall(
-        r"^h5nmt ([^#\n]+)", "".join(re.findall("```\n(.+?)```", text, re.S)), re.M
-    )
+    commands = re.findall(r"^h5nmt (\w+ [^#\n]+)", "".join(text.split("```")[1::2]), re.M)
     assert len(commands) > 15
     for command in commands:
         words = re.findall(r"\"[^\"]*\"|'[^']*'|\S+", command)

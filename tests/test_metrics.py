@@ -1,7 +1,7 @@
 import pytest
 
 from transformer import InputError
-from transformer.metrics import Scorer, tokenizer_for, tokenizer_warning
+from transformer.metrics import Scorer, bleu_problem, tokenizer_for
 
 CHINESE = ["今天天气很好，我们去公园。", "他昨天买了三本书。"]
 
@@ -23,8 +23,9 @@ def test_tokenizer_follows_the_language(language, tokenizer):
 
 def test_chinese_scores_with_its_tokenizer_and_warns_without():
     assert Scorer("zh").score(CHINESE, [CHINESE])["bleu"] == pytest.approx(100)
-    assert tokenizer_warning("13a", CHINESE)
-    assert not tokenizer_warning("13a", ["plain text"])
+    assert bleu_problem("13a", CHINESE)
+    assert not bleu_problem("13a", ["text of four words"])
+    assert "four words" in bleu_problem("13a", ["a name"])
 
 
 @pytest.mark.parametrize("references", [[["a"]], [["a"], ["b"]], ["ab"]])

@@ -19,11 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import log
-    from transformer.model.averaging import average_models, kept_models
+    from transformer.model.averaging import average_models
+    from transformer.training.folder import RunFolder
 
     models = args.models
     if count := args.last or args.best:
-        models = [path for run in models for path in kept_models(Path(run), count, bool(args.best))]
+        runs = (RunFolder(Path(name)) for name in models)
+        models = [path for run in runs for path in run.kept_models(count, bool(args.best))]
     elif len(models) < 2:
         raise InputError("name two or more models, or a run with --last N or --best N")
     refuse_overwriting(args.out, [*args.models, *models])

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import log
-    from transformer.metrics import Scorer, tokenizer_for, tokenizer_warning
+    from transformer.metrics import Scorer, bleu_problem, tokenizer_for
     from transformer.text.parallel import collect
 
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     rows = list(zip(*sides[:sources], strict=True))
     references = [translator.present(side) for side in sides[sources:]]
     baseline = references.pop() if args.baseline_text else None
-    if warning := tokenizer_warning(tokenize, references[0]):
+    if warning := bleu_problem(tokenize, references[0]):
         log.warning(warning)
 
     with results(args.output or "/dev/null", [*args.input, *more, *args.models]) as write:

@@ -33,7 +33,7 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
         "--encoding", metavar="NAME", help="of files that are not UTF-8 and have no byte-order mark"
     )
     add("--columns", type=columns, metavar="N,N", help="of a TSV file: sources first, from 1")
-    add("--source-prefix", type=text, metavar="TEXT", help="put before every source, as it is")
+    add("--source-prefix", type=text, metavar="TEXT", help="put before each first source, as it is")
     add("--source-lang", metavar="CODE", help="for pretrained models with language codes")
     add("--target-lang", metavar="CODE", help="the same; it also chooses BLEU's tokenizer")
 

@@ -33,9 +33,9 @@ def to_json(values: dict[str, Any]) -> str:
 
 
 def refuse_overwriting(path: str | Path, inputs: Sequence[str | Path]) -> None:
-    """`inputs` are files, "-" for standard input, or runs, which stand for their HDF5 files."""
+    """`inputs` are files, "-" for standard input, or runs, which stand for their two models."""
     for name in inputs:
-        for source in Path(name).glob("*.h5") if os.path.isdir(name) else [name]:
+        for source in (name, Path(name, "best.h5"), Path(name, "last.h5")):
             with suppress(OSError):
                 status = os.fstat(0) if source == "-" else os.stat(source)
                 if os.path.isfile(path) and os.path.samestat(status, os.stat(path)):

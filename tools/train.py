@@ -14,12 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with signals.deferred():  # an exception in the middle of torch's import can abort the process
-        from transformer.config import load_config, parse_assignments
+    from transformer.config import load_config, parse_assignments
 
-        overrides = parse_assignments(args.set)
-        load_config(args.config, overrides)  # refuse wrong settings without waiting for torch
-
+    overrides = parse_assignments(args.set)
+    load_config(args.config, overrides)  # refuse wrong settings without waiting for torch
+    with signals.postponed():  # an exception in the middle of torch's import can abort the process
         from transformer.training.launch import train
-
-        train(args.data, args.out, args.config, overrides)
+    train(args.data, args.out, args.config, overrides)

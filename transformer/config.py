@@ -21,8 +21,6 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Depth = Annotated[int, Field(ge=1, le=1000)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
-EPOCHS_WITHOUT_LIMIT = 20
-
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -90,6 +88,7 @@ class TrainConfig(Section):
     max_updates: Count | None = None
     max_epochs: Count | None = None
     max_minutes: Positive | None = None
+    default_epochs: Count = 20
     label_smoothing: Share = 0.1
     ema_decay: Share = 0.0
     corpus_weights: list[NonNegative] | None = None
@@ -119,7 +118,7 @@ class TrainConfig(Section):
     def epoch_limit(self) -> int | None:
         if self.max_updates or self.max_minutes:
             return self.max_epochs
-        return self.max_epochs or EPOCHS_WITHOUT_LIMIT
+        return self.max_epochs or self.default_epochs
 
 
 class GateConfig(Section):
@@ -210,6 +209,7 @@ def load_config(
         if key not in known:
             raise InputError(_unknown(key, known))
         section, _, name = key.rpartition(".")
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
         (nested.setdefault(section, {}) if section else nested)[name] = value
     return checked(Config, nested)
 

@@ -28,13 +28,13 @@ def tokenizer_for(language: str | None) -> str:
     return next((name for name, codes in _TOKENIZERS.items() if primary in codes), "13a")
 
 
-def tokenizer_warning(tokenize: str, references: Sequence[str]) -> str | None:
+def bleu_problem(tokenize: str, references: Sequence[str]) -> str | None:
+    """Why BLEU would say nothing about these references, if it would not."""
     text = "".join(references)
     if tokenize == "13a" and len(_UNSPACED.findall(text)) > len(text) / 2:
-        return (
-            "the references are in a script without spaces, so BLEU with tokenizer 13a will be "
-            "near 0; prepare with --target-lang, or choose the tokenizer zh or char"
-        )
+        return "the references have no spaces, so BLEU is near 0 unless its tokenizer is zh or char"
+    if tokenize in ("13a", "none") and all(len(line.split()) < 4 for line in references):
+        return "no reference has four words, so BLEU is near 0; chrF suits such text"
     return None
 
 

@@ -31,7 +31,7 @@ def stop_now(number: int, frame: FrameType | None) -> None:
 
 
 @contextmanager
-def handling(handler: Handler) -> Iterator[None]:
+def handling(handler: Handler | signal.Handlers) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield  # Python delivers signals to the main thread only
         return
@@ -44,9 +44,10 @@ def handling(handler: Handler) -> Iterator[None]:
 
 
 @contextmanager
-def deferred() -> Iterator[StopRequest]:
-    """Note stop signals instead of acting on them. Nested uses share one request."""
-    current = signal.getsignal(signal.SIGTERM)
-    request = current if isinstance(current, StopRequest) else StopRequest()
+def postponed() -> Iterator[None]:
+    """Hold stop signals back until the block ends, for libraries that an exception would upset."""
+    request = StopRequest()
     with handling(request):
-        yield request
+        yield
+    if request.signal:
+        signal.raise_signal(request.signal)

@@ -15,12 +15,13 @@ from .data.buckets import batches_by_length
 from .data.sequences import Sequences
 from .errors import InputError
 from .log import log
-from .model.device import Compute, use_threads
+from .model.device import Compute, use_threads, within_memory
 from .model.file import Model, load_model
 from .model.interface import Predictor, forced_scores
 from .search.ensemble import Ensemble
 from .search.search import Hypothesis, Rule, search
 from .search.settings import Request, SearchSettings
+from .storage.hdf5 import Array
 from .text.lines import normalize
 from .text.splitting import Row, split_row
 from .text.vocabulary import Vocabularies
@@ -160,10 +161,14 @@ class Translator:
         if room and (longest := np.max(lengths)) > room:
             raise InputError(f"a line has {longest:,} tokens, but this model takes only {room:,}")
         sums = np.zeros(len(rows))
-        for members in batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS):
+
+        def score_batch(members: Array) -> None:
             batch = Batch.pad([side.take(members) for side in sides], self._compute.device)
             with self._compute.autocast():
                 sums[members] = forced_scores(self._predictor, batch)[0].cpu().numpy()
+
+        for members in batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS):
+            within_memory(score_batch, members)
         results = zip(texts, sums.tolist(), lengths[-1].tolist(), strict=True)
         return [Translation(text, total, count, total / count) for text, total, count in results]
 
@@ -224,7 +229,8 @@ class Translator:
         budget = max(1, (settings.batch_tokens or BATCH_TOKENS[device.type]) // settings.width)
         lengths = np.array([max(map(len, request.sources)) for request in requests])
         results: list[list[Hypothesis]] = [[] for _ in requests]
-        for members in batches_by_length([lengths], budget):
+
+        def search_batch(members: Array) -> None:
             batch = [requests[member] for member in members]
             sides = zip(*(request.sources for request in batch), strict=True)
             sources = tuple(Side.pad(Sequences.from_lists(side), device) for side in sides)
@@ -233,7 +239,7 @@ class Translator:
                 found = search(
                     self._predictor,
                     sources,
-                    settings.chooser(batch, device),
+                    settings.chooser(batch),
                     rules,
                     target.start,
                     target.end,
@@ -241,6 +247,9 @@ class Translator:
                 )
             for member, hypotheses in zip(members, found, strict=True):
                 results[member] = hypotheses
+
+        for members in batches_by_length([lengths], budget):
+            within_memory(search_batch, members)
         return results
 
     def _join(

@@ -151,6 +151,22 @@ def test_models_without_states_are_not_overwritten(fit):
     assert "models but no state" in fit(status=2).err
 
 
+def test_a_lost_best_model_is_written_again_or_reported(fit):
+    settings = {"train.validate_every": 6, "validation.metric": "loss"}
+    best = fit(settings).run / "best.h5"
+    sound = best.read_bytes()
+    best.unlink()
+    assert "already finished" in fit(settings).err and best.read_bytes() == sound
+    best.write_bytes(sound[:-9])
+    assert "missing or damaged" in fit(settings, status=2).err
+
+
+def test_a_users_own_files_in_the_folder_are_not_overwritten(fit, tmp_path):
+    (tmp_path / "config.yaml").write_text("# mine")
+    assert "would be overwritten" in fit(name=".", status=2).err
+    assert (tmp_path / "config.yaml").read_text() == "# mine"
+
+
 def poison(monkeypatch, positions):
     original = Learner.learn
 
@@ -179,6 +195,29 @@ def test_many_in_a_row_stop_the_run_with_a_good_state(fit, monkeypatch, precisio
         result = fit(settings, status=1)
     assert "diverged" in result.err and len(rows(result.run, "skip")) == skips
     assert_same_run(fit(settings).run, fit(settings, "unbroken").run)
+
+
+def test_a_run_that_ends_in_skips_has_failed_and_one_without_updates_may_start_over(
+    fit, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        poison(patch, range(3, 1000))
+        assert "diverged" in fit({"train.max_epochs": 1, "train.max_skips": 99}, "a", status=1).err
+        fit({"train.update_tokens": 600}, status=1)
+    assert len(rows(fit().run, None)) == 13
+
+
+def test_out_of_memory_in_validation_halves_the_batches(fit, monkeypatch):
+    expected, original = rows(fit(name="roomy").run, "validation")[0], Transformer.encode
+
+    def encode(self, sources):
+        if not self.training and len(sources[0].ids) > 2:
+            raise torch.OutOfMemoryError
+        return original(self, sources)
+
+    monkeypatch.setattr(Transformer, "encode", encode)
+    (found,) = rows(fit().run, "validation")
+    assert (found["chrf"], found["loss"]) == pytest.approx((expected["chrf"], expected["loss"]))
 
 
 def test_a_real_divergence_saves_no_broken_weights(fit):

@@ -1,5 +1,6 @@
 import json
 import os
+import pkgutil
 import random
 import signal
 import subprocess
@@ -183,6 +184,18 @@ def test_other_data_is_replaced_only_by_force(prepare, files, text, out, h5nmt):
     assert json.loads(h5nmt("inspect", out, "--json").out)["splits"]["train"]["examples"] == 600
     (out / "dev.h5").write_bytes(before["dev.h5"])
     assert "another data set" in h5nmt("inspect", out, status=2).err
+
+
+@pytest.mark.parametrize("place", ["storage.hdf5._Sink.write", "data.spool.TextSpool.lines"])
+def test_a_signal_inside_a_library_call_stops_cleanly(prepare, files, out, monkeypatch, place):
+    original = pkgutil.resolve_name(f"transformer.{place}")
+
+    def signalled(*arguments):
+        signal.raise_signal(signal.SIGTERM)
+        return original(*arguments)
+
+    monkeypatch.setattr(f"transformer.{place}", signalled)
+    assert prepare(files, status=143).err.endswith("stopped by SIGTERM\n") and not out.exists()
 
 
 def test_a_kill_or_a_full_disk_harms_no_earlier_output(prepare, files, text, out):

@@ -142,6 +142,14 @@ def test_averaging_what_a_run_kept(h5nmt, trained, tmp_path):
     )
 
 
+def test_models_that_were_not_kept_are_not_replaced_by_others(h5nmt, fit):
+    run = fit({"train.validate_every": 3, "train.keep_best": 2, "optim.lr": 1e-12}).run
+    flags = ["average", run, "--out", run / "mean.h5"]
+    assert "kept 0 of its 2 last" in h5nmt(*flags, "--last", 2, status=2).err
+    for _ in range(2):
+        assert "update-000000006.h5" in h5nmt(*flags, "--best", 2).err
+
+
 def test_other_vocabularies_do_not_mix(h5nmt, trained, fit, drafted_data, tmp_path):
     other = fit(data=drafted_data).run
     assert "vocabularies" in h5nmt("translate", trained, other, status=2).err

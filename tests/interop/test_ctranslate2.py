@@ -7,20 +7,20 @@ import sentencepiece
 from tests.helpers import read_lines
 from transformer import Translator, prepare
 from transformer.config import load_config
+from transformer.metrics import Scorer
 
 
-@pytest.mark.parametrize(("flags", "least_same"), [([], 30), (["--int8"], 20)])
-def test_the_export_translates_plain_pieces(h5nmt, trained, text, tmp_path, flags, least_same):
+@pytest.mark.parametrize(("flags", "least_chrf"), [([], 100), (["--int8"], 70)])
+def test_the_export_translates_plain_pieces(h5nmt, trained, text, tmp_path, flags, least_chrf):
     h5nmt("export", trained, "--format", "ctranslate2", "--out", tmp_path / "ct2", *flags)
     (spm,) = (tmp_path / "ct2").glob("*.spm")
     pieces, lines = sentencepiece.SentencePieceProcessor(str(spm)), read_lines(text["test"][0])
     engine = ctranslate2.Translator(str(tmp_path / "ct2"))
     results = engine.translate_batch(pieces.encode(lines, out_type=str), beam_size=1)
     ours = Translator.load(trained).translate(lines, beam=1)
-    same = sum(
-        pieces.decode(r.hypotheses[0]) == line for r, line in zip(results, ours, strict=True)
-    )
-    assert same >= least_same and ("int8" in engine.compute_type) == bool(flags)
+    theirs = [pieces.decode(result.hypotheses[0]) for result in results]
+    assert Scorer("13a").score(theirs, [ours])["chrf"] >= least_chrf
+    assert ("int8" in engine.compute_type) == bool(flags)
 
 
 def like(preset):

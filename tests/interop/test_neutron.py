@@ -58,3 +58,5 @@ def test_wrong_files_are_refused(h5nmt, neutron, tmp_path, data):
         "Neutron did not write it" in h5nmt("convert", data / "dev.h5", *command[2:], status=2).err
     )
     assert not (tmp_path / "data").exists()
+    (tmp_path / "test.h5").write_bytes((tmp_path / "n.h5").read_bytes())
+    assert "would be lost" in h5nmt(*neutron()[:-1], tmp_path, "--force", status=2).err

@@ -1,6 +1,8 @@
 import bz2
 import gzip
 import lzma
+import os
+import threading
 import unicodedata
 from unittest.mock import patch
 
@@ -94,7 +96,26 @@ def test_an_encoding_applies_only_to_files_that_need_it(read):
     texts = ["plain\ncafé\n".encode(name) for name in ("utf-8", "cp1252", "utf-16")]
     assert read(*texts, encoding="cp1252") == [["plain", "café"]] * 3
     for encoding in ("utf-16-le", "shift_jis", "iso2022_jp", "gbk"):
-        assert read("日本\nab\n".encode(encoding), encoding=encoding) == [["日本", "ab"]]
+        text = "日本\nab\n"
+        assert read(text.encode(encoding), text, encoding=encoding) == [["日本", "ab"]] * 2
+    with pytest.raises(InputError, match="line 1: not valid utf-8; mend"):
+        read(b"caf\xe9\n" + "schöne Größe\n".encode(), encoding="cp1252")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_named_pipes_from_one_writer(tmp_path, order):
+    paths = [str(tmp_path / name) for name in "ab"]
+    for path in paths:
+        os.mkfifo(path)
+
+    def write():
+        with open(paths[::order][0], "w") as first, open(paths[::order][1], "w") as second:
+            for _ in range(50_000):
+                first.write("line\n")
+                second.write("line\n")
+
+    threading.Timer(0.05, write).start()
+    assert collect(read_parallel(paths)) == [["line"] * 50_000] * 2
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from transformer import Corpus, Stopped, prepare, train
 from transformer.data.dataset import DataSet
 from transformer.metrics import Scorer
 from transformer.training.learner import Learner
+from transformer.training.progress import Progress
 from transformer.training.validation import Validator
 
 
@@ -153,11 +154,18 @@ def test_the_best_model_goes_by_the_mean_of_the_dev_sets(fit, h5nmt, text, tmp_p
     found = rows(run, "validation")
     assert [row["set"] for row in found] == ["dev", "dev2"] * 4
     assert "nrefs:2" in found[1]["signature"] and "tok:zh" in found[1]["signature"]
-    best = pick(range(0, 8, 2), key=lambda at: found[at][metric] + found[at + 1][metric])
+    by_loss = sorted(range(0, 8, 2), key=lambda at: found[at]["loss"] + found[at + 1]["loss"])
+    best = pick(by_loss, key=lambda at: found[at][metric] + found[at + 1][metric])
     info = json.loads(h5nmt("inspect", run / "best.h5", "--json").out)["info"]
     assert info["update"] == found[best]["update"]
     references = [read_lines(text["test"][1]), read_lines(other)]
     assert Scorer("zh").score(read_lines(run / "dev2.hyp"), references)["chrf"] == found[-1]["chrf"]
+
+
+def test_ties_go_by_loss_and_then_by_age():
+    validations = [(1, 0, 3.0), (2, 0, 2.0), (3, 0, 2.0), (4, None, None)]
+    progress = Progress(validations=validations)
+    assert (progress.ranking(), progress.stale_validations) == ([2, 3, 1, 4], 2)
 
 
 def test_fine_tuning(fit, trained, text, h5nmt, tmp_path):

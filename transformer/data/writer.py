@@ -117,6 +117,9 @@ class Destination:
 @contextmanager
 def destination(folder: Path, force: bool) -> Iterator[Destination]:
     """The files written to `stage` replace the folder's data set if the block succeeds."""
+    for path in split_files(folder):
+        if hdf5.is_foreign(path, "data"):
+            raise InputError(f"{path} is not h5nmt's data, and would be lost; choose another --out")
     with staging(folder) as stage:
         target = Destination(folder, stage, force)
         target.scratch.mkdir()

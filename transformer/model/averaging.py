@@ -7,23 +7,7 @@ from pathlib import Path
 from ..config import DropoutConfig
 from ..errors import InputError
 from ..storage.hdf5 import Reader
-from .file import Model, ModelInfo, load_model, model_path
-
-KEPT_FOLDER = "models"  # in a run
-
-
-def kept_models(run: Path, count: int, by_merit: bool) -> list[Path]:
-    """The `count` last or best of the models that a run kept."""
-    ranked = []
-    for path in (run / KEPT_FOLDER).glob("update-*.h5"):
-        with Reader(path, "model") as file:
-            info = ModelInfo.model_validate(file.meta["info"])
-        merit = info.merit if info.merit is not None else -float("inf")
-        ranked.append(((merit, -info.update) if by_merit else (info.update, 0), path))
-    if len(ranked) < count:
-        setting = f"train.keep_{'best' if by_merit else 'last'}={count}"
-        raise InputError(f"{run} has kept {len(ranked)} models, not {count}; train with {setting}")
-    return [path for _, path in sorted(ranked)[-count:]]
+from .file import Model, load_model, model_path
 
 
 def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:

@@ -1,14 +1,17 @@
 """Choosing the device, the precision and the threads."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 
-from ..errors import InputError
+from ..errors import InputError, RunError
 from ..hardware import default_threads, reuse_freed_memory
+from ..storage.hdf5 import Array
 
 _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -60,3 +63,16 @@ class Compute:
 def is_out_of_memory(error: BaseException) -> bool:
     from_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
     return from_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+def within_memory(work: Callable[[Array], None], rows: Array) -> None:
+    """Do `work` on a batch's rows: on all at once, or if memory runs out, on halves."""
+    try:
+        return work(rows)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+    if len(rows) == 1:
+        raise RunError("out of memory even for a single line; shorten it, or use a smaller beam")
+    for half in np.array_split(rows, 2):
+        within_memory(work, half)

@@ -1,7 +1,9 @@
 """How the next tokens are picked: the likeliest, or at random."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,7 +47,7 @@ class Beam:
 
 @dataclass
 class Sampler:
-    draws: Tensor  # (batch, steps), uniform in [0, 1): each sentence's own randomness
+    generators: Sequence[np.random.Generator]  # each sentence has its own
     temperature: float = 1.0
     top_k: int | None = None
     top_p: float = 1.0
@@ -60,7 +62,8 @@ class Sampler:
         if self.top_p < 1:
             shares = shares.masked_fill(shares.cumsum(1) - shares >= self.top_p, 0)
         cumulative = shares.cumsum(1)
-        draws = self.draws[live.sentences, live.step, None] * cumulative[:, -1:]
+        uniform = [[self.generators[sentence].random()] for sentence in live.sentences.tolist()]
+        draws = cumulative.new_tensor(uniform) * cumulative[:, -1:]
         places = torch.searchsorted(cumulative, draws, right=True).clamp(max=shares.shape[1] - 1)
         tokens = places if order is None else order.gather(1, places)
         totals = live.logprobs + log_probs.gather(1, tokens)

@@ -66,19 +66,18 @@ class Forced:
     def __init__(
         self,
         prefixes: Sequence[Sequence[int]],
-        limits: Sequence[int],
+        limits: Tensor,
         end: int,
         others: Sequence[Rule],
-        device: torch.device,
     ) -> None:
-        rows = [
-            [*prefix, *[FREE] * (limit - len(prefix)), *[end] * (max(limits) + 1 - limit)]
-            for prefix, limit in zip(prefixes, limits, strict=True)
-        ]
-        self.tokens, self.others = torch.tensor(rows, device=device), others
+        width = max(map(len, prefixes)) + 1  # so the last column is free
+        rows = [[*prefix, *[FREE] * (width - len(prefix))] for prefix in prefixes]
+        self.prefixes = torch.tensor(rows, device=limits.device)
+        self.limits, self.end, self.others = limits, end, others
 
     def __call__(self, log_probs: Tensor, live: Live) -> None:
-        due = self.tokens[live.sentences, live.step]
+        due = self.prefixes[live.sentences, min(live.step, self.prefixes.shape[1] - 1)]
+        due[self.limits[live.sentences] <= live.step] = self.end
         rows = (due != FREE).nonzero()[:, 0]
         untouched = log_probs[rows, :, due[rows]]
         for rule in self.others:

@@ -53,21 +53,19 @@ class SearchSettings(DecodeConfig):
         natural = int(self.max_length_ratio * source_tokens) + LENGTH_ALLOWANCE + prefix_tokens
         return max(self.max_length or natural, self.min_length, prefix_tokens)
 
-    def chooser(self, requests: Sequence[Request], device: torch.device) -> Chooser:
+    def chooser(self, requests: Sequence[Request]) -> Chooser:
         if not self.sample:
             return Beam(self.beam)
-        steps = max(request.limit for request in requests) + 1
-        draws = [np.random.default_rng([self.seed, *each.key]).random(steps) for each in requests]
-        table = torch.from_numpy(np.stack(draws)).to(device)
-        return Sampler(table, self.temperature, self.top_k, self.top_p)
+        generators = [np.random.default_rng([self.seed, *each.key]) for each in requests]
+        return Sampler(generators, self.temperature, self.top_k, self.top_p)
 
     def rules(self, requests: Sequence[Request], target: Vocabulary, blank: Tensor) -> list[Rule]:
-        limits = [request.limit for request in requests]
+        limits = torch.tensor([request.limit for request in requests], device=blank.device)
         free: list[Rule] = [
             Never(target.unwritable),
             MinLength(self.min_length, target.end),
             NoRepeat(self.no_repeat_ngram),
-            NotBlank(blank, torch.tensor(limits, device=blank.device), target.end),
+            NotBlank(blank, limits, target.end),
         ]
         prefixes = [request.prefix for request in requests]
-        return [Forced(prefixes, limits, target.end, free, blank.device)]
+        return [Forced(prefixes, limits, target.end, free)]

@@ -19,6 +19,7 @@ import h5py
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .. import signals
 from ..errors import DamagedFileError, InputError
 from .atomic import replacing
 
@@ -117,7 +118,7 @@ class Writer:
 @contextmanager
 def create(path: Path, kind: Kind) -> Iterator[Writer]:
     """Write a file that appears at `path` only when it is complete."""
-    with replacing(path) as temporary, _Sink(temporary, "w+") as sink:
+    with signals.postponed(), replacing(path) as temporary, _Sink(temporary, "w+") as sink:
         # From version 1.10 on, HDF5's own structures have checksums.
         with h5py.File(sink, "w", libver=("v110", "v110")) as file:
             writer = Writer(file, sink)
@@ -175,6 +176,15 @@ def open_untrusted(path: Path, expansion: int = 1) -> tuple[h5py.File, dict[str,
             file.close()
             raise
     return file, datasets
+
+
+def is_foreign(path: Path, kind: Kind) -> bool:
+    """Whether this is a working HDF5 file that h5nmt did not write as one of this kind."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return bool(file.attrs.get("kind") != kind.encode())
+    except _MALFORMED:
+        return False
 
 
 class Reader:

@@ -36,6 +36,10 @@ def read_lines(path: str, encoding: str | None = None) -> Iterator[list[str]]:
     Lines end at LF or CRLF, or at CR in a file with no LF. So as not to hold such a file in memory,
     it is recognised by a first `MAX_LINE_BYTES` without LF, and a later LF is an error.
     """
+    return _split(read_text(path, encoding), path)
+
+
+def _split(pieces: Iterator[str], path: str) -> Iterator[list[str]]:
     ending, pending, count = "\n", "", 0
 
     def refuse(text_before: str, problem: str) -> InputError:
@@ -46,7 +50,7 @@ def read_lines(path: str, encoding: str | None = None) -> Iterator[list[str]]:
         return len(line) > MAX_LINE_BYTES // 4 and len(line.encode()) > MAX_LINE_BYTES
 
     try:
-        for text in read_text(path, encoding):
+        for text in pieces:
             pending += text
             if "\0" in text:
                 problem = f"a NUL byte, so this is not plain text; if it is, {_ENCODING_ADVICE}"
@@ -65,6 +69,6 @@ def read_lines(path: str, encoding: str | None = None) -> Iterator[list[str]]:
                 count += len(lines)
                 yield lines
     except UndecodableError as error:
-        raise refuse(pending, f"not valid {error}; {_ENCODING_ADVICE}") from None
+        raise refuse(pending, f"not valid {error}; mend that line, or {_ENCODING_ADVICE}") from None
     if pending.strip("\ufeff"):
         yield [pending] if count else pending.removesuffix("\r").split("\r")

@@ -3,10 +3,12 @@
 import bz2
 import codecs
 import lzma
+import os
+import selectors
 import sys
 import zlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import Any
 
@@ -42,24 +44,47 @@ def display_name(path: str) -> str:
 
 
 def read_text(path: str, encoding: str | None = None) -> Iterator[str]:
-    """Yield the text piece by piece, each as soon as its bytes have arrived."""
-    magic, chunks = _starts_with(_read_bytes(path), [*_DECOMPRESSORS, *_ARCHIVES])
+    """Open the file now, and yield its text piece by piece, each as soon as its bytes arrive."""
+    # Opening a named pipe must not wait for its writer, who may be waiting to open another of ours.
+    with _reading(path):
+        file = sys.stdin.buffer if path == STDIN else open(path, "rb", opener=_open_at_once)  # noqa: SIM115
+    return _unpack(_read_bytes(file, path), path, encoding)
+
+
+def _open_at_once(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read {display_name(path)}: {error.strerror}") from None
+
+
+def _read_bytes(file: Any, path: str) -> Iterator[bytes]:
+    with _reading(path), nullcontext() if path == STDIN else file:
+        if path != STDIN:
+            with selectors.PollSelector() as writer:  # until one comes, a pipe would look empty
+                writer.register(file, selectors.EVENT_READ)
+                writer.select()
+            os.set_blocking(file.fileno(), True)
+        while chunk := file.read1(CHUNK_BYTES):
+            yield chunk
+
+
+def _unpack(chunks: Iterator[bytes], path: str, encoding: str | None) -> Iterator[str]:
+    magic, chunks = _starts_with(chunks, [*_DECOMPRESSORS, *_ARCHIVES])
     if magic in _ARCHIVES:
         raise InputError(f"{display_name(path)} is a {_ARCHIVES[magic]} file; unpack it first")
     if magic:
         chunks = _decompress(chunks, _DECOMPRESSORS[magic], display_name(path))
     mark, chunks = _starts_with(chunks, _BYTE_ORDER_MARKS)
-    yield from _decode(chunks, _BYTE_ORDER_MARKS.get(mark) or encoding or "utf-8")
-
-
-def _read_bytes(path: str) -> Iterator[bytes]:
-    try:
-        file: Any
-        with nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb") as file:
-            while chunk := file.read1(CHUNK_BYTES):
-                yield chunk
-    except OSError as error:
-        raise InputError(f"cannot read {display_name(path)}: {error.strerror}") from None
+    if mark or not encoding:
+        yield from _decode(chunks, _BYTE_ORDER_MARKS.get(mark, "utf-8"))
+    else:
+        yield from _decode_as_told(chunks, encoding)
 
 
 def _starts_with(
@@ -94,32 +119,42 @@ def _decompress(chunks: Iterator[bytes], begin: Callable[[], Any], name: str) ->
         raise InputError(f"{name} is truncated: its compressed data ends early; copy it again")
 
 
-def _decode(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
-    """Decode as `encoding`, unless the first text beyond ASCII turns out to be valid UTF-8.
+def _decode_as_told(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
+    """Decode as `encoding`, unless the first piece that tells them apart is rather UTF-8.
 
-    One `--encoding` serves all the files of a command, and must not garble those in UTF-8.
+    One `--encoding` serves all the files of a command, and must not garble those in UTF-8. One with
+    a stray byte counts as UTF-8 too, and so gets an error.
     """
     try:
         "".encode(encoding)
     except LookupError:
         raise InputError(f"unknown --encoding {encoding!r}; try cp1252, gbk or utf-16-le") from None
-    ascii_text = "a+-\\u0041~{\x1b$B"  # what UTF-7, HZ and ISO 2022 would read differently
-    undecided = ascii_text.encode().decode(encoding, "replace") == ascii_text
-    name = "utf-8" if undecided else encoding
-    decoder = codecs.getincrementaldecoder(name)()
+    is_wide = codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+    probe = "a+-\\u0041~{\x1b$B"  # what UTF-7, HZ and ISO 2022 would not read as ASCII
+    extends_ascii = probe.encode().decode(encoding, "replace") == probe
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        text, used = codecs.utf_8_decode(head, "replace", False)
+        if extends_ascii and text.isascii():
+            yield text
+            head = head[used:]
+            continue
+        bad = text.count("\ufffd") - head.count("\ufffd".encode())
+        good = len(text) - len(text.encode("ascii", "ignore")) - bad
+        if (not bad and "\0" not in text) if is_wide else good > bad:
+            encoding = "utf-8"
+        break
+    yield from _decode(chain([head], chunks), encoding)
+
+
+def _decode(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(encoding)()
     for chunk in chain(chunks, [None]):
         pending, state = decoder.getstate()
-        data, final = pending + (chunk or b""), chunk is None
-        if undecided:
-            try:
-                undecided = codecs.utf_8_decode(data, "strict", final)[0].isascii()
-            except UnicodeDecodeError:
-                undecided, name, state = False, encoding, 0
-                decoder = codecs.getincrementaldecoder(name)()
-        decoder.setstate((b"", state))
         try:
-            yield decoder.decode(data, final)
+            yield decoder.decode(chunk or b"", final=chunk is None)
         except UnicodeError as error:
             decoder.setstate((b"", state))
-            yield decoder.decode(data[: getattr(error, "start", 0)])
-            raise UndecodableError(name) from None
+            yield decoder.decode((pending + (chunk or b""))[: getattr(error, "start", 0)])
+            raise UndecodableError(encoding) from None

@@ -7,6 +7,7 @@ from typing import Self
 
 import sentencepiece
 
+from .. import signals
 from ..errors import InputError
 from .vocabulary import Vocabulary
 
@@ -40,25 +41,26 @@ class SubwordVocabulary(Vocabulary):
         """Learn at most `size` pieces. Each tag becomes one piece."""
         model = io.BytesIO()
         try:
-            sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=(
-                    line[:_LEARNED_CHARACTERS].replace(_MARK, _STAND_IN) for line in lines
-                ),
-                model_writer=model,
-                model_type=algorithm,
-                vocab_size=size,
-                hard_vocab_limit=False,
-                normalization_rule_name="identity",
-                byte_fallback=True,
-                character_coverage=0.99995,
-                user_defined_symbols=[_MARK + tag for tag in tags],
-                pad_id=0,
-                bos_id=1,
-                eos_id=2,
-                unk_id=3,
-                num_threads=_TRAINER_THREADS,
-                minloglevel=2,
-            )
+            with signals.postponed():
+                sentencepiece.SentencePieceTrainer.train(
+                    sentence_iterator=(
+                        line[:_LEARNED_CHARACTERS].replace(_MARK, _STAND_IN) for line in lines
+                    ),
+                    model_writer=model,
+                    model_type=algorithm,
+                    vocab_size=size,
+                    hard_vocab_limit=False,
+                    normalization_rule_name="identity",
+                    byte_fallback=True,
+                    character_coverage=0.99995,
+                    user_defined_symbols=[_MARK + tag for tag in tags],
+                    pad_id=0,
+                    bos_id=1,
+                    eos_id=2,
+                    unk_id=3,
+                    num_threads=_TRAINER_THREADS,
+                    minloglevel=2,
+                )
         except (RuntimeError, ValueError) as error:
             if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
                 raise InputError(

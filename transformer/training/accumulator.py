@@ -103,13 +103,13 @@ class Accumulator:
             examples = len(self.stream.batch(position)[0])
             if parts >= examples:
                 return RunError(
-                    "out of memory even for a single example; prepare with a lower --max-length, "
-                    "set train.checkpoint_activations=true, or use a smaller model"
+                    "out of memory even for a single example; resume with "
+                    "train.checkpoint_activations=true, or start a run on shorter examples"
                 )
             self._parts[position] = min(2 * parts, examples)
             log.warning(
                 f"out of memory; redoing the update with a batch in {self._parts[position]} parts "
-                "(a lower train.batch_tokens avoids this)"
+                "(in a new run, a lower train.batch_tokens avoids this)"
             )
             return MemoryError()  # not `error`, whose traceback holds on to the activations
         return None

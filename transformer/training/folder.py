@@ -5,7 +5,6 @@ from pathlib import Path
 from ..config import TrainConfig
 from ..errors import DamagedFileError, InputError
 from ..log import log
-from ..model.averaging import KEPT_FOLDER
 from ..model.file import Model
 from ..storage.atomic import remove, sweep, write_text, writing
 from ..storage.hdf5 import Reader
@@ -21,7 +20,7 @@ class RunFolder:
         self.path = path
         self.best, self.last = path / "best.h5", path / "last.h5"
         self.config, self.metrics = path / "config.yaml", path / "metrics.jsonl"
-        self.log = path / "train.log"
+        self.log, self.kept = path / "train.log", path / "models"
 
     def state(self, update: int) -> Path:
         return self.path / "states" / _file_name(update)
@@ -32,7 +31,10 @@ class RunFolder:
 
     def recover(self) -> None:
         """Clear up after a kill, and set damaged states aside until the newest one is sound."""
-        for folder in (self.path, self.path / "states", self.path / KEPT_FOLDER):
+        for path in (self.config, self.metrics):
+            if path.exists() and not (self.path / "states").is_dir() and not self.last.exists():
+                raise InputError(f"{path} would be overwritten; move it, or choose another --out")
+        for folder in (self.path, self.path / "states", self.kept):
             sweep(folder)
         damaged: dict[Path, DamagedFileError] = {}
         for path in reversed(self.states()):
@@ -54,6 +56,38 @@ class RunFolder:
                 "or choose another --out and set train.init_from to one of its models"
             )
 
+    def resume_point(self) -> Path | None:
+        """None also if there has been no update to lose, so that the settings may still change."""
+        states = self.states()
+        return None if states in ([], [self.state(0)]) and not self.last.exists() else states[-1]
+
+    def check_best(self, progress: Progress) -> None:
+        try:
+            if progress.validations:
+                with Reader(self.best, "model") as file:
+                    file.verify()
+        except InputError:
+            raise InputError(
+                f"{self.best}, from update {progress.ranking()[0]:,}, is missing or damaged; "
+                f"restore it, or go on without it by copying {self.last} there"
+            ) from None
+
+    def kept_models(self, count: int, by_merit: bool) -> list[Path]:
+        """The files of the `count` best or last validated models."""
+        if not self.states():
+            raise InputError(f"{self.path} is not a run; give the --out folder of 'h5nmt train'")
+        with Reader(self.states()[-1], "state") as file:
+            ranking = Progress(**file.meta["progress"]).ranking()
+        wanted = (ranking if by_merit else sorted(ranking, reverse=True))[:count]
+        paths = [path for update in wanted if (path := self.kept / _file_name(update)).exists()]
+        if len(paths) < count:
+            which = "best" if by_merit else "last"
+            raise InputError(
+                f"{self.path} has kept {len(paths)} of its {count} {which} validated models; "
+                f"train with train.keep_{which}={count}"
+            )
+        return paths
+
     def rotate_states(self, keep: int) -> None:
         for path in self.states()[:-keep]:
             remove(path)
@@ -71,13 +105,12 @@ class RunFolder:
             model.save(self.best)
         if config.keep_best or config.keep_last:
             wanted = ranking[: config.keep_best] + sorted(ranking)[::-1][: config.keep_last]
-            folder = self.path / KEPT_FOLDER
-            with writing(folder):
-                folder.mkdir(exist_ok=True)
+            with writing(self.kept):
+                self.kept.mkdir(exist_ok=True)
             if progress.updates in wanted:
-                model.save(folder / _file_name(progress.updates))
+                model.save(self.kept / _file_name(progress.updates))
             for update in set(ranking) - set(wanted):
-                remove(folder / _file_name(update))
+                remove(self.kept / _file_name(update))
 
     def write_hypotheses(self, name: str, lines: list[str]) -> None:
         write_text(self.path / f"{name}.hyp", "".join(f"{line}\n" for line in lines))

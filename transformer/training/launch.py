@@ -1,7 +1,7 @@
 """Setting up a run, new or resumed, and starting its loop."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from ..data.dataset import DataSet
 from ..data.stream import Stream
 from ..errors import InputError
 from ..log import log
-from ..metrics import Scorer, tokenizer_for, tokenizer_warning
+from ..metrics import Scorer, bleu_problem, tokenizer_for
 from ..model.device import Compute, use_threads
 from ..model.file import ModelInfo, load_model, read_network
 from ..model.interface import Network
@@ -48,7 +48,7 @@ def train(
     """
     settings, folder = load_config(config, overrides), RunFolder(Path(out))
     with ExitStack() as cleanup:
-        stop = cleanup.enter_context(signals.deferred())
+        stop = signals.StopRequest()
         Scorer(settings.validation.tokenize or "13a")  # refuses a wrong name before any work
         compute = _claim_hardware(settings)
         ranks = cleanup.enter_context(join_ranks(compute.device))
@@ -66,17 +66,22 @@ def train(
         if len(set(map(str, ranks.gather([progress.position, data_set.identity()])))) > 1:
             raise InputError(f"the ranks see different files; {data} and {out} must be shared")
 
+        cleanup.enter_context(signals.handling(stop))  # up to here, there was nothing to save
         limit = trainer.limits.reached(progress)
-        if limit and progress.concluded_position == progress.position:
-            if ranks.leads:
-                log.info(f"{out} has already finished, at {limit}; raise that limit to go on")
-            return folder.best
+        finished = limit and progress.concluded_position == progress.position
         with ranks.together():
             if ranks.leads:
-                _open_reports(trainer, metrics_bytes, cleanup)
+                if not finished or not folder.best.exists():
+                    trainer.publish()
+                folder.check_best(progress)
+                if finished:
+                    log.info(f"{out} has already finished, at {limit}; raise that limit to go on")
+                else:
+                    _open_reports(trainer, metrics_bytes, cleanup)
         if metrics_bytes is None:
             trainer.save()
-        trainer.run()
+        if not finished:
+            trainer.run()
     return folder.best
 
 
@@ -101,8 +106,8 @@ def _assemble(
 ) -> tuple[Trainer, int | None]:
     """Build the trainer. For a resumed run, also return how much of its metrics is valid."""
     with ExitStack() as files:
-        newest = folder.states()[-1:]
-        state = files.enter_context(Reader(newest[0], "state")) if newest else None
+        newest = folder.resume_point()
+        state = files.enter_context(Reader(newest, "state")) if newest else None
         if state:
             network = read_network(state)
             info = ModelInfo.model_validate(state.meta["info"])
@@ -145,6 +150,7 @@ def _first_network(config: Config, data: DataSet) -> tuple[Network, ModelInfo]:
     longest, name = max(data.train.longest[:-1]), config.train.init_from
     seed_torch(torch.device("cpu"), config.seed)
     network: Network
+    tokenize = tokenizer_for(data.target_lang)
     if name:
         model = load_model(name)
         ours, theirs = data.vocabularies, model.network.vocabularies
@@ -162,6 +168,7 @@ def _first_network(config: Config, data: DataSet) -> tuple[Network, ModelInfo]:
         network = kind(kind.with_dropout(model.network.settings, config.model), ours)
         network.load_weights(model.network.weights())
         longest = max(longest, model.info.longest_source)
+        tokenize = tokenize if data.target_lang else model.info.tokenize
     else:
         network = Transformer(config.model.model_dump(), data.vocabularies)
         network.initialize()
@@ -171,7 +178,7 @@ def _first_network(config: Config, data: DataSet) -> tuple[Network, ModelInfo]:
                 f"{split.file.path} has a line of {max(split.longest):,} tokens, but this model "
                 f"takes only {network.max_positions:,}; shorten it, or lower --max-length"
             )
-    tokenize = config.validation.tokenize or tokenizer_for(data.target_lang)
+    tokenize = config.validation.tokenize or tokenize
     return network, ModelInfo(decode=config.decode, tokenize=tokenize, longest_source=longest)
 
 
@@ -195,7 +202,6 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
     trainer.reporter = FolderReporter(
         folder, config.train, trainer.limits, progress, metrics_bytes or 0, cleanup
     )
-    trainer.publish()
 
     compute, train = trainer.learner.compute, trainer.data.train
     parameters = sum(weight.numel() for weight in trainer.learner.optimizer.parameters)
@@ -206,8 +212,22 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
     )
     if metrics_bytes is not None:
         log.info(f"resuming from update {progress.updates:,}")
-    dev = trainer.data.held_out("dev")
-    if not dev:
-        log.warning("the data has no dev set, so the last model counts as the best")
-    elif warning := tokenizer_warning(trainer.info.tokenize, dev[0].text()[-1]):
+    for warning in _pitfalls(trainer):
         log.warning(warning)
+
+
+def _pitfalls(trainer: Trainer) -> Iterator[str]:
+    """What is allowed, but unlikely to be meant."""
+    config, dev = trainer.config, trainer.data.held_out("dev")
+    if not dev:
+        yield "the data has no dev set, so the last model counts as the best"
+    elif config.validation.metric == "bleu":
+        problem = bleu_problem(trainer.info.tokenize, dev[0].text()[-1])
+        if problem:
+            yield f"{problem}; start a run with another validation.tokenize or validation.metric"
+    round_tokens = trainer.ranks.size * trainer.data.train.target_tokens.mean()
+    if config.gate.enabled and config.train.update_tokens <= 3 * round_tokens:
+        yield (
+            f"the gate cannot end an update early, which takes three rounds of {round_tokens:,.0f} "
+            "tokens; start a run with a higher train.update_tokens or a lower train.batch_tokens"
+        )

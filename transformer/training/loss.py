@@ -35,9 +35,10 @@ class ChunkedLoss:
         self, rows: Tensor, weight: Tensor, bias: Tensor | None, target: Side, scale: float
     ) -> tuple[Tensor, Tensor]:
         # The gradient of the logits is softmax - (1 - smoothing) * one_hot - smoothing / size.
-        # Only the softmax needs the chunks: the second term is a lookup, the third has rank one.
+        # In fp32 only the softmax needs the chunks: the second term is a lookup, the third has rank
+        # one. In half precision the terms must cancel before they are rounded.
         labels, real = target.ids.flatten(), target.mask.flatten().float()
-        size, smoothing = len(weight), self.smoothing
+        size, smoothing, exact = len(weight), self.smoothing, self.dtype == torch.float32
         expected = torch.lerp(weight[labels], weight.mean(0), smoothing)  # (rows, dim)
         losses = -(rows * expected).sum(1)
         if bias is not None:
@@ -52,17 +53,21 @@ class ChunkedLoss:
             powers, shift = self._powers(rows[chunk], matrix, bias)
             sums = powers.sum(0)
             losses[chunk] += (shift + sums.log2()) / LOG2_E
-            if self.dtype == torch.float32:  # normalise the small factors, not the large buffer
+            if exact:  # normalise the small factors, not the large buffer
                 gradient[chunk].addcdiv_(powers.T @ matrix, sums[:, None])
                 if weight.grad is not None:
                     weight.grad.addmm_(powers, scaled_rows[chunk] / sums[:, None])
             else:
-                softmax = powers.div_(sums).to(self.dtype)
-                gradient[chunk] += softmax.T @ matrix
+                powers.div_(sums).sub_(smoothing / size)
+                powers.scatter_add_(
+                    0, labels[None, chunk], torch.full_like(sums[None], smoothing - 1)
+                )
+                errors = powers.to(self.dtype)
+                gradient[chunk] = errors.T @ matrix
                 if weight.grad is not None:
-                    weight.grad += softmax @ scaled_rows[chunk].to(self.dtype)
+                    weight.grad += errors @ scaled_rows[chunk].to(self.dtype)
 
-        if weight.grad is not None:
+        if exact and weight.grad is not None:
             weight.grad.index_add_(0, labels, scaled_rows * (smoothing - 1))
             weight.grad.sub_(scaled_rows.sum(0), alpha=smoothing / size)
         return losses @ real, gradient * factors

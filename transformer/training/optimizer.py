@@ -85,7 +85,7 @@ class Optimizer:
     def _step_group(self, group: Group, names: list[str], lr: float) -> None:
         config, kind = self.config, group.kind
         weights: list[Tensor] = [self.named[name] for name in names]
-        tensors = weights, [weight.grad for weight in weights if weight.grad is not None]
+        gradients: list[Any] = [weight.grad for weight in weights]
         momentum = DEFAULT_MOMENTUM.get(kind, 0.0) if config.momentum is None else config.momentum
 
         def state(key: str, needed: bool = True) -> list[Any]:
@@ -98,14 +98,15 @@ class Optimizer:
 
         shared: dict[str, Any] = {"lr": lr, "weight_decay": group.weight_decay}
         if kind == "muon":
-            return muon(*tensors, state("momentum"), momentum=momentum, **shared)
+            return muon(weights, gradients, state("momentum"), momentum=momentum, **shared)
         shared["maximize"] = False
         if kind == "sgd":
             options: dict[str, Any] = {"momentum": momentum, "dampening": 0, "nesterov": False}
-            sgd(*tensors, state("momentum", momentum > 0), **options, **shared)
+            sgd(weights, gradients, state("momentum", momentum > 0), **options, **shared)
         elif kind == "adagrad":
             adagrad(
-                *tensors,
+                weights,
+                gradients,
                 state("sum"),
                 state("step"),
                 lr_decay=0,
@@ -115,14 +116,15 @@ class Optimizer:
             )
         elif kind == "rmsprop":
             options = {"alpha": config.betas[1], "eps": config.eps, "momentum": momentum}
-            sums = state("square_avg"), [], state("momentum", momentum > 0), state("step")
-            rmsprop(*tensors, *sums, centered=False, foreach=False, **options, **shared)
+            options |= {"centered": False, "foreach": False}
+            squares, momenta = state("square_avg"), state("momentum", momentum > 0)
+            rmsprop(weights, gradients, squares, [], momenta, state("step"), **options, **shared)
         else:
             options = {"beta1": config.betas[0], "beta2": config.betas[1], "eps": config.eps}
             options |= {"amsgrad": config.amsgrad, "decoupled_weight_decay": kind == "adamw"}
             peaks = state("max_exp_avg_sq", config.amsgrad)
-            moments = state("exp_avg"), state("exp_avg_sq"), peaks, state("step")
-            adam(*tensors, *moments, fused=True, **options, **shared)
+            means, squares, steps = state("exp_avg"), state("exp_avg_sq"), state("step")
+            adam(weights, gradients, means, squares, peaks, steps, fused=True, **options, **shared)
 
 
 def _matching(names: Iterable[str], patterns: Iterable[str], setting: str) -> list[str]:

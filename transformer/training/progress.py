@@ -15,16 +15,16 @@ class Progress:
     discards_in_a_row: int = 0
     # (updates, position, seconds) when warm-up ended
     warm_at: tuple[int, int, float] | None = None
-    # (updates, merit) at each validation; more merit is better, and None is not a number
-    validations: list[tuple[int, float | None]] = field(default_factory=list)
+    # (updates, merit, loss) at each validation; more merit is better, and None is not a number
+    validations: list[tuple[int, float | None, float | None]] = field(default_factory=list)
     validated_position: int = 0
     concluded_position: int | None = None  # where the run last reached a limit and was scored
 
     def ranking(self) -> list[int]:
-        """The validated updates, best first. Of equals, the earlier one is better."""
-        scored = [(-merit, update) for update, merit in self.validations if merit is not None]
-        unscored = [update for update, merit in self.validations if merit is None]
-        return [update for _, update in sorted(scored)] + unscored[::-1]
+        """The validated updates, best first. Ties, as at BLEU 0, go by loss and then by age."""
+        scored = [(-m, round(loss or 0, 4), u) for u, m, loss in self.validations if m is not None]
+        unscored = [update for update, merit, _ in self.validations if merit is None]
+        return [update for *_, update in sorted(scored)] + unscored[::-1]
 
     @property
     def validated_update(self) -> int:
@@ -33,7 +33,7 @@ class Progress:
     @property
     def stale_validations(self) -> int:
         best = self.ranking()[:1]
-        return sum(update > best[0] for update, _ in self.validations)
+        return sum(update > best[0] for update, *_ in self.validations)
 
 
 class Limits:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
+from .. import signals
 from ..errors import InputError, RunError
 
 
@@ -102,7 +104,15 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
         yield Ranks()
         return
     # Small messages go through gloo even on GPUs, where they would otherwise stall the device.
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    try:
+        with signals.handling(signal.SIG_DFL):  # Python's handlers cannot run while this waits
+            distributed.init_process_group(backend)
+    except (RuntimeError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise RunError(
+            f"the ranks cannot meet ({reason}); check MASTER_ADDR and MASTER_PORT"
+        ) from None
     try:
         yield Ranks(distributed.get_rank(), distributed.get_world_size())
     finally:

@@ -14,6 +14,7 @@ MAY_CHANGE = (
     "threads",
     "deterministic",
     "train.max_*",
+    "train.default_epochs",
     "train.log_every",
     "train.tensorboard",
     "train.save_*",

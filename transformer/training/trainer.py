@@ -16,7 +16,9 @@ from .progress import Limits, Progress
 from .ranks import Ranks
 from .report import Reporter
 from .schedule import learning_rate
-from .validation import Evaluation, Validator, merit
+from .validation import Evaluation, Validator, mean_score, merit
+
+SKIPS_THAT_SPOIL_THE_END = 3
 
 
 @dataclass
@@ -110,15 +112,16 @@ class Trainer:
         if summary := self.policy.summary():
             self.reporter.info(summary)
         evaluations = self.evaluate("dev", self.model(), settings.beam)
-        progress.validations.append((progress.updates, merit(evaluations, settings.metric)))
+        scores = merit(evaluations, settings.metric), mean_score(evaluations, "loss")
+        progress.validations.append((progress.updates, *scores))
         progress.validated_position = progress.position
         self.save()
 
     def conclude(self) -> None:
         """Score the best model on the test sets, and mark the run as finished."""
         progress = self.progress
-        if progress.skips_in_a_row and not progress.updates:
-            raise self.diverged("no update was finite")
+        if progress.skips_in_a_row >= (SKIPS_THAT_SPOIL_THE_END if progress.updates else 1):
+            raise self.diverged(f"its last {progress.skips_in_a_row} updates were not finite")
         if not progress.updates:
             raise RunError("every update was discarded or skipped, so there is no model")
         if self.data.held_out("test"):
@@ -144,9 +147,10 @@ class Trainer:
         return evaluations
 
     def model(self) -> Model:
-        facts = {"update": self.progress.updates}
-        score = {"merit": dict(self.progress.validations).get(self.progress.updates)}
-        return Model(self.learner.average, self.info.model_copy(update=facts | score))
+        update = self.progress.updates
+        score = next((merit for at, merit, _ in self.progress.validations if at == update), None)
+        info = self.info.model_copy(update={"update": update, "merit": score})
+        return Model(self.learner.average, info)
 
     def save_due(self, stepped: bool) -> bool:
         train = self.config.train

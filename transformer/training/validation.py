@@ -2,18 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..data.batch import Batch
 from ..data.dataset import Split
+from ..data.sequences import Sequences
 from ..errors import Stopped
 from ..metrics import Scorer
-from ..model.device import Compute
+from ..model.device import Compute, within_memory
 from ..model.file import Model
 from ..model.interface import forced_scores
 from ..signals import StopRequest
+from ..storage.hdf5 import Array
 from ..translator import Translator
 from .ranks import Ranks
 
@@ -25,18 +29,21 @@ class Evaluation:
     hypotheses: list[str]
 
 
+def mean_score(evaluations: list[Evaluation], metric: str) -> float | None:
+    mean: float = sum(each.scores[metric] for each in evaluations) / max(1, len(evaluations))
+    return mean if evaluations and math.isfinite(mean) else None
+
+
 def merit(evaluations: list[Evaluation], metric: str) -> float | None:
     """The mean over the sets, signed so that more is better."""
-    if not evaluations:
-        return None
-    mean: float = sum(each.scores[metric] for each in evaluations) / len(evaluations)
-    return None if not math.isfinite(mean) else -mean if metric in ("loss", "error") else mean
+    mean = mean_score(evaluations, metric)
+    return -mean if mean is not None and metric in ("loss", "error") else mean
 
 
 class Validator:
     def __init__(self, tokenize: str, compute: Compute, ranks: Ranks, stop: StopRequest) -> None:
         self.scorer = Scorer(tokenize, ("bleu", "chrf"))
-        # In fp32, as `evaluate` is by default, so that the two give the same figures.
+        # Without autocast, as `evaluate` is by default, so that the two give the same figures.
         self.compute, self.ranks, self.stop = Compute(compute.device, "fp32"), ranks, stop
 
     def evaluate(self, model: Model, split: Split, beam: int) -> Evaluation:
@@ -76,10 +83,16 @@ class Validator:
 
     @torch.inference_mode()
     def _losses(self, model: Model, split: Split) -> dict[str, Any]:
-        loss = errors = 0.0
+        sums = {"loss": 0.0, "errors": 0.0}
+
+        def add(sides: list[Sequences], rows: Array) -> None:
+            batch = Batch.pad([side.take(rows) for side in sides], self.compute.device)
+            logprobs, wrong = forced_scores(model.network, batch)
+            sums["loss"] -= float(logprobs.sum())
+            sums["errors"] += float(wrong.sum())
+
         for index in range(self.ranks.rank, len(split), self.ranks.size):
             self.stop.check()
-            batch = Batch.pad(split.batch(index), self.compute.device)
-            logprobs, wrong = forced_scores(model.network, batch)
-            loss, errors = loss - float(logprobs.sum()), errors + float(wrong.sum())
-        return {"loss": loss, "errors": errors}
+            sides = split.batch(index)
+            within_memory(partial(add, sides), np.arange(len(sides[0])))
+        return sums
