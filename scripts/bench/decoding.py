@@ -48,6 +48,16 @@ def load_ctranslate2(args: argparse.Namespace) -> Translate:
 LOADERS = {"h5nmt": load_h5nmt, "ctranslate2": load_ctranslate2}
 
 
+def agreement(args: argparse.Namespace, lines: list[str]) -> None:
+    ours, theirs = load_h5nmt(args), load_ctranslate2(args)
+    checks = {
+        "alone and batched, beam 5": ([ours([line], 5)[0] for line in lines], ours(lines, 5)),
+        "h5nmt and CTranslate2, greedy": (ours(lines, 1), theirs(lines, 1)),
+    }
+    for name, (first, second) in checks.items():
+        print(f"{name}: {sum(map(str.__eq__, first, second))} of {len(lines)} lines are the same")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
@@ -58,6 +68,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--ct2-batch", type=int, default=64, help="sentences")
     parser.add_argument("--only", choices=LOADERS, help="time one engine in this process")
+    parser.add_argument("--agreement", action="store_true", help="compare outputs, not speed")
     args = parser.parse_args()
     (lines,) = collect(read_parallel([args.source]))
     if args.only:
@@ -72,6 +83,8 @@ def main() -> None:
 
     shutil.rmtree(args.work / "ct2", ignore_errors=True)
     run(*H5NMT, "export", args.model, "--format", "ctranslate2", "--out", args.work / "ct2")
+    if args.agreement:
+        return agreement(args, lines)
     contenders = {
         name: partial(timed, sys.executable, *sys.argv, "--only", name) for name in LOADERS
     }
@@ -80,14 +93,6 @@ def main() -> None:
         rest = [*files, args.work / "eole.out", "--threads", args.threads]
         contenders["eole"] = partial(timed, python, HERE / "peers" / "decode.py", *rest)
     alternate(contenders, args.rounds, "lines_per_second")
-
-    ours, theirs = load_h5nmt(args), load_ctranslate2(args)
-    checks = {
-        "alone and batched, beam 5": ([ours([line], 5)[0] for line in lines], ours(lines, 5)),
-        "h5nmt and CTranslate2, greedy": (ours(lines, 1), theirs(lines, 1)),
-    }
-    for name, (first, second) in checks.items():
-        print(f"{name}: {sum(map(str.__eq__, first, second))} of {len(lines)} lines are the same")
 
 
 if __name__ == "__main__":

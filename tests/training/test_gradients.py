@@ -34,6 +34,17 @@ def test_chunked_loss_equals_cross_entropy(smoothing, biased, dtype, tolerance, 
     )
 
 
+@pytest.mark.parametrize("offset", [-200, -40, 40, 200])
+def test_chunked_loss_ignores_a_common_offset_of_the_logits(offset):
+    target, results = to_batch(toy_examples(5)).target, []
+    for bias in (torch.zeros(24), torch.full((24,), float(offset))):
+        torch.manual_seed(0)
+        hidden = torch.randn(*target.ids.shape, 8, requires_grad=True)
+        value = loss.ChunkedLoss(0.1).backward(hidden, torch.randn(24, 8), bias, target)
+        results.append((value, hidden.grad))
+    assert_close(*results, atol=1e-3, rtol=1e-4)
+
+
 @pytest.mark.parametrize("sources", [1, 2])
 def test_one_large_batch_equals_unequal_small_ones(sources):
     sides, sums = toy_examples(11, sources), []

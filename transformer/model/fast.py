@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_NOISE_OFFSETS = 1 << 20
+_NOISE_OFFSETS = 1 << 18  # few enough for the noise to stay in the cache
 
 
 def on_plain_cpu(tensor: Tensor) -> bool:

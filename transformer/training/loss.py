@@ -10,6 +10,7 @@ from ..data.batch import Side
 # A chunk should stay in a CPU's cache, and be large enough to keep a GPU busy.
 CHUNK_ROWS = {"cpu": 256, "cuda": 4096}
 LOG2_E = math.log2(math.e)
+SAFE_EXPONENT = 64  # half of fp32's range, which leaves room for the products that follow
 
 
 class ChunkedLoss:
@@ -50,8 +51,7 @@ class ChunkedLoss:
         chunks = math.ceil(len(rows) / CHUNK_ROWS.get(rows.device.type, CHUNK_ROWS["cuda"]))
         step = math.ceil(len(rows) / chunks)
         for chunk in (slice(start, start + step) for start in range(0, len(rows), step)):
-            powers, shift = self._powers(rows[chunk], matrix, bias)
-            sums = powers.sum(0)
+            powers, sums, shift = self._powers(rows[chunk], matrix, bias)
             losses[chunk] += (shift + sums.log2()) / LOG2_E
             if exact:  # normalise the small factors, not the large buffer
                 gradient[chunk].addcdiv_(powers.T @ matrix, sums[:, None])
@@ -72,8 +72,23 @@ class ChunkedLoss:
             weight.grad.sub_(scaled_rows.sum(0), alpha=smoothing / size)
         return losses @ real, gradient * factors
 
-    def _powers(self, rows: Tensor, matrix: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The unnormalised softmax (vocabulary, rows), and the base-2 logarithm taken out of it."""
+    def _powers(
+        self, rows: Tensor, matrix: Tensor, bias: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | float]:
+        """The unnormalised softmax (vocabulary, rows), its sums, and the exponent taken out."""
+        if rows.is_cpu:
+            # Subtracting the maximum takes two passes, and logits rarely need it. A GPU would have
+            # to stop to find that out.
+            powers = self._logits_in_bits(rows, matrix, bias).exp2_()
+            sums = powers.sum(0)
+            if sums.log2().abs().max() < SAFE_EXPONENT:
+                return powers, sums, 0.0
+        logits = self._logits_in_bits(rows, matrix, bias)
+        shift = logits.amax(0)
+        powers = logits.sub_(shift).exp2_()
+        return powers, powers.sum(0), shift
+
+    def _logits_in_bits(self, rows: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
         needed = len(matrix) * len(rows)
         if len(self._buffer) < needed:
             self._buffer = rows.new_empty(needed)
@@ -85,5 +100,4 @@ class ChunkedLoss:
             logits.copy_(matrix @ in_bits.to(self.dtype))
         if bias is not None:
             logits.add_(bias[:, None], alpha=LOG2_E)
-        shift = logits.amax(0)
-        return logits.sub_(shift).exp2_(), shift
+        return logits
