@@ -43,7 +43,8 @@ def default_threads() -> int:
 def reuse_freed_memory() -> None:
     """Stop glibc from handing large blocks back to the kernel, to fault them in again per batch."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_threshold, 32 << 20)
         mallopt(trim_threshold, 1 << 30)
+        mallopt(arena_max, 1)  # a thread's own arena would be handed back regardless

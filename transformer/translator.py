@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from .log import log
 from .model.device import Compute, use_threads, within_memory
 from .model.file import Model, load_model
 from .model.interface import Predictor, forced_scores
+from .model.lanes import lane_count, side_by_side
 from .search.ensemble import Ensemble
 from .search.search import Hypothesis, Rule, search
 from .search.settings import Request, SearchSettings
@@ -52,6 +54,7 @@ class Translator:
     ) -> None:
         networks = [model.network.to(compute.device).eval() for model in models]
         self._predictor: Predictor = networks[0] if len(networks) == 1 else Ensemble(networks)
+        self._lanes = lane_count(networks, compute.device)
         self._compute, self._warn, self._rules = compute, warn, rules
         self._info, self._vocabularies = models[0].info, vocabularies or networks[0].vocabularies
         target = self._vocabularies.target
@@ -140,7 +143,6 @@ class Translator:
             for line in range(first_line, first_line + len(rows))
         ]
 
-    @torch.inference_mode()
     def score(
         self,
         lines: Lines,
@@ -162,15 +164,19 @@ class Translator:
             raise InputError(f"a line has {longest:,} tokens, but this model takes only {room:,}")
         sums = np.zeros(len(rows))
 
+        @torch.inference_mode()
         def score_batch(members: Array) -> None:
             batch = Batch.pad([side.take(members) for side in sides], self._compute.device)
             with self._compute.autocast():
                 sums[members] = forced_scores(self._predictor, batch)[0].cpu().numpy()
 
-        for members in batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS):
-            within_memory(score_batch, members)
+        self._each(score_batch, batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS))
         results = zip(texts, sums.tolist(), lengths[-1].tolist(), strict=True)
         return [Translation(text, total, count, total / count) for text, total, count in results]
+
+    def _each(self, work: Callable[[Array], None], batches: list[Array]) -> None:
+        # The longest first, so that no lane is left alone with a slow batch at the end.
+        side_by_side(partial(within_memory, work), batches[::-1], self._lanes)
 
     def _rows(self, lines: Lines) -> list[Row]:
         if isinstance(lines, str):
@@ -223,13 +229,13 @@ class Translator:
                 for sample in range(settings.nbest if settings.sample else 1):
                     yield Request(ids, prefix, limit, (line, part, sample))
 
-    @torch.inference_mode()
     def _run(self, requests: list[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
         device, target = self._compute.device, self._vocabularies.target
         budget = max(1, (settings.batch_tokens or BATCH_TOKENS[device.type]) // settings.width)
         lengths = np.array([max(map(len, request.sources)) for request in requests])
         results: list[list[Hypothesis]] = [[] for _ in requests]
 
+        @torch.inference_mode()
         def search_batch(members: Array) -> None:
             batch = [requests[member] for member in members]
             sides = zip(*(request.sources for request in batch), strict=True)
@@ -248,8 +254,7 @@ class Translator:
             for member, hypotheses in zip(members, found, strict=True):
                 results[member] = hypotheses
 
-        for members in batches_by_length([lengths], budget):
-            within_memory(search_batch, members)
+        self._each(search_batch, batches_by_length([lengths], budget))
         return results
 
     def _join(

@@ -35,7 +35,11 @@ def h5nmt(args: argparse.Namespace) -> Figures:
         [f"train.init_from=hf:{args.model}", "train.label_smoothing=0"],
     )
     shutil.rmtree(out, ignore_errors=True)
-    settings += [f"train.max_updates={WARMUP + args.updates}", "train.update_tokens=900", "device=cpu"]
+    settings += [
+        f"train.max_updates={WARMUP + args.updates}",
+        "train.update_tokens=900",
+        "device=cpu",
+    ]
     flags = ["--out", out, "--config", "finetune", "--set", *settings]
     _, peak = run(*H5NMT, "train", args.work / "data", *flags)
     return {"tokens_per_second": training_speed(out, WARMUP), "peak_mb": peak}

@@ -170,8 +170,8 @@ def test_a_users_own_files_in_the_folder_are_not_overwritten(fit, tmp_path):
 def poison(monkeypatch, positions):
     original = Learner.learn
 
-    def learn(self, batch, position, part):
-        loss = original(self, batch, position, part)
+    def learn(self, batch, position, *more):
+        loss = original(self, batch, position, *more)
         if position in positions:
             self.optimizer.gradients[-1].fill_(torch.nan)
         return loss

@@ -131,10 +131,10 @@ def test_trouble_on_one_rank_is_handled_by_all(fit, data, tmp_path):
     prelude = """
 from transformer.training.learner import Learner
 learn = Learner.learn
-def troubled(self, batch, position, part):
+def troubled(self, batch, position, *more):
     if position < 9 and len(batch.target.ids) > 5:
         raise MemoryError
-    loss = learn(self, batch, position, part)
+    loss = learn(self, batch, position, *more)
     return loss * float("nan") if position > 20 else loss
 Learner.learn = troubled
 """

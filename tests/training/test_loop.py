@@ -4,6 +4,7 @@ import signal
 
 import numpy as np
 import pytest
+import torch
 
 from tests.helpers import (
     MICRO,
@@ -14,7 +15,7 @@ from tests.helpers import (
     weights,
     write_lines,
 )
-from transformer import Corpus, Stopped, prepare, train
+from transformer import Corpus, Stopped, Translator, prepare, train
 from transformer.data.dataset import DataSet
 from transformer.metrics import Scorer
 from transformer.training.learner import Learner
@@ -69,6 +70,35 @@ def test_stopping_mid_epoch_and_resuming_changes_no_bit(fit, monkeypatch, settin
     interrupt(monkeypatch, Learner, "learn", call=17)
     assert 0 < len(rows(fit(settings, status=143).run)) < 12
     assert_same_run(fit(settings).run, unbroken)
+
+
+@pytest.fixture
+def threads():
+    yield
+    torch.set_num_threads(1)
+
+
+def test_lanes_make_the_same_updates_as_one_thread_and_resume_exactly(fit, monkeypatch, threads):
+    settings = {"model.attention_dropout": 0.1, "model.source_word_dropout": 0.1}
+    settings |= {"optim.name": "adamw", "optim.freeze": ["decoder.norm.*"]}
+    alone = fit(settings, "alone").run
+    settings["threads"], lanes, learn = 2, set(), Learner.learn
+    monkeypatch.setattr(Learner, "learn", lambda *call: lanes.add(call[-1]) or learn(*call))
+    unbroken = fit(settings, "unbroken").run
+    assert lanes == {0, 1} and torch.get_num_threads() == 2
+    assert read_lines(unbroken / "dev.hyp") == read_lines(alone / "dev.hyp")
+    for key in ("loss", "grad_norm"):
+        expected = [row[key] for row in rows(alone)]
+        assert [row[key] for row in rows(unbroken)] == pytest.approx(expected, abs=1e-4)
+    interrupt(monkeypatch, Learner, "learn", call=17)
+    fit(settings, status=143)
+    assert_same_run(fit(settings).run, unbroken)
+
+
+def test_lanes_translate_as_one_thread_does(trained, text, threads):
+    lines = read_lines(text["test"][0])
+    found = [Translator.load(trained, threads=n).search(lines, batch_tokens=200) for n in (1, 2)]
+    assert found[0] == found[1]
 
 
 def test_a_gated_mixed_two_source_run_resumes_exactly(fit, drafted_text, tmp_path, monkeypatch):

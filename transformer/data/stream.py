@@ -20,10 +20,11 @@ class Stream:
 
     def index(self, position: int) -> int:
         epoch, offset = divmod(position, self.epoch_batches)
-        if epoch not in self._orders:
-            neighbour = {key: order for key, order in self._orders.items() if abs(key - epoch) == 1}
-            self._orders = neighbour | {epoch: self._order(epoch)}
-        return int(self._orders[epoch][offset])
+        orders = self._orders  # replaced, never changed, as several threads may be here
+        if epoch not in orders:
+            neighbour = {key: order for key, order in orders.items() if abs(key - epoch) == 1}
+            orders = self._orders = neighbour | {epoch: self._order(epoch)}
+        return int(orders[epoch][offset])
 
     def tokens(self, position: int) -> int:
         return int(self.split.target_tokens[self.index(position)])

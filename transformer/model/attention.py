@@ -15,7 +15,7 @@ from .cache import LayerCache, Memory
 from .fast import Linear, dropout, on_plain_cpu
 from .positions import rotate
 
-MATMUL_MAX_SCORES = 128 * 128  # per head; beyond this the fused kernel wins, in memory too
+MATMUL_MAX_SCORES = 128 * 128  # per head; beyond this the fused kernel wins, unless it drops out
 
 
 def bias_from(visible: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate:
     own position.
     """
     short = len(query) * len(key) <= MATMUL_MAX_SCORES
-    kernel = matmul_attention if on_plain_cpu(query) and short else fused_attention
+    kernel = matmul_attention if on_plain_cpu(query) and (short or rate) else fused_attention
     return kernel(query, key, value, bias, rate)
 
 

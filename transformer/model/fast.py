@@ -1,5 +1,6 @@
 """Drop-in modules that train faster on a CPU. Elsewhere each is torch's own."""
 
+import threading
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _NOISE_OFFSETS = 1 << 18  # few enough for the noise to stay in the cache
+
+
+class _Randomness(threading.local):
+    generator: torch.Generator | None = None  # this thread's own; None is torch's global one
+
+
+randomness = _Randomness()
 
 
 def on_plain_cpu(tensor: Tensor) -> bool:
@@ -28,7 +36,7 @@ def _dropout_factors(like: Tensor, rate: float) -> Tensor:
     """A window at a random place in fixed noise: one random number instead of one per element."""
     size = like.numel()
     noise = _noise(rate, 1 << (size + _NOISE_OFFSETS).bit_length())
-    offset = int(torch.randint(_NOISE_OFFSETS, ()))
+    offset = int(torch.randint(_NOISE_OFFSETS, (), generator=randomness.generator))
     return noise[offset : offset + size].view(like.shape)
 
 

@@ -45,6 +45,7 @@ class Network(nn.Module, ABC):
 
     kind: ClassVar[str]
     max_positions: int | None = None
+    suits_lanes = False  # small, and in fp32 it draws only on `fast.randomness`; see lanes.py
 
     def __init__(self, settings: dict[str, Any], vocabularies: Vocabularies) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from ..data.batch import Batch, Side
 from ..text.vocabulary import Vocabularies
 from .attention import Frame, bias_from
 from .cache import DecoderCache, Memory
-from .fast import Dropout, Embedding, Linear
+from .fast import Dropout, Embedding, Linear, randomness
 from .interface import Network
 from .layers import Layer, Stack
 from .positions import rotation, sinusoids
@@ -22,6 +22,7 @@ class Transformer(Network):
     def __init__(self, settings: dict[str, Any], vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
         self.config = config = ModelConfig.model_validate(settings)
+        self.suits_lanes = config.dim <= 256
         sides, sources = vocabularies.sides, len(vocabularies.sources)
         # Sides can share a table only if they share a vocabulary.
         shared = config.tie_embeddings == "all"
@@ -64,7 +65,8 @@ class Transformer(Network):
         words = self.tables[side](ids.T.contiguous())
         rate = config.target_word_dropout if side == -1 else config.source_word_dropout
         if self.training and rate:
-            words = words * (torch.rand((*words.shape[:2], 1), device=ids.device) >= rate)
+            draws = torch.rand(words.shape[:2], generator=randomness.generator, device=ids.device)
+            words = words * (draws >= rate)[:, :, None]
         x, turn = words * config.dim**0.5, None
         if config.positions == "rotary":
             turn = rotation(positions, config.dim // config.heads)

@@ -13,6 +13,7 @@ from ..data.stream import Stream
 from ..errors import InputError, RunError, Stopped
 from ..log import log
 from ..model.device import is_out_of_memory
+from ..model.lanes import side_by_side
 from ..signals import StopRequest
 from .learner import Learner
 from .policy import Policy, Verdict
@@ -77,24 +78,43 @@ class Accumulator:
         self.policy.begin(start)
         threshold = self.learner.config.train.update_tokens
         loss = torch.zeros((), device=self.learner.compute.device)
-        position, tokens, failure, full = start, 0, None, False
+        position, tokens, failure, mine = start, 0, None, []
         while True:
             for rank in range(self.ranks.size):
-                if rank == self.ranks.rank and not failure and not self.stop.signal:
-                    failure = self._try(position, loss)
+                if rank == self.ranks.rank:
+                    mine.append(position)
                 tokens += self.stream.tokens(position)
                 position += 1
                 if full := tokens >= threshold or position == end:
                     break
+            if full or self.policy.watches:
+                failure, mine = failure or self._learn(mine, loss), []
             if self.policy.has_enough() or full:
                 self._fetch_ahead(position + self.ranks.rank)
                 return position, tokens, float(loss), failure
 
-    def _try(self, position: int, loss: Tensor) -> Exception | None:
+    def _learn(self, positions: list[int], loss: Tensor) -> Exception | None:
+        """Each lane takes every n-th batch, so that the order of the sums is always the same."""
+        lanes = min(self.learner.lanes, len(positions))
+        losses = loss.new_zeros(lanes).unbind() if lanes > 1 else [loss]
+
+        def work(lane: int) -> Exception | None:
+            for position in positions[lane::lanes]:
+                if not self.stop.signal and (failure := self._try(position, lane, losses[lane])):
+                    return failure
+            return None
+
+        failures = side_by_side(work, range(lanes), lanes)
+        if lanes > 1:
+            self.learner.merge_lanes()
+            loss += sum(losses)
+        return next(filter(None, failures), None)
+
+    def _try(self, position: int, lane: int, loss: Tensor) -> Exception | None:
         parts = self._parts.get(position, 1)
         try:
             for part, batch in enumerate(self._batches(position, parts)):
-                loss += self.learner.learn(batch, position, part)
+                loss += self.learner.learn(batch, position, part, lane)
         except InputError as error:  # damaged data
             return error
         except (RuntimeError, MemoryError) as error:

@@ -32,6 +32,8 @@ def angle_between(before: Tensor, after: Tensor) -> float | None:
 
 
 class Gate(Policy):
+    watches = True
+
     def __init__(
         self, config: GateConfig, layers: Mapping[str, nn.Module], ranks: Ranks, seed: int
     ) -> None:

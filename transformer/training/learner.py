@@ -12,8 +12,10 @@ from torch.utils.checkpoint import checkpoint
 from ..config import Config
 from ..data.batch import Batch
 from ..model.device import Compute
+from ..model.fast import randomness
 from ..model.file import read_tensor, write_network, write_tensors
 from ..model.interface import Network
+from ..model.lanes import lane_count
 from ..storage.hdf5 import Reader, Writer
 from .loss import ChunkedLoss
 from .optimizer import Optimizer
@@ -21,9 +23,9 @@ from .scaler import LossScaler
 
 
 def seed_torch(device: torch.device, *key: int) -> None:
-    """Make the random numbers that follow a function of `key`."""
+    """Make the random numbers that follow in this thread a function of `key`."""
     seed = int(np.random.SeedSequence(key).generate_state(1)[0])
-    torch.default_generator.manual_seed(seed)
+    (randomness.generator or torch.default_generator).manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
 
@@ -39,7 +41,16 @@ class Learner:
             self.average.requires_grad_(False).to(compute.device).load_weights(network.weights())
         self.optimizer = Optimizer(network, config.optim)
         self.scaler = LossScaler(enabled=compute.precision == "fp16")
-        self._loss = ChunkedLoss(config.train.label_smoothing, compute.dtype)
+        # Each further lane has a twin of the network: the same weights, but gradients of its own.
+        train = config.train
+        plain = compute.dtype == torch.float32 and not (
+            train.compile or train.checkpoint_activations
+        )
+        self.lanes = (
+            lane_count([network], compute.device) if plain and not config.gate.enabled else 1
+        )
+        self._networks = [network, *(_twin(network) for _ in range(self.lanes - 1))]
+        self._losses = [ChunkedLoss(train.label_smoothing, compute.dtype) for _ in self._networks]
         averages = dict(self.average.named_parameters())
         self._averages: list[Tensor] = [averages[name] for name in self.optimizer.named]
         for layer in network.layers().values():
@@ -48,15 +59,30 @@ class Learner:
             if config.train.compile:
                 layer.compile(dynamic=True)
 
-    def learn(self, batch: Batch, *key: int) -> Tensor:
-        """Add the batch's gradient to the sums, with dropout drawn from `key`. Return its loss."""
-        seed_torch(self.compute.device, self.config.seed, 4, *key)
-        if not self.network.training:
-            self.network.train()
-        with self.compute.autocast():
-            hidden = self.network(batch)
-        weight, bias = self.network.projection()
-        return self._loss.backward(hidden, weight, bias, batch.target, self.scaler.scale)
+    def learn(self, batch: Batch, position: int, part: int = 0, lane: int = 0) -> Tensor:
+        """Add the batch's gradient to its lane's sums, and return its loss.
+
+        Its dropout depends on its `position` in the stream and its `part`, not on the lane.
+        """
+        network = self._networks[lane]
+        if not network.training:
+            network.train()
+        randomness.generator = torch.Generator() if lane else None
+        try:
+            seed_torch(self.compute.device, self.config.seed, 4, position, part)
+            with self.compute.autocast():
+                hidden = network(batch)
+        finally:
+            randomness.generator = None
+        weight, bias = network.projection()
+        return self._losses[lane].backward(hidden, weight, bias, batch.target, self.scaler.scale)
+
+    def merge_lanes(self) -> None:
+        """Move the other lanes' gradients into the network's own."""
+        for twin in self._networks[1:]:
+            gradients = [weight.grad for weight in twin.parameters() if weight.grad is not None]
+            torch._foreach_add_(self.optimizer.gradients, gradients)
+            torch._foreach_zero_(gradients)
 
     @torch.no_grad()
     def step(self, update: int, lr: float, divisor: float, norm: float) -> None:
@@ -87,3 +113,11 @@ class Learner:
             self.average.load_weights(tensors("average/"))
         self.optimizer.restore(tensors("optimizer/"))
         self.scaler = LossScaler(self.scaler.enabled, **file.meta["scaler"])
+
+
+def _twin(network: Network) -> Network:
+    twin = type(network)(network.settings, network.vocabularies)
+    for ours, theirs in zip(twin.parameters(), network.parameters(), strict=True):
+        ours.data, ours.requires_grad = theirs.data, theirs.requires_grad
+        ours.grad = torch.zeros_like(ours) if ours.requires_grad else None
+    return twin

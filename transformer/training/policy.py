@@ -16,6 +16,8 @@ class Policy:
     An attempt may be abandoned or made again, so only `conclude` may change what `state` returns.
     """
 
+    watches = False  # whether `has_enough` looks at the gradients, and so must wait for them
+
     def begin(self, position: int) -> None:
         """An attempt at an update starts at this position of the stream."""
 
