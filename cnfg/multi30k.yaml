@@ -1,15 +1,12 @@
-# Multi30k in the least time, on data prepared with --vocab-size 5000. See docs/benchmarks.md.
+# Multi30k in the least time, on data prepared with --separate-vocabs --vocab-size 5000.
 extends: tiny
 model:
-  decoder_layers: 2
-  dropout: 0.15
-  source_word_dropout: 0.05
-  target_word_dropout: 0.1
+  dropout: 0.2
 optim:
-  decay_share: 0.8
+  lr: 0.012
+  weight_decay: 0.08
 train:
-  max_epochs: 14
-  validate_every: 400
-  ema_decay: 0.995
+  max_epochs: 16
+  ema_decay: 0.997
 validation:
   tokenize: none

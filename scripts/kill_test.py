@@ -24,7 +24,7 @@ from transformer.data.phrases import write_corpus
 SETTINGS = """
     model.dim=16 model.ffn_dim=32 model.heads=2 model.encoder_layers=1 model.decoder_layers=1
     optim.warmup=5 train.update_tokens=600 train.max_updates=48 train.save_every=3
-    train.validate_every=8 train.keep_best=2 decode.max_length=12 device=cpu threads=1
+    train.validate_every=8 train.keep_best=2 decode.max_length=12 device=cpu
 """
 
 
@@ -39,7 +39,7 @@ def start(data: Path, run: Path, gate: bool, ranks: int) -> list["subprocess.Pop
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
     command = [sys.executable, "-m", "transformer", "train", str(data), "--out", str(run)]
-    command += ["--set", *SETTINGS.split(), f"gate.enabled={gate}"]
+    command += ["--set", *SETTINGS.split(), f"gate.enabled={gate}", f"threads={max(1, 2 // ranks)}"]
     with run.with_suffix(".stderr").open("ab") as errors:
         return [
             subprocess.Popen(command, env=env | {"RANK": str(rank)}, stderr=errors)

@@ -2,10 +2,10 @@
 
     python scripts/bench/training.py WORK --corpus MULTI30K_TOK --workload tiny --against plain
 
-Rivals: plain (plain.py), gate (h5nmt with the gate watching but never deciding), limit (the matrix
-products alone, at the rate of large ones), and eole and sockeye, for which --peers names the folder
-that peers/install.sh and peers/encode.py (into its `pieces`) have filled. Without --corpus the text
-is generated. Speeds are non-pad target tokens per second.
+Rivals: plain (plain.py), limit (the matrix products alone, at the rate of large ones), and eole and
+sockeye, for which --peers names the folder that peers/install.sh and peers/encode.py (into its
+`pieces`) have filled. Without --corpus the text is generated. Speeds are non-pad target tokens per
+second.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import json
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +35,6 @@ WORKLOADS = {
     "base": (512, 2048, 8, 6, 6, 0.1),
     "big": (1024, 4096, 16, 6, 6, 0.3),
 }
-NEVER_DECIDING = ["gate.enabled=true", "gate.alpha=1e9", "gate.patience=9999", "gate.max_angle=180"]
 PRODUCT_RATE = """
 import time, torch
 x, w, out, times = torch.rand(2048, 512), torch.rand(512, 2048), torch.empty(2048, 2048), []
@@ -57,11 +57,9 @@ def prepare(work: Path, corpus: Path | None) -> Path:
     return work / "data"
 
 
-def h5nmt(data: Path, config: Path, warmup: int, *settings: str) -> Figures:
+def h5nmt(data: Path, config: Path, warmup: int) -> Figures:
     out = config.with_name(f"run-{time.time_ns()}")
-    _, peak = run(
-        *H5NMT, "train", data, "--out", out, "--config", config, "--set", "seed=1", *settings
-    )
+    _, peak = run(*H5NMT, "train", data, "--out", out, "--config", config)
     speed = training_speed(out, warmup)
     shutil.rmtree(out)
     return {"tokens_per_second": speed, "peak_mb": peak}
@@ -79,12 +77,12 @@ def limit(data: Path, workload: str) -> Figures:
     return {"tokens_per_second": rate / operations, "gflops": rate / 1e9}
 
 
-def main() -> None:
+def arguments() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--workload", choices=WORKLOADS, default="tiny")
-    rivals = ["plain", "gate", "limit", "eole", "sockeye"]
+    rivals = ["plain", "limit", "eole", "sockeye"]
     parser.add_argument("--against", nargs="+", choices=rivals, default=["plain"])
     parser.add_argument("--peers", type=Path, default=Path("peers"))
     parser.add_argument("--device", default="cpu")
@@ -92,8 +90,11 @@ def main() -> None:
     for name, default in (counts | {"batch-tokens": 512, "update-tokens": 4000}).items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--peer-batch-tokens", type=int, default=512)
-    args = parser.parse_args()
+    return parser
 
+
+def workload(args: argparse.Namespace) -> tuple[Path, Path]:
+    """Write the data and the config."""
     args.work.mkdir(parents=True, exist_ok=True)
     data, config = prepare(args.work, args.corpus), args.work / "config.yaml"
     train = {"batch_tokens": args.batch_tokens, "update_tokens": args.update_tokens}
@@ -105,9 +106,13 @@ def main() -> None:
         "train": train | {"max_updates": args.warmup + args.updates},
     }
     config.write_text(json.dumps(settings))
-    known = {
+    return data, config
+
+
+def contenders(args: argparse.Namespace) -> dict[str, Callable[[], Figures]]:
+    data, config = workload(args)
+    known: dict[str, Callable[[], Figures]] = {
         "h5nmt": partial(h5nmt, data, config, args.warmup),
-        "gate": partial(h5nmt, data, config, args.warmup, *NEVER_DECIDING),
         "plain": partial(
             run_for_figures, sys.executable, HERE / "plain.py", data, config, args.warmup
         ),
@@ -121,6 +126,12 @@ def main() -> None:
             *("--warmup", args.warmup, "--updates", args.updates),
             *("--batch-tokens", args.peer_batch_tokens),
         )
+    return known
+
+
+def main() -> None:
+    args = arguments().parse_args()
+    known = contenders(args)
     chosen = {name: known[name] for name in ["h5nmt", *args.against]}
     alternate(chosen, args.rounds, "tokens_per_second")
 

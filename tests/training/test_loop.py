@@ -95,6 +95,15 @@ def test_lanes_make_the_same_updates_as_one_thread_and_resume_exactly(fit, monke
     assert_same_run(fit(settings).run, unbroken)
 
 
+def test_lanes_that_run_ahead_of_the_gate_do_not_change_its_updates(fit, threads):
+    settings = {"gate.enabled": True, "train.update_tokens": 2000, "optim.name": "adamw"}
+    alone, paired = (rows(fit(settings | {"threads": n}, f"threads-{n}").run) for n in (1, 2))
+    assert {row["batches"] % 2 for row in alone} == {0, 1}
+    for key in ("batches", "loss", "grad_norm", "angles"):
+        for one, other in zip(alone, paired, strict=True):
+            assert other[key] == pytest.approx(one[key], abs=2e-3)
+
+
 def test_lanes_translate_as_one_thread_does(trained, text, threads):
     lines = read_lines(text["test"][0])
     found = [Translator.load(trained, threads=n).search(lines, batch_tokens=200) for n in (1, 2)]

@@ -2,7 +2,10 @@
 
 import math
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -37,6 +40,15 @@ class Update:
         return math.isfinite(self.loss + self.grad_norm)
 
 
+class Round(NamedTuple):
+    """One batch for each rank, or for the first few in an update's last round."""
+
+    mine: int | None  # the position of this rank's batch
+    after: int  # the position after the round
+    tokens: int  # of the update so far
+    full: bool  # the threshold, or the run's end, is reached
+
+
 class Accumulator:
     def __init__(
         self, learner: Learner, stream: Stream, policy: Policy, ranks: Ranks, stop: StopRequest
@@ -54,7 +66,7 @@ class Accumulator:
         self._parts.clear()
         began = time.perf_counter()
         while True:
-            position, tokens, loss, failure = self._attempt(start, end)
+            (_, position, tokens, _), loss, failure = self._attempt(start, end)
             mine = (loss, failure is not None, self.stop.signal, time.perf_counter() - began)
             losses, failures, signals, seconds = self.ranks.table(*mine).T.tolist()
             if any(signals):
@@ -71,44 +83,53 @@ class Accumulator:
         verdict = self.policy.conclude(finite=math.isfinite(loss + norm))
         return Update(position - start, tokens, max(seconds), loss, divisor, norm, verdict)
 
-    def _attempt(self, start: int, end: int | None) -> tuple[int, int, float, Exception | None]:
-        """Deal out batches in rounds, one to each rank. Token counts come from the index, so the
-        ranks agree without talking; one that is in trouble only counts along."""
-        self.learner.optimizer.zero_gradients()
+    def _attempt(self, start: int, end: int | None) -> tuple[Round, float, Exception | None]:
+        """Learn rounds until the policy has enough. A rank that is in trouble only counts along.
+
+        A policy that watches is asked after each round. The lanes then take one round each, and
+        those that have run ahead of its answer have worked in vain.
+        """
+        self.learner.zero_gradients()
         self.policy.begin(start)
-        threshold = self.learner.config.train.update_tokens
+        lanes, failure = self.learner.lanes, None
         loss = torch.zeros((), device=self.learner.compute.device)
-        position, tokens, failure, mine = start, 0, None, []
+        rounds = self._rounds(start, end)
         while True:
+            group = list(islice(rounds, lanes if self.policy.watches else None))
+            losses = loss.new_zeros(min(lanes, len(group))).unbind()
+            failure = failure or self._learn(group, losses)
+            for lane, last in enumerate(group[-lanes:]):
+                self.learner.collect(lane)
+                loss += losses[lane]
+                if self.policy.has_enough() or last.full:
+                    self._fetch_ahead(last.after + self.ranks.rank)
+                    return last, float(loss), failure
+
+    def _rounds(self, position: int, end: int | None) -> Iterator[Round]:
+        """Deal out one batch to each rank at a time, up to the threshold. Token counts come from
+        the index, so the ranks agree without talking."""
+        threshold, tokens, full = self.learner.config.train.update_tokens, 0, False
+        while not full:
+            mine = None
             for rank in range(self.ranks.size):
-                if rank == self.ranks.rank:
-                    mine.append(position)
+                mine = position if rank == self.ranks.rank else mine
                 tokens += self.stream.tokens(position)
                 position += 1
                 if full := tokens >= threshold or position == end:
                     break
-            if full or self.policy.watches:
-                failure, mine = failure or self._learn(mine, loss), []
-            if self.policy.has_enough() or full:
-                self._fetch_ahead(position + self.ranks.rank)
-                return position, tokens, float(loss), failure
+            yield Round(mine, position, tokens, full)
 
-    def _learn(self, positions: list[int], loss: Tensor) -> Exception | None:
+    def _learn(self, rounds: list[Round], losses: Sequence[Tensor]) -> Exception | None:
         """Each lane takes every n-th batch, so that the order of the sums is always the same."""
-        lanes = min(self.learner.lanes, len(positions))
-        losses = loss.new_zeros(lanes).unbind() if lanes > 1 else [loss]
+        lanes = len(losses)
 
         def work(lane: int) -> Exception | None:
-            for position in positions[lane::lanes]:
+            for position in (each.mine for each in rounds[lane::lanes] if each.mine is not None):
                 if not self.stop.signal and (failure := self._try(position, lane, losses[lane])):
                     return failure
             return None
 
-        failures = side_by_side(work, range(lanes), lanes)
-        if lanes > 1:
-            self.learner.merge_lanes()
-            loss += sum(losses)
-        return next(filter(None, failures), None)
+        return next(filter(None, side_by_side(work, range(lanes), lanes)), None)
 
     def _try(self, position: int, lane: int, loss: Tensor) -> Exception | None:
         parts = self._parts.get(position, 1)

@@ -46,10 +46,13 @@ class Learner:
         plain = compute.dtype == torch.float32 and not (
             train.compile or train.checkpoint_activations
         )
-        self.lanes = (
-            lane_count([network], compute.device) if plain and not config.gate.enabled else 1
-        )
+        self.lanes = lane_count([network], compute.device) if plain else 1
         self._networks = [network, *(_twin(network) for _ in range(self.lanes - 1))]
+        self._twin_gradients = {
+            lane: [weight.grad for weight in twin.parameters() if weight.grad is not None]
+            for lane, twin in enumerate(self._networks[1:], start=1)
+        }
+        self._uncollected: set[int] = set()
         self._losses = [ChunkedLoss(train.label_smoothing, compute.dtype) for _ in self._networks]
         averages = dict(self.average.named_parameters())
         self._averages: list[Tensor] = [averages[name] for name in self.optimizer.named]
@@ -65,6 +68,7 @@ class Learner:
         Its dropout depends on its `position` in the stream and its `part`, not on the lane.
         """
         network = self._networks[lane]
+        self._uncollected.add(lane)
         if not network.training:
             network.train()
         randomness.generator = torch.Generator() if lane else None
@@ -77,12 +81,18 @@ class Learner:
         weight, bias = network.projection()
         return self._losses[lane].backward(hidden, weight, bias, batch.target, self.scaler.scale)
 
-    def merge_lanes(self) -> None:
-        """Move the other lanes' gradients into the network's own."""
-        for twin in self._networks[1:]:
-            gradients = [weight.grad for weight in twin.parameters() if weight.grad is not None]
-            torch._foreach_add_(self.optimizer.gradients, gradients)
-            torch._foreach_zero_(gradients)
+    def collect(self, lane: int) -> None:
+        """Move a lane's gradients into the network's own, which are those of lane 0."""
+        if lane:
+            torch._foreach_add_(self.optimizer.gradients, self._twin_gradients[lane])
+            torch._foreach_zero_(self._twin_gradients[lane])
+            self._uncollected.discard(lane)
+
+    def zero_gradients(self) -> None:
+        torch._foreach_zero_(self.optimizer.gradients)
+        for lane in self._uncollected - {0}:
+            torch._foreach_zero_(self._twin_gradients[lane])
+        self._uncollected.clear()
 
     @torch.no_grad()
     def step(self, update: int, lr: float, divisor: float, norm: float) -> None:

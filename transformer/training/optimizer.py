@@ -65,9 +65,6 @@ class Optimizer:
     def gradients(self) -> list[Tensor]:
         return [weight.grad for weight in self.parameters if weight.grad is not None]
 
-    def zero_gradients(self) -> None:
-        torch._foreach_zero_(self.gradients)
-
     def gradient_norm(self) -> float:
         return float(nn.utils.get_total_norm(self.gradients))
 
