@@ -43,7 +43,9 @@ def main() -> None:
         out, before, began = args.work / f"seed{seed}", after, time.perf_counter()
         run(*H5NMT, "train", data, "--out", out, "--config", "multi30k", "--set", f"seed={seed}")
         seconds, after = time.perf_counter() - began, baseline()["epoch_seconds"]
-        scores = json.loads(run(*H5NMT, "evaluate", out, "-i", dev[0], "--ref", dev[1], "--json")[0])
+        scores = json.loads(
+            run(*H5NMT, "evaluate", out, "-i", dev[0], "--ref", dev[1], "--json")[0]
+        )
         print(
             f"| {seed} | {seconds / 60:.1f} | {before:.0f} s, {after:.0f} s "
             f"| {2 * seconds / (before + after):.1f} | {scores['bleu']:.2f} |",

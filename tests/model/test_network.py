@@ -29,7 +29,7 @@ def test_cached_decoding_equals_the_full_pass_through_any_reordering(variant, mo
             for ids, cached in zip(history[row].tolist(), log_probs[row], strict=True):
                 alone = to_batch([*([side[sentence]] for side in sources), [[*ids[1:], 2]]])
                 assert_close(cached, network.predict(network(alone))[0, -1], atol=2e-5, rtol=0)
-        kept = torch.arange(1, len(alive)) if step in (2, 4) else None
+        kept = {2: torch.tensor([3, 1, 2]), 4: torch.tensor([1, 2])}.get(step)
         if kept is not None:
             alive, history = alive[kept], history[kept]
         parents = torch.randint(history.shape[1], (len(alive), 3))

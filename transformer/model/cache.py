@@ -6,6 +6,7 @@ only its own ancestors. Choosing new hypotheses then changes a mask and moves no
 """
 
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -21,6 +22,12 @@ class Memory:
     bias: Tensor  # (batch, 1, 1, source)
 
 
+def _by_head(length: int, like: Tensor) -> Tensor:
+    """Room for (length, sentences, heads, 2, head_dim), in which each head's keys lie together."""
+    _, sentences, heads, *_, head_dim = like.shape
+    return like.new_empty(sentences, heads, 2, length, head_dim).permute(3, 0, 1, 2, 4)
+
+
 class LayerCache:
     def __init__(self, width: int) -> None:
         self.capacity, self.used = INITIAL_STEPS * width, 0
@@ -28,25 +35,23 @@ class LayerCache:
 
     def extend(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """Append (width, sentences, heads, head_dim), and return all keys and values so far."""
+        start, self.used = self.used, self.used + len(key)
         if self.entries is None:
-            self.entries = key.new_empty(self.capacity, *key.shape[1:3], 2, key.shape[3])
-        if self.used + len(key) > len(self.entries):
-            self.entries = torch.cat([self.entries, torch.empty_like(self.entries)])
-        torch.stack([key, value], dim=3, out=self.entries[self.used : self.used + len(key)])
-        self.used += len(key)
+            self.entries = _by_head(self.capacity, key)
+        elif self.used > len(self.entries):
+            old, self.entries = self.entries, _by_head(2 * len(self.entries), key)
+            self.entries[:start] = old[:start]
         keys, values = self.entries[: self.used].unbind(3)
+        keys[start:], values[start:] = key, value
         return keys, values
-
-    def keep(self, sentences: Tensor) -> None:
-        assert self.entries is not None
-        old = self.entries
-        self.entries = old.new_empty(len(old), len(sentences), *old.shape[2:])
-        torch.index_select(old[: self.used], 1, sentences, out=self.entries[: self.used])
 
 
 class DecoderCache:
     def __init__(self, memories: list[list[Memory]], width: int) -> None:
         self.memories = memories  # for each layer, one per source
+        for memory in chain(*memories):
+            projected = memory.key_value
+            memory.key_value = _by_head(len(projected), projected).copy_(projected)
         self.layers = [LayerCache(width) for _ in memories]
         self.steps = 0
         bias = memories[0][0].bias
@@ -62,10 +67,23 @@ class DecoderCache:
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
         if sentences is not None:
-            self._ancestors = self._ancestors[sentences]
-            for layer, memories in zip(self.layers, self.memories, strict=True):
-                layer.keep(sentences)
-                for memory in memories:
-                    memory.key_value = memory.key_value.index_select(1, sentences)
-                    memory.bias = memory.bias[sentences]
+            self._keep(sentences)
         self._ancestors = self._ancestors.take_along_dim(parents[:, :, None], dim=1)
+
+    def _keep(self, sentences: Tensor) -> None:
+        """Copy only the sentences that change their place."""
+        places = torch.arange(len(sentences), device=sentences.device)
+        places = places[sentences != places]
+        moved = sentences[places]
+
+        def kept(entries: Tensor, used: int | None = None) -> Tensor:
+            rows = entries[:used].permute(1, 2, 3, 0, 4)
+            rows.index_copy_(0, places, rows.index_select(0, moved))
+            return entries[:, : len(sentences)]
+
+        self._ancestors = self._ancestors[sentences]
+        for layer in self.layers:
+            assert layer.entries is not None
+            layer.entries = kept(layer.entries, layer.used)
+        for memory in chain(*self.memories):
+            memory.key_value, memory.bias = kept(memory.key_value), memory.bias[sentences]

@@ -25,7 +25,7 @@ class Decoding(Protocol):
         """
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
-        """Keep `sentences` (None: all), whose hypotheses now continue `parents` (kept, width)."""
+        """Keep `sentences` in that order (None: all), to continue `parents` (kept, width)."""
 
 
 class Predictor(Protocol):

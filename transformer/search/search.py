@@ -97,11 +97,17 @@ def search(
         if not going_on:
             return [sorted(each, key=lambda h: -h.score)[:width] for each in finished]
 
-        kept = torch.tensor(going_on, device=device)
+        kept = torch.tensor(_fill_gaps(going_on), device=device)
         parents, latest = parents.gather(1, chosen)[kept], tokens.gather(1, chosen)[kept]
         decoding.reorder(kept if len(kept) < len(live.sentences) else None, parents)
         history = torch.cat([live.tokens[kept[:, None], parents], latest[:, :, None]], dim=2)
         live = Live(live.sentences[kept], history, logprobs[kept])
+
+
+def _fill_gaps(rows: list[int]) -> list[int]:
+    """Order ascending rows so that most keep their place, and a cache has little to move."""
+    staying, last = set(rows), reversed(rows)
+    return [row if row in staying else next(last) for row in range(len(rows))]
 
 
 def _can_improve(finished: list[Hypothesis], best_live_score: float, width: int) -> bool:
