@@ -33,7 +33,7 @@ draft "${test[0]}" test
 
 h5nmt prepare --train "$work"/rest.{source,draft,target} --dev "${dev[0]}" "$work/dev.draft" "${dev[1]}" \
     --vocab-from "$work/whole" --out "$work/editor-data"
-h5nmt train "$work/editor-data" --out "$work/editor" --config ape --set "train.max_epochs=${EPOCHS:-2}" "$tokenize"
+h5nmt train "$work/editor-data" --out "$work/editor" --config ape --set "train.max_epochs=${EPOCHS:-3}" "$tokenize"
 # Greedy like the drafts, so that a gain is the editor's and not the beam's.
 h5nmt evaluate "$work/editor" --beam 1 -i "${test[0]}" "$work/test.draft" --ref "${test[1]}" \
     --baseline-text "$work/test.draft"
