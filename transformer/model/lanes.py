@@ -13,7 +13,8 @@ import torch
 from .interface import Network
 
 MOST_LANES = 4  # beyond that they would wait for Python's lock
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 def lane_count(networks: Sequence[Network], device: torch.device) -> int:
