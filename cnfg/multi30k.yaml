@@ -10,3 +10,5 @@ train:
   ema_decay: 0.997
 validation:
   tokenize: none
+decode:
+  length_penalty: 1.8
