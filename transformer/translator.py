@@ -19,7 +19,7 @@ from .log import log
 from .model.device import Compute, use_threads, within_memory
 from .model.file import Model, load_model
 from .model.interface import Predictor, forced_scores
-from .model.lanes import lane_count, side_by_side
+from .model.lanes import lane_count, open_lanes
 from .search.ensemble import Ensemble
 from .search.search import Hypothesis, Rule, search
 from .search.settings import Request, SearchSettings
@@ -176,7 +176,8 @@ class Translator:
 
     def _each(self, work: Callable[[Array], None], batches: list[Array]) -> None:
         # The longest first, so that no lane is left alone with a slow batch at the end.
-        side_by_side(partial(within_memory, work), batches[::-1], self._lanes)
+        with open_lanes(min(self._lanes, len(batches))) as each:
+            list(each(partial(within_memory, work), batches[::-1]))
 
     def _rows(self, lines: Lines) -> list[Row]:
         if isinstance(lines, str):

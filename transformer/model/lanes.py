@@ -4,17 +4,17 @@ A small model's operations are too short to be split well among cores. Giving ea
 its own keeps their data in its cache, and torch releases Python's lock during each operation.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 from .interface import Network
 
 MOST_LANES = 4  # beyond that they would wait for Python's lock
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 def lane_count(networks: Sequence[Network], device: torch.device) -> int:
@@ -25,18 +25,24 @@ def lane_count(networks: Sequence[Network], device: torch.device) -> int:
     return max(lanes for lanes in range(1, min(threads, MOST_LANES) + 1) if threads % lanes <= 1)
 
 
-def side_by_side(work: Callable[[Job], Result], jobs: Sequence[Job], lanes: int) -> list[Result]:
-    """Do the jobs in up to `lanes` threads, which share torch's threads among them."""
-    threads, lanes = torch.get_num_threads(), min(lanes, len(jobs))
+@contextmanager
+def open_lanes(lanes: int) -> Iterator[Map]:
+    """A `map` over `lanes` threads, which share torch's threads among them.
+
+    The caller is held to one share too, or its idle helpers would spin on the lanes' cores.
+    """
     if lanes <= 1:
-        return [work(job) for job in jobs]
+        yield map
+        return
+    threads = torch.get_num_threads()
 
     def take_share() -> None:
         torch.get_num_threads()  # a thread's first call sets torch up, which would undo the next
         torch.set_num_threads(max(1, threads // lanes))
 
     try:
+        take_share()
         with ThreadPoolExecutor(lanes, initializer=take_share) as pool:
-            return list(pool.map(work, jobs))
+            yield pool.map
     finally:
-        torch.set_num_threads(threads)  # the default for threads yet to come
+        torch.set_num_threads(threads)

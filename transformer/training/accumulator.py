@@ -16,7 +16,7 @@ from ..data.stream import Stream
 from ..errors import InputError, RunError, Stopped
 from ..log import log
 from ..model.device import is_out_of_memory
-from ..model.lanes import side_by_side
+from ..model.lanes import Map, open_lanes
 from ..signals import StopRequest
 from .learner import Learner
 from .policy import Policy, Verdict
@@ -93,17 +93,19 @@ class Accumulator:
         self.policy.begin(start)
         lanes, failure = self.learner.lanes, None
         loss = torch.zeros((), device=self.learner.compute.device)
-        rounds = self._rounds(start, end)
-        while True:
-            group = list(islice(rounds, lanes if self.policy.watches else None))
-            losses = loss.new_zeros(min(lanes, len(group))).unbind()
-            failure = failure or self._learn(group, losses)
-            for lane, last in enumerate(group[-lanes:]):
-                self.learner.collect(lane)
-                loss += losses[lane]
-                if self.policy.has_enough() or last.full:
-                    self._fetch_ahead(last.after + self.ranks.rank)
-                    return last, float(loss), failure
+        rounds, size = self._rounds(start, end), lanes if self.policy.watches else None
+        group = list(islice(rounds, size))
+        with open_lanes(min(lanes, len(group))) as each:
+            while True:
+                losses = loss.new_zeros(min(lanes, len(group))).unbind()
+                failure = failure or self._learn(group, losses, each)
+                for lane, last in enumerate(group[-lanes:]):
+                    self.learner.collect(lane)
+                    loss += losses[lane]
+                    if self.policy.has_enough() or last.full:
+                        self._fetch_ahead(last.after + self.ranks.rank)
+                        return last, float(loss), failure
+                group = list(islice(rounds, size))
 
     def _rounds(self, position: int, end: int | None) -> Iterator[Round]:
         """Deal out one batch to each rank at a time, up to the threshold. Token counts come from
@@ -119,7 +121,7 @@ class Accumulator:
                     break
             yield Round(mine, position, tokens, full)
 
-    def _learn(self, rounds: list[Round], losses: Sequence[Tensor]) -> Exception | None:
+    def _learn(self, rounds: list[Round], losses: Sequence[Tensor], each: Map) -> Exception | None:
         """Each lane takes every n-th batch, so that the order of the sums is always the same."""
         lanes = len(losses)
 
@@ -129,7 +131,7 @@ class Accumulator:
                     return failure
             return None
 
-        return next(filter(None, side_by_side(work, range(lanes), lanes)), None)
+        return next(filter(None, list(each(work, range(lanes)))), None)
 
     def _try(self, position: int, lane: int, loss: Tensor) -> Exception | None:
         parts = self._parts.get(position, 1)
