@@ -40,4 +40,5 @@ def test_links_lead_somewhere():
             assert target.exists(), (page, name)
             if anchor:
                 titles = re.findall("^#+ (.+)", target.read_text("utf-8"), re.M)
-                assert anchor in [title.lower().replace(" ", "-") for title in titles]
+                plain = [re.sub(r"[^\w -]", "", title.lower()) for title in titles]
+                assert anchor in [title.replace(" ", "-") for title in plain], (page, anchor)
