@@ -31,6 +31,7 @@ setup(
         "torch>=2.11,<3",
         "h5py>=3.11",
         "numpy>=1.26",
+        "threadpoolctl>=3.5",
         "tqdm>=4.66",
         "sacrebleu>=2.4,<3",
         "sentencepiece>=0.2",

@@ -159,7 +159,7 @@ class DecodeConfig(Section):
 class Config(Section):
     seed: Seed = 1
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    precision: Literal["auto", "fp32", "tf32", "bf16", "fp16"] = "auto"
+    precision: Literal["auto", "fastest", "fp32", "tf32", "bf16", "fp16"] = "auto"
     threads: Count | None = None
     deterministic: bool = False
     model: ModelConfig = ModelConfig()

@@ -1,10 +1,12 @@
 import pytest
 import torch
+from threadpoolctl import threadpool_info
 from torch.nn import functional
 from torch.testing import assert_close
 
 from tests.helpers import to_batch, toy_examples, toy_network
-from transformer.model import attention, fast
+from transformer.model import attention, fast, products
+from transformer.model.short_attention import ShortAttention
 
 VARIANTS = [
     {},
@@ -44,6 +46,7 @@ def gradients(network, batch):
 
 
 @pytest.mark.parametrize("variant", VARIANTS[::2])
+@pytest.mark.usefixtures("library")
 def test_the_cpu_paths_match_plain_autograd_and_fused_attention(variant, monkeypatch):
     batch = to_batch(toy_examples(5, variant.get("sources", 1)))
     quick = toy_network(**variant)
@@ -56,6 +59,32 @@ def test_the_cpu_paths_match_plain_autograd_and_fused_attention(variant, monkeyp
     assert_close(values, plain(batch), atol=1e-5, rtol=0)
     for name, gradient in gradients(plain, batch).items():
         assert_close(ours[name] - 1, gradient, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("parts", [(3,), (1, 2)])
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("time", [1, 4])
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+def test_short_attention_has_the_gradient_of_its_values(parts, causal, time, rate):
+    def attend(*packs):
+        torch.manual_seed(1)
+        return ShortAttention.apply(bias, rate, *packs)
+
+    torch.manual_seed(0)
+    packs = [torch.randn(time, 2, 2, n, 3, dtype=torch.float64, requires_grad=True) for n in parts]
+    visible = torch.arange(time) < torch.tensor([1, time])[:, None, None, None]
+    bias = None if causal else attention.bias_from(visible).double()
+    assert torch.autograd.gradcheck(attend, packs, fast_mode=True)
+    plain = attention.fused_attention(*torch.cat(packs, 3).unbind(3), bias, 0.0)
+    assert rate or torch.allclose(attend(*packs), plain)
+
+
+def test_openblas_gets_its_threads_back():
+    before = threadpool_info()
+    with products.lend_openblas():
+        assert not products.openblas_wins(torch.ones(1).half(), threads=1000)
+    assert threadpool_info() == before
+    assert not products.openblas_wins(torch.ones(1), threads=1000)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3])

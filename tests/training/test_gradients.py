@@ -17,7 +17,10 @@ def learner_of(settings=None, precision="fp32", device=CPU, **shape):
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 @pytest.mark.parametrize("biased", [False, True])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 0.1)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 0.1), (torch.bfloat16, 0.8)]
+)
+@pytest.mark.usefixtures("library")
 def test_chunked_loss_equals_cross_entropy(smoothing, biased, dtype, tolerance, monkeypatch):
     monkeypatch.setitem(loss.CHUNK_ROWS, "cpu", 7)
     target = to_batch(toy_examples(5)).target
@@ -35,6 +38,7 @@ def test_chunked_loss_equals_cross_entropy(smoothing, biased, dtype, tolerance, 
 
 
 @pytest.mark.parametrize("offset", [-200, -40, 40, 200])
+@pytest.mark.usefixtures("library")
 def test_chunked_loss_ignores_a_common_offset_of_the_logits(offset):
     target, results = to_batch(toy_examples(5)).target, []
     for bias in (torch.zeros(24), torch.full((24,), float(offset))):
@@ -55,6 +59,7 @@ def test_one_large_batch_equals_unequal_small_ones(sources):
     assert_close(*sums, atol=1e-4, rtol=1e-5)
 
 
+@pytest.mark.usefixtures("library")
 def test_dropout_follows_the_key_and_survives_checkpointing():
     def gradients(key, settings=None):
         learner = learner_of(settings, dropout=0.3, attention_dropout=0.2)
@@ -75,15 +80,28 @@ def test_a_batch_on_the_meta_device_needs_no_value_and_no_cpu_tensor():
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_half_precision_takes_the_gpu_paths_and_stays_close(precision):
+@pytest.mark.parametrize("settings", [{}, {"optim.freeze": ["decoder.*.query.*", "*.out.*"]}])
+@pytest.mark.usefixtures("library")
+def test_half_precision_stays_close(precision, settings):
     gradients = []
-    for learner in (learner_of(), learner_of(precision=precision)):
+    for learner in (learner_of(settings), learner_of(settings, precision)):
         learner.learn(to_batch(toy_examples(5)), 0)
         flat = torch.cat([gradient.flatten() for gradient in learner.optimizer.gradients])
         gradients.append(flat / learner.scaler.scale)
     assert 0 < (gradients[0] - gradients[1]).norm() < 0.15 * gradients[0].norm()
 
 
+@pytest.mark.parametrize(
+    ("asked", "capable", "chosen"),
+    [("auto", True, "fp32"), ("fastest", True, "bf16"), ("fastest", False, "fp32")],
+)
+def test_a_cpu_uses_bf16_only_if_asked_and_able(asked, capable, chosen, monkeypatch):
+    capabilities = {"avx512_bf16": capable}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
+    assert Compute.choose("cpu", asked).precision == chosen
+
+
+@pytest.mark.usefixtures("library")
 def test_compiled_layers_are_whole_graphs_with_the_same_gradients(monkeypatch):
     def compile_without_a_compiler(module, **options):
         module.forward = torch.compile(module.forward, backend="eager", fullgraph=True, **options)
@@ -105,6 +123,7 @@ def test_the_scale_has_a_floor_and_grows_back():
     assert not LossScaler(enabled=False).back_off()
 
 
+@pytest.mark.usefixtures("library")
 def test_batched_muon_equals_torchs():
     torch.manual_seed(0)
     starts = [torch.randn(shape) for shape in [(8, 20), (20, 8), (8, 8)]]

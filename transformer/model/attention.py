@@ -4,6 +4,7 @@ Activations are (time, batch, dim), and a projection keeps each head's query, ke
 together. In that layout the batched products read their operands in place, without a copy.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -14,6 +15,8 @@ from ..config import ModelConfig
 from .cache import LayerCache, Memory
 from .fast import Linear, dropout, on_plain_cpu
 from .positions import rotate
+from .products import openblas_wins
+from .short_attention import ShortAttention
 
 MATMUL_MAX_SCORES = 128 * 128  # per head; beyond this the fused kernel wins, unless it drops out
 
@@ -23,15 +26,27 @@ def bias_from(visible: Tensor) -> Tensor:
     return torch.where(visible, 0.0, -torch.inf)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
-    """Take (time, batch, heads, head_dim) and return (queries, batch, dim).
+def attend(packs: tuple[Tensor, ...], bias: Tensor | None, rate: float) -> Tensor:
+    """Return (queries, batch, dim).
 
-    `bias` broadcasts to (batch, heads, queries, keys). None lets each query see the keys up to its
-    own position.
+    The parts of `packs`, each (time, batch, heads, parts, head_dim), are the query, the key and the
+    value. `bias` broadcasts to (batch, heads, queries, keys). None lets each query see the keys up
+    to its own position.
     """
-    short = len(query) * len(key) <= MATMUL_MAX_SCORES
-    kernel = matmul_attention if on_plain_cpu(query) and (short or rate) else fused_attention
-    return kernel(query, key, value, bias, rate)
+    full = all(pack.dtype == torch.float32 for pack in packs)
+    short = len(packs[0]) * len(packs[-1]) <= MATMUL_MAX_SCORES
+    if not (on_plain_cpu(packs[0]) and (rate or (full and short))):
+        return fused_attention(*_parts(packs), bias, rate)
+    if full and torch.is_grad_enabled() and openblas_wins(packs[0], threads=2):
+        mixed: Tensor = ShortAttention.apply(bias, rate, *packs)  # type: ignore[no-untyped-call]
+        return mixed
+    with torch.autocast("cpu", enabled=False):  # products this small gain nothing by it
+        return matmul_attention(*_parts(pack.float() for pack in packs), bias, rate)
+
+
+def _parts(packs: Iterable[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    query, key, value = (part for pack in packs for part in pack.unbind(3))
+    return query, key, value
 
 
 def fused_attention(
@@ -72,8 +87,8 @@ class _Attention(nn.Module):
         self.heads, self.rate = config.heads, config.attention_dropout
         self.out = Linear(config.dim, config.dim, bias=False)
 
-    def mix(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
-        return self.out.forward(attend(query, key, value, bias, self.rate if self.training else 0))
+    def mix(self, packs: tuple[Tensor, ...], bias: Tensor | None) -> Tensor:
+        return self.out.forward(attend(packs, bias, self.rate if self.training else 0))
 
 
 class SelfAttention(_Attention):
@@ -82,12 +97,13 @@ class SelfAttention(_Attention):
         self.query_key_value = Linear(config.dim, 3 * config.dim, bias=False)
 
     def forward(self, x: Tensor, frame: Frame, cache: LayerCache | None) -> Tensor:
-        query, key, value = self.query_key_value(x).unflatten(2, (self.heads, 3, -1)).unbind(3)
+        pack = self.query_key_value(x).unflatten(2, (self.heads, 3, -1))
         if frame.rotation is not None:
-            query, key = rotate(query, frame.rotation), rotate(key, frame.rotation)
-        if cache is not None:
-            key, value = cache.extend(key, value)
-        return self.mix(query, key, value, frame.bias)
+            pack = rotate(pack, frame.rotation)
+        if cache is None:
+            return self.mix((pack,), frame.bias)
+        query, key_value = pack.split([1, 2], dim=3)
+        return self.mix((query, cache.extend(key_value)), frame.bias)
 
 
 class CrossAttention(_Attention):
@@ -100,5 +116,5 @@ class CrossAttention(_Attention):
         return Memory(self.key_value(encoded).unflatten(2, (self.heads, 2, -1)), bias)
 
     def forward(self, x: Tensor, memory: Memory) -> Tensor:
-        key, value = memory.key_value.unbind(3)
-        return self.mix(self.query(x).unflatten(2, (self.heads, -1)), key, value, memory.bias)
+        query = self.query(x).unflatten(2, (self.heads, 1, -1))
+        return self.mix((query, memory.key_value), memory.bias)

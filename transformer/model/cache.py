@@ -33,17 +33,16 @@ class LayerCache:
         self.capacity, self.used = INITIAL_STEPS * width, 0
         self.entries: Tensor | None = None  # (capacity, sentences, heads, 2, head_dim)
 
-    def extend(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        """Append (width, sentences, heads, head_dim), and return all keys and values so far."""
-        start, self.used = self.used, self.used + len(key)
+    def extend(self, key_value: Tensor) -> Tensor:
+        """Append (width, sentences, heads, 2, head_dim), and return all entries so far."""
+        start, self.used = self.used, self.used + len(key_value)
         if self.entries is None:
-            self.entries = _by_head(self.capacity, key)
+            self.entries = _by_head(self.capacity, key_value)
         elif self.used > len(self.entries):
-            old, self.entries = self.entries, _by_head(2 * len(self.entries), key)
+            old, self.entries = self.entries, _by_head(2 * len(self.entries), key_value)
             self.entries[:start] = old[:start]
-        keys, values = self.entries[: self.used].unbind(3)
-        keys[start:], values[start:] = key, value
-        return keys, values
+        self.entries[start : self.used] = key_value
+        return self.entries[: self.used]
 
 
 class DecoderCache:

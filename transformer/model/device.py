@@ -14,11 +14,19 @@ from ..hardware import default_threads, reuse_freed_memory
 from ..storage.hdf5 import Array
 
 _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_CHOSEN_FOR_YOU = ("auto", "fastest")
 
 
 def use_threads(threads: int | None) -> None:
     torch.set_num_threads(threads or default_threads())
     reuse_freed_memory()
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bf16. Emulating it is many times slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,9 @@ class Compute:
             device = "cuda" if torch.cuda.is_available() else "cpu"
         kind, _, number = device.partition(":")
         if device == "cpu":
-            return cls(torch.device("cpu"), "fp32" if precision == "auto" else precision)
+            if precision == "fastest" and has_bf16(torch.device("cpu")):
+                precision = "bf16"
+            return cls(torch.device("cpu"), "fp32" if precision in _CHOSEN_FOR_YOU else precision)
         if kind != "cuda" or not (number or "0").isdecimal():
             raise InputError(f"unknown device {device!r}; use auto, cpu, cuda or cuda:N")
         index = int(number or os.environ.get("LOCAL_RANK", "0"))
@@ -42,10 +52,8 @@ class Compute:
                 "choose another device, or start fewer ranks"
             )
         torch.cuda.set_device(index)
-        if precision == "auto":
-            precision = (
-                "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-            )
+        if precision in _CHOSEN_FOR_YOU:
+            precision = "bf16" if has_bf16(torch.device("cuda", index)) else "fp16"
         torch.set_float32_matmul_precision("highest" if precision == "fp32" else "high")
         return cls(torch.device("cuda", index), precision)
 

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .products import add_product, operand, product
+
 _NOISE_OFFSETS = 1 << 18  # few enough for the noise to stay in the cache
 
 
@@ -20,9 +22,12 @@ randomness = _Randomness()
 
 
 def on_plain_cpu(tensor: Tensor) -> bool:
-    return (
-        tensor.is_cpu and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
-    )
+    """In fp16, which gains nothing there, a CPU takes a GPU's paths, so tests can reach them."""
+    return tensor.is_cpu and not torch.compiler.is_compiling() and _product_type() != torch.float16
+
+
+def _product_type() -> torch.dtype:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
 
 
 @lru_cache(maxsize=16)
@@ -32,18 +37,18 @@ def _noise(rate: float, size: int) -> Tensor:
     return torch.from_numpy(kept * np.float32(1 / (1 - rate)))
 
 
-def _dropout_factors(like: Tensor, rate: float) -> Tensor:
+def dropout_factors(like: Tensor, rate: float) -> Tensor:
     """A window at a random place in fixed noise: one random number instead of one per element."""
     size = like.numel()
     noise = _noise(rate, 1 << (size + _NOISE_OFFSETS).bit_length())
     offset = int(torch.randint(_NOISE_OFFSETS, (), generator=randomness.generator))
-    return noise[offset : offset + size].view(like.shape)
+    return noise[offset : offset + size].view(like.shape).to(like.dtype)
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
     if not rate:
         return x
-    return x * _dropout_factors(x, rate) if on_plain_cpu(x) else functional.dropout(x, rate)
+    return x * dropout_factors(x, rate) if on_plain_cpu(x) else functional.dropout(x, rate)
 
 
 class Dropout(nn.Dropout):
@@ -53,7 +58,7 @@ class Dropout(nn.Dropout):
     def add(self, residual: Tensor, x: Tensor) -> Tensor:
         """`residual + self(x)` in one pass."""
         if self.training and self.p and on_plain_cpu(x):
-            return torch.addcmul(residual, x, _dropout_factors(x, self.p))
+            return torch.addcmul(residual, x, dropout_factors(x, self.p))
         return residual + self.forward(x)
 
 
@@ -63,18 +68,25 @@ def _accumulates(weight: Tensor) -> bool:
 
 
 class _AccumulatingLinear(torch.autograd.Function):
+    """Under autocast only its products are in bf16: a CPU's other operations gain little by it."""
+
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
-        context.save_for_backward(x)
+        dtype, output = _product_type(), weight.new_empty(*x.shape[:-1], len(weight))
+        rows, matrix = operand(x.flatten(0, -2), dtype), weight.to(dtype)
+        context.save_for_backward(rows, matrix)
         context.weight = weight
-        return functional.linear(x, weight)
+        product(rows, matrix.T, output.flatten(0, -2))
+        return output
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        (x,), weight = context.saved_tensors, context.weight
-        rows = gradient.flatten(0, -2)
-        weight.grad.addmm_(rows.T, x.flatten(0, -2))
-        return (rows @ weight).view(x.shape), None
+        rows, matrix = context.saved_tensors
+        errors = operand(gradient.flatten(0, -2), matrix.dtype)
+        add_product(context.weight.grad, errors.T, rows)
+        to_x = gradient.new_empty(*gradient.shape[:-1], rows.shape[1])
+        product(errors, matrix, to_x.flatten(0, -2))
+        return to_x, None
 
 
 class _AccumulatingEmbedding(torch.autograd.Function):

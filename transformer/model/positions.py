@@ -17,10 +17,16 @@ def sinusoids(positions: Tensor, dim: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
-def rotation(positions: Tensor, head_dim: int) -> Tensor:
-    """(time, 1, 1, head_dim / 2, 2): the cosine and sine by which each pair of features turns."""
+def rotation(positions: Tensor, heads: int, head_dim: int) -> Tensor:
+    """The cosine and sine by which each pair of a query's, key's and value's features turns.
+
+    The shape is (time, 1, heads, 3, head_dim / 2, 2). Values turn by 0, so that all three can be
+    multiplied in one contiguous pass.
+    """
     angles = _angles(positions, head_dim)
-    return torch.stack([angles.cos(), angles.sin()], dim=-1)[:, None, None]
+    angles = torch.stack([angles, angles, torch.zeros_like(angles)], dim=1)
+    turn = torch.stack([angles.cos(), angles.sin()], dim=-1)
+    return turn[:, None, None].repeat(1, 1, heads, 1, 1, 1)
 
 
 def rotate(x: Tensor, turn: Tensor) -> Tensor:

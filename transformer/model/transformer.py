@@ -69,7 +69,7 @@ class Transformer(Network):
             words = words * (draws >= rate)[:, :, None]
         x, turn = words * config.dim**0.5, None
         if config.positions == "rotary":
-            turn = rotation(positions, config.dim // config.heads)
+            turn = rotation(positions, config.heads, config.dim // config.heads)
         else:
             x = x + sinusoids(positions, config.dim)[:, None]
         return self.dropout(x), Frame(bias, turn)

@@ -18,6 +18,7 @@ from ..metrics import Scorer, bleu_problem, tokenizer_for
 from ..model.device import Compute, use_threads
 from ..model.file import ModelInfo, load_model, read_network
 from ..model.interface import Network
+from ..model.products import lend_openblas
 from ..model.transformer import Transformer
 from ..storage.atomic import locked, write_text, writing
 from ..storage.hdf5 import Reader, interpreting
@@ -51,6 +52,7 @@ def train(
         stop = signals.StopRequest()
         Scorer(settings.validation.tokenize or "13a")  # refuses a wrong name before any work
         compute = _claim_hardware(settings)
+        cleanup.enter_context(lend_openblas())
         ranks = cleanup.enter_context(join_ranks(compute.device))
         with ranks.together():
             data_set = cleanup.enter_context(DataSet(Path(data), settings.train.batch_tokens))

@@ -39,11 +39,11 @@ class Learner:
         if config.train.ema_decay or config.train.compile:
             self.average = type(network)(network.settings, network.vocabularies)
             self.average.requires_grad_(False).to(compute.device).load_weights(network.weights())
-        self.optimizer = Optimizer(network, config.optim)
+        self.optimizer = Optimizer(network, config.optim, compute)
         self.scaler = LossScaler(enabled=compute.precision == "fp16")
         # Each further lane has a twin of the network: the same weights, but gradients of its own.
         train = config.train
-        plain = compute.dtype == torch.float32 and not (
+        plain = compute.dtype != torch.float16 and not (
             train.compile or train.checkpoint_activations
         )
         self.lanes = lane_count([network], compute.device) if plain else 1

@@ -9,22 +9,23 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
+from ..model.products import product
+
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic that torch.optim.Muon uses
 ITERATIONS = 5
 ADAM_RMS = 0.2  # updates are scaled to Adam's usual size, so that one learning rate serves both
 
 
-def orthogonalize(matrices: Tensor) -> Tensor:
+def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """Push the singular values of each matrix in (count, rows, columns >= rows) towards 1."""
     a, b, c = NEWTON_SCHULZ
     x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    if x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
-        x = x.bfloat16()
+    x = x.to(dtype)
     for _ in range(ITERATIONS):
-        gram = x @ x.mT
+        gram = product(x, x.mT)
         polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         polynomial.diagonal(dim1=1, dim2=2).add_(a)
-        x = polynomial @ x
+        x = product(polynomial, x)
     return x
 
 
@@ -36,6 +37,7 @@ def muon(
     lr: float,
     momentum: float,
     weight_decay: float,
+    dtype: torch.dtype = torch.float32,
 ) -> None:
     """One step, with Nesterov momentum. Matrices of one shape are orthogonalised together."""
     torch._foreach_lerp_(momenta, gradients, 1 - momentum)
@@ -45,7 +47,8 @@ def muon(
         by_shape[_wide(weight).shape].append(index)
     for (_, columns), members in by_shape.items():
         directions = [_wide(gradients[index].lerp(momenta[index], momentum)) for index in members]
-        for index, update in zip(members, orthogonalize(torch.stack(directions)), strict=True):
+        updates = orthogonalize(torch.stack(directions), dtype)
+        for index, update in zip(members, updates, strict=True):
             _wide(weights[index]).sub_(update, alpha=lr * ADAM_RMS * columns**0.5)
 
 

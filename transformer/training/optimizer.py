@@ -18,6 +18,7 @@ from torch.optim.sgd import sgd
 
 from ..config import OptimConfig
 from ..errors import InputError
+from ..model.device import Compute, has_bf16
 from ..model.interface import Network
 from .muon import muon
 
@@ -35,8 +36,11 @@ class Group(NamedTuple):
 class Optimizer:
     """Owns the trained parameters and their gradients, which are zeroed but never freed."""
 
-    def __init__(self, network: Network, config: OptimConfig) -> None:
+    def __init__(self, network: Network, config: OptimConfig, compute: Compute) -> None:
         self.config = config
+        # On a CPU, fp32 means fp32 throughout.
+        wanted = compute.device.type == "cuda" or compute.precision == "bf16"
+        self._muon_type = torch.bfloat16 if wanted and has_bf16(compute.device) else torch.float32
         named = dict(network.named_parameters())
         for name in _matching(named, config.freeze, "optim.freeze"):
             named[name].requires_grad_(False)
@@ -95,7 +99,8 @@ class Optimizer:
 
         shared: dict[str, Any] = {"lr": lr, "weight_decay": group.weight_decay}
         if kind == "muon":
-            return muon(weights, gradients, state("momentum"), momentum=momentum, **shared)
+            shared |= {"momentum": momentum, "dtype": self._muon_type}
+            return muon(weights, gradients, state("momentum"), **shared)
         shared["maximize"] = False
         if kind == "sgd":
             options: dict[str, Any] = {"momentum": momentum, "dampening": 0, "nesterov": False}
