@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 ROW_STEP = 32
+BLOCK_ROWS = 1024
 _openblas_users: list[object] = []
 
 
@@ -50,10 +51,13 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
 
 
 def add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
-    if total.dtype == a.dtype and not openblas_wins(a):
-        total.addmm_(a, b)
+    if total.dtype != a.dtype:
+        total.add_(a @ b)
+    elif openblas_wins(a):  # NumPy cannot add as it multiplies; a block's product stays in cache
+        for start in range(0, len(total), BLOCK_ROWS):
+            total[start : start + BLOCK_ROWS].add_(product(a[start : start + BLOCK_ROWS], b))
     else:
-        total.add_(product(a, b))
+        total.addmm_(a, b)
 
 
 def operand(rows: Tensor, dtype: torch.dtype) -> Tensor:

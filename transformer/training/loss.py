@@ -29,7 +29,8 @@ class ChunkedLoss:
         rows = hidden.detach().flatten(0, 1).float()
         loss, gradient = self._run(rows, weight, bias, target, scale)
         if hidden.requires_grad:
-            hidden.backward(gradient.view(hidden.shape).to(hidden.dtype))
+            # `hidden.backward(gradient)` would import SymPy, which takes 35 MB.
+            (hidden * gradient.view(hidden.shape)).sum().backward()
         return loss
 
     @torch.no_grad()
