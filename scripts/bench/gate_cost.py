@@ -15,6 +15,7 @@ from transformer.config import GateConfig, load_config
 from transformer.data.dataset import DataSet
 from transformer.data.stream import Stream
 from transformer.model.device import Compute, use_threads
+from transformer.model.products import lend_openblas
 from transformer.model.transformer import Transformer
 from transformer.signals import StopRequest
 from transformer.training.accumulator import Accumulator
@@ -53,4 +54,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with lend_openblas():
+        main()

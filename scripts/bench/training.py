@@ -2,10 +2,10 @@
 
     python scripts/bench/training.py WORK --corpus MULTI30K_TOK --workload tiny --against plain
 
-Rivals: plain (plain.py), limit (the matrix products alone, at the rate of large ones), and eole and
-sockeye, for which --peers names the folder that peers/install.sh and peers/encode.py (into its
-`pieces`) have filled. Without --corpus the text is generated. Speeds are non-pad target tokens per
-second.
+Rivals: bf16 (h5nmt with precision=bf16), plain (plain.py), limit (the matrix products alone, at the
+rate of large ones), and eole and sockeye, for which --peers names the folder that peers/install.sh
+and peers/encode.py (into its `pieces`) have filled. Without --corpus the text is generated. Speeds
+are non-pad target tokens per second.
 """
 
 import argparse
@@ -57,9 +57,9 @@ def prepare(work: Path, corpus: Path | None) -> Path:
     return work / "data"
 
 
-def h5nmt(data: Path, config: Path, warmup: int) -> Figures:
+def h5nmt(data: Path, config: Path, warmup: int, *flags: str) -> Figures:
     out = config.with_name(f"run-{time.time_ns()}")
-    _, peak = run(*H5NMT, "train", data, "--out", out, "--config", config)
+    _, peak = run(*H5NMT, "train", data, "--out", out, "--config", config, *flags)
     speed = training_speed(out, warmup)
     shutil.rmtree(out)
     return {"tokens_per_second": speed, "peak_mb": peak}
@@ -82,7 +82,7 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("work", type=Path)
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--workload", choices=WORKLOADS, default="tiny")
-    rivals = ["plain", "limit", "eole", "sockeye"]
+    rivals = ["bf16", "plain", "limit", "eole", "sockeye"]
     parser.add_argument("--against", nargs="+", choices=rivals, default=["plain"])
     parser.add_argument("--peers", type=Path, default=Path("peers"))
     parser.add_argument("--device", default="cpu")
@@ -113,6 +113,7 @@ def contenders(args: argparse.Namespace) -> dict[str, Callable[[], Figures]]:
     data, config = workload(args)
     known: dict[str, Callable[[], Figures]] = {
         "h5nmt": partial(h5nmt, data, config, args.warmup),
+        "bf16": partial(h5nmt, data, config, args.warmup, "--set", "precision=bf16"),
         "plain": partial(
             run_for_figures, sys.executable, HERE / "plain.py", data, config, args.warmup
         ),
