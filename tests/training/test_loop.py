@@ -55,6 +55,7 @@ def test_updates_pass_the_threshold_carry_over_epochs_and_use_every_token(fit, d
     [
         {},
         {"optim.name": "adamw", "train.ema_decay": 0, "precision": "fp16"},
+        {"precision": "bf16", "threads": 2, "model.dropout": 0.3, "model.attention_dropout": 0.1},
         {"optim.name": "adam", "optim.amsgrad": True, "model.source_word_dropout": 0.2},
         {"optim.name": "rmsprop", "optim.schedule": "cosine", "optim.warmup": 0.3},
         {
@@ -65,7 +66,7 @@ def test_updates_pass_the_threshold_carry_over_epochs_and_use_every_token(fit, d
         {"optim.name": "sgd", "optim.lr_multipliers": {"decoder.*": 2}},
     ],
 )
-def test_stopping_mid_epoch_and_resuming_changes_no_bit(fit, monkeypatch, settings):
+def test_stopping_mid_epoch_and_resuming_changes_no_bit(fit, monkeypatch, threads, settings):
     unbroken = fit(settings, "unbroken").run
     interrupt(monkeypatch, Learner, "learn", call=17)
     assert 0 < len(rows(fit(settings, status=143).run)) < 12

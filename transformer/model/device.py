@@ -25,8 +25,9 @@ def use_threads(threads: int | None) -> None:
 def has_bf16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bf16. Emulating it is many times slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    known = hasattr(torch.cpu, "get_capabilities")
+    return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @dataclass(frozen=True)
