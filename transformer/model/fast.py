@@ -73,20 +73,18 @@ class _AccumulatingLinear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
         dtype, output = _product_type(), weight.new_empty(*x.shape[:-1], len(weight))
-        rows, matrix = operand(x.flatten(0, -2), dtype), weight.to(dtype)
+        rows, matrix = operand(x, dtype), weight.to(dtype)
         context.save_for_backward(rows, matrix)
         context.weight = weight
-        product(rows, matrix.T, output.flatten(0, -2))
-        return output
+        return product(rows, matrix.T, output)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         rows, matrix = context.saved_tensors
-        errors = operand(gradient.flatten(0, -2), matrix.dtype)
+        errors = operand(gradient, matrix.dtype)
         add_product(context.weight.grad, errors.T, rows)
         to_x = gradient.new_empty(*gradient.shape[:-1], rows.shape[1])
-        product(errors, matrix, to_x.flatten(0, -2))
-        return to_x, None
+        return product(errors, matrix, to_x), None
 
 
 class _AccumulatingEmbedding(torch.autograd.Function):

@@ -35,38 +35,45 @@ def openblas_wins(a: Tensor, threads: int = 1) -> bool:
     return lent and torch.get_num_threads() <= threads
 
 
-def openblas_product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
-    with np.errstate(all="ignore"):  # the trainer deals with values that are not finite
-        np.matmul(a.detach().numpy(), b.detach().numpy(), out=out.numpy())
+@np.errstate(all="ignore")  # the trainer deals with values that are not finite
+def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    """`a @ b`, where gradients are off.
+
+    `out` may have its rows along several axes. If its type is not `a`'s, it may leave out the last.
+    """
+    if out is None:
+        out = a.new_empty(*a.shape[:-1], b.shape[-1])
+    if out.dtype != a.dtype:
+        rows = out.flatten(0, -2)
+        rows.copy_((a @ b)[: len(rows)])
+    elif openblas_wins(a):
+        np.matmul(a.numpy(), b.numpy(), out=out.numpy().reshape(*a.shape[:-1], -1))
+    else:
+        torch.matmul(a, b, out=out.view(*a.shape[:-1], -1))
     return out
 
 
-def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
-    """`a @ b`, outside autograd. An `out` of another type may leave out the last rows."""
-    if out is not None and out.dtype != a.dtype:
-        return out.copy_((a @ b)[: len(out)])
-    if not openblas_wins(a):
-        return torch.matmul(a, b, out=out)
-    return openblas_product(a, b, a.new_empty(*a.shape[:-1], b.shape[-1]) if out is None else out)
-
-
+@np.errstate(all="ignore")
 def add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
     if total.dtype != a.dtype:
         total.add_(a @ b)
     elif openblas_wins(a):  # NumPy cannot add as it multiplies; a block's product stays in cache
-        for start in range(0, len(total), BLOCK_ROWS):
-            total[start : start + BLOCK_ROWS].add_(product(a[start : start + BLOCK_ROWS], b))
+        sums, left, right = total.numpy(), a.numpy(), b.numpy()
+        for start in range(0, len(sums), BLOCK_ROWS):
+            sums[start : start + BLOCK_ROWS] += left[start : start + BLOCK_ROWS] @ right
     else:
         total.addmm_(a, b)
 
 
-def operand(rows: Tensor, dtype: torch.dtype) -> Tensor:
-    """`rows` in `dtype`; in half precision, followed by zeros up to a multiple of `ROW_STEP` rows.
+def operand(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """`x` as a matrix in `dtype`; in half precision, padded to a multiple of `ROW_STEP` rows.
 
     torch builds and keeps a kernel for each shape of such a product, so there must be few shapes.
     """
+    rows = x.flatten(0, -2)
     if dtype == torch.float32:
         return rows
-    padded = rows.new_empty(len(rows) + -len(rows) % ROW_STEP, rows.shape[1], dtype=dtype)
-    padded[: len(rows)], padded[len(rows) :] = rows, 0
+    count, width = rows.shape
+    padded = rows.new_zeros(count + -count % ROW_STEP, width, dtype=dtype)
+    padded[:count] = rows
     return padded

@@ -1,59 +1,70 @@
 """Attention for training on a CPU at sentence lengths, with its backward pass written out.
 
 OpenBLAS multiplies small matrices where they lie, so queries, keys and values, and their gradients,
-stay packed as the projections have them. The scores are (keys, batch * heads, queries): torch's
-softmax is several times slower along a short last axis than along the first.
+stay packed as the projections have them. The scores are (keys, batch, heads, queries): torch's
+softmax is several times slower along a short last axis than along the first. Views are NumPy's,
+as each of torch's would hand Python's lock to another lane.
 """
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..storage.hdf5 import Array
 from .fast import dropout_factors
-from .products import openblas_product
 
 
-def _matrices(*packs: Tensor) -> list[Tensor]:
-    """Views (batch * heads, time, head_dim) of what is in (time, batch, heads, parts, head_dim)."""
-    return [part for pack in packs for part in pack.flatten(1, 2).permute(2, 1, 0, 3).unbind()]
+def _parts(*packs: Tensor) -> list[Array]:
+    """Views (batch, heads, time, head_dim) of what is in (time, batch, heads, parts, head_dim)."""
+    return [part for pack in packs for part in pack.numpy().transpose(3, 1, 2, 0, 4)]
+
+
+def _by_key(scores: Tensor) -> Array:
+    return scores.numpy().transpose(1, 2, 0, 3)
+
+
+def _flipped(matrices: Array) -> Array:
+    return matrices.swapaxes(2, 3)
 
 
 class ShortAttention(torch.autograd.Function):
     """`packs` hold the query, the key and the value between them. See `attention.attend`."""
 
     @staticmethod
+    @np.errstate(all="ignore")
     def forward(context: Any, bias: Tensor | None, rate: float, *packs: Tensor) -> Tensor:
-        time, batch, heads, _, head_dim = packs[0].shape
-        query, key, value = _matrices(*packs)
-        scores = query.new_empty(key.shape[1], batch, heads, time)
-        openblas_product(key, query.mT, scores.flatten(1, 2).transpose(0, 1))
+        query, key, value = _parts(*packs)
+        batch, heads, time, head_dim = query.shape
+        scores = packs[0].new_empty(key.shape[2], batch, heads, time)
+        np.matmul(key, _flipped(query), out=_by_key(scores))
         if bias is None:
-            bias = query.new_full((1, 1, time, time), -torch.inf).triu_(1)
+            bias = scores.new_full((1, 1, time, time), -torch.inf).triu_(1)
         torch.add(bias.permute(3, 0, 1, 2), scores, alpha=head_dim**-0.5, out=scores)
-        weights = scores.flatten(1, 2).softmax(0)
+        weights = scores.softmax(0)
         kept = weights * dropout_factors(weights, rate) if rate else weights
-        mixed = query.new_empty(time, batch, heads * head_dim)
-        openblas_product(kept.permute(1, 2, 0), value, _by_head(mixed, head_dim))
+        mixed = scores.new_empty(time, batch, heads * head_dim)
+        np.matmul(_flipped(_by_key(kept)), value, out=_by_head(mixed, heads))
         context.save_for_backward(weights, kept, *packs)
         return mixed
 
     @staticmethod
+    @np.errstate(all="ignore")
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         weights, kept, *packs = context.saved_tensors
-        query, key, value = _matrices(*packs)
+        query, key, value = _parts(*packs)
         gradients = [pack.new_empty(pack.shape) for pack in packs]
-        to_query, to_key, to_value = _matrices(*gradients)
-        head_dim = query.shape[2]
-        gradient = _by_head(gradient.contiguous(), head_dim)
-        openblas_product(kept.transpose(0, 1), gradient, to_value)
-        to_scores = torch.empty_like(weights)
-        openblas_product(value, gradient.mT, to_scores.transpose(0, 1))
+        to_query, to_key, to_value = _parts(*gradients)
+        _, heads, _, head_dim = query.shape
+        to_mixed, to_scores = _by_head(gradient.contiguous(), heads), torch.empty_like(weights)
+        np.matmul(_by_key(kept), to_mixed, out=to_value)
+        np.matmul(value, _flipped(to_mixed), out=_by_key(to_scores))
         to_scores.mul_(kept).addcmul_(weights, to_scores.sum(0), value=-1).mul_(head_dim**-0.5)
-        openblas_product(to_scores.permute(1, 2, 0), key, to_query)
-        openblas_product(to_scores.transpose(0, 1), query, to_key)
+        np.matmul(_flipped(_by_key(to_scores)), key, out=to_query)
+        np.matmul(_by_key(to_scores), query, out=to_key)
         return None, None, *gradients
 
 
-def _by_head(x: Tensor, head_dim: int) -> Tensor:
-    return x.view(len(x), -1, head_dim).transpose(0, 1)
+def _by_head(x: Tensor, heads: int) -> Array:
+    return x.numpy().reshape(*x.shape[:2], heads, -1).transpose(1, 2, 0, 3)

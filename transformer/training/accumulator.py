@@ -126,7 +126,7 @@ class Accumulator:
         lanes = len(losses)
 
         def work(lane: int) -> Exception | None:
-            for position in (each.mine for each in rounds[lane::lanes] if each.mine is not None):
+            for position in (mine for mine, *_ in rounds[lane::lanes] if mine is not None):
                 if not self.stop.signal and (failure := self._try(position, lane, losses[lane])):
                     return failure
             return None
