@@ -1,12 +1,17 @@
-# Multi30k in the least time, on data prepared with --separate-vocabs --vocab-size 5000.
+# Multi30k in the least time, on data prepared with --vocab-size 7000.
 extends: tiny
+precision: fastest
 model:
   dropout: 0.2
+  source_word_dropout: 0.1
 optim:
   lr: 0.012
-  weight_decay: 0.08
+  weight_decay: 0.12
 train:
-  max_epochs: 16
+  batch_tokens: 1024
+  update_tokens: 1500  # two batches
+  max_epochs: 24
+  validate_every: 910
   ema_decay: 0.997
 validation:
   tokenize: none

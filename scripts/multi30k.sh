@@ -29,8 +29,7 @@ else
 fi
 use_corpus "$corpus"
 
-h5nmt prepare --train "${train[@]}" --dev "${dev[@]}" --separate-vocabs --vocab-size "${VOCAB_SIZE:-5000}" \
-    --out "$work/data"
+h5nmt prepare --train "${train[@]}" --dev "${dev[@]}" --vocab-size "${VOCAB_SIZE:-7000}" --out "$work/data"
 h5nmt train "$work/data" --out "$work/seed$seed" --config "${CONFIG:-multi30k}" \
     --set "seed=$seed" "validation.tokenize=${TOKENIZE:-none}" "$@"
 h5nmt evaluate "$work/seed$seed" -i "${test[0]}" --ref "${test[1]}" -o "$work/seed$seed/test2016.out"

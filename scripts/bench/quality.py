@@ -16,7 +16,7 @@ from pathlib import Path
 import training
 from common import H5NMT, corpus_file, run
 
-VOCABULARY = ["--separate-vocabs", "--vocab-size", "5000"]
+VOCABULARY = ["--vocab-size", "7000"]  # as in multi30k.sh
 
 
 def main() -> None:
