@@ -2,10 +2,10 @@
 
     python scripts/bench/training.py WORK --corpus MULTI30K_TOK --workload tiny --against plain
 
-Rivals: bf16 (h5nmt with precision=bf16), plain (plain.py), limit (the matrix products alone, at the
-rate of large ones), and eole and sockeye, for which --peers names the folder that peers/install.sh
-and peers/encode.py (into its `pieces`) have filled. Without --corpus the text is generated. Speeds
-are non-pad target tokens per second.
+Rivals: bf16 (h5nmt with precision=bf16), plain (plain.py), limit and numpy-limit (the matrix
+products alone, at the rate of large ones in torch and in NumPy), and eole and sockeye, for which
+--peers names the folder that peers/install.sh and peers/encode.py (into its `pieces`) have filled.
+Without --corpus the text is generated. Speeds are non-pad target tokens per second.
 """
 
 import argparse
@@ -36,11 +36,12 @@ WORKLOADS = {
     "big": (1024, 4096, 16, 6, 6, 0.3),
 }
 PRODUCT_RATE = """
-import time, torch
-x, w, out, times = torch.rand(2048, 512), torch.rand(512, 2048), torch.empty(2048, 2048), []
+import time, {library} as library
+shapes, times = [(2048, 512), (512, 2048), (2048, 2048)], []
+x, w, out = (library.ones(shape, dtype=library.float32) for shape in shapes)
 for _ in range(60):
     began = time.perf_counter()
-    torch.mm(x, w, out=out)
+    library.matmul(x, w, out=out)
     times.append(time.perf_counter() - began)
 print(2 * 2048 * 512 * 2048 / sorted(times)[30])
 """
@@ -65,7 +66,7 @@ def h5nmt(data: Path, config: Path, warmup: int, *flags: str) -> Figures:
     return {"tokens_per_second": speed, "peak_mb": peak}
 
 
-def limit(data: Path, workload: str) -> Figures:
+def limit(data: Path, workload: str, library: str) -> Figures:
     summary = json.loads(run(*H5NMT, "inspect", data, "--json")[0])
     source_tokens, target_tokens = summary["splits"]["train"]["tokens"]
     dim, ffn_dim, _, encoder_layers, decoder_layers, _ = WORKLOADS[workload]
@@ -73,7 +74,7 @@ def limit(data: Path, workload: str) -> Figures:
     per_source = encoder_layers * layer + decoder_layers * 2 * dim**2
     per_target = decoder_layers * (layer + 2 * dim**2) + size * dim
     operations = 6 * (per_target + per_source * source_tokens / target_tokens)
-    rate = float(run(sys.executable, "-c", PRODUCT_RATE)[0])
+    rate = float(run(sys.executable, "-c", PRODUCT_RATE.format(library=library))[0])
     return {"tokens_per_second": rate / operations, "gflops": rate / 1e9}
 
 
@@ -82,7 +83,7 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("work", type=Path)
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--workload", choices=WORKLOADS, default="tiny")
-    rivals = ["bf16", "plain", "limit", "eole", "sockeye"]
+    rivals = ["bf16", "plain", "limit", "numpy-limit", "eole", "sockeye"]
     parser.add_argument("--against", nargs="+", choices=rivals, default=["plain"])
     parser.add_argument("--peers", type=Path, default=Path("peers"))
     parser.add_argument("--device", default="cpu")
@@ -117,7 +118,8 @@ def contenders(args: argparse.Namespace) -> dict[str, Callable[[], Figures]]:
         "plain": partial(
             run_for_figures, sys.executable, HERE / "plain.py", data, config, args.warmup
         ),
-        "limit": partial(limit, data, args.workload),
+        "limit": partial(limit, data, args.workload, "torch"),
+        "numpy-limit": partial(limit, data, args.workload, "numpy"),
     }
     for peer in ("eole", "sockeye"):
         known[peer] = partial(

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from threadpoolctl import threadpool_info
@@ -85,6 +87,29 @@ def test_openblas_gets_its_threads_back():
         assert not products.openblas_wins(torch.ones(1).half(), threads=1000)
     assert threadpool_info() == before
     assert not products.openblas_wins(torch.ones(1), threads=1000)
+
+
+@pytest.mark.parametrize(
+    "name, zen5, kernels, cores, expected",
+    [
+        ("AMD EPYC", True, "SkylakeX", 2, True),
+        ("AMD EPYC", True, "Haswell", 2, False),
+        ("AMD EPYC", False, "SkylakeX", 2, False),
+        ("Intel Core i7-1185G7", True, "SkylakeX", 2, False),
+        ("AMD EPYC", True, "SkylakeX", 1, False),
+        ("AMD EPYC", True, "SkylakeX", 16, False),
+    ],
+)
+def test_openblas_gets_the_threads_only_where_it_is_far_ahead(
+    monkeypatch, name, zen5, kernels, cores, expected
+):
+    cpu = {"cpu_name": name, "avx512_vp2intersect": zen5}
+    openblas = SimpleNamespace(info=lambda: [{"architecture": kernels}])
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu, raising=False)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
+    assert not products.openblas_deserves_threads()
+    monkeypatch.setattr(products, "_openblas_users", [openblas])
+    assert products.openblas_deserves_threads() == expected
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3])

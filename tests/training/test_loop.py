@@ -5,6 +5,7 @@ import signal
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import ThreadpoolController
 
 from tests.helpers import (
     MICRO,
@@ -18,7 +19,9 @@ from tests.helpers import (
 from transformer import Corpus, Stopped, Translator, prepare, train
 from transformer.data.dataset import DataSet
 from transformer.metrics import Scorer
+from transformer.model import products
 from transformer.training.learner import Learner
+from transformer.training.loss import ChunkedLoss
 from transformer.training.progress import Progress
 from transformer.training.validation import Validator
 
@@ -94,6 +97,37 @@ def test_lanes_make_the_same_updates_as_one_thread_and_resume_exactly(fit, monke
     interrupt(monkeypatch, Learner, "learn", call=17)
     fit(settings, status=143)
     assert_same_run(fit(settings).run, unbroken)
+
+
+def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(
+    fit, monkeypatch, threads
+):
+    with products.lend_openblas():
+        if not products.openblas_wins(torch.ones(1), threads=1000):
+            pytest.skip("this NumPy has no OpenBLAS")
+    settings = {"optim.name": "adamw", "model.dim": 272, "train.max_updates": 6}
+    alone = fit(settings, "alone").run
+    settings["threads"], seen, backward = 2, set(), ChunkedLoss.backward
+
+    def watched(*call):
+        openblas = ThreadpoolController().select(internal_api="openblas").info()[0]
+        seen.add((torch.get_num_threads(), openblas["num_threads"]))
+        return backward(*call)
+
+    monkeypatch.setattr("transformer.training.learner.openblas_deserves_threads", lambda: True)
+    monkeypatch.setattr(ChunkedLoss, "backward", watched)
+    unbroken = fit(settings, "unbroken").run
+    assert seen == {(1, 2)} and torch.get_num_threads() == 2
+    for key in ("loss", "grad_norm"):
+        expected = [row[key] for row in rows(alone)]
+        assert [row[key] for row in rows(unbroken)] == pytest.approx(expected, abs=1e-3)
+    interrupt(monkeypatch, Learner, "learn", call=7)
+    fit(settings, status=143)
+    assert_same_run(fit(settings).run, unbroken)
+
+    seen.clear()
+    fit(settings | {"optim.freeze": ["encoders.*"], "train.max_updates": 1}, "frozen")
+    assert seen == {(2, 1)}
 
 
 def test_lanes_that_run_ahead_of_the_gate_do_not_change_its_updates(fit, threads):

@@ -119,3 +119,9 @@ class Embedding(nn.Embedding):
             return super().forward(input)
         output: Tensor = _AccumulatingEmbedding.apply(input, self.weight)  # type: ignore[no-untyped-call]
         return output
+
+
+def multiplies_by_product(network: nn.Module) -> bool:
+    """Whether all its linear layers train through `product`. A frozen one does not."""
+    layers = (module for module in network.modules() if isinstance(module, nn.Linear))
+    return all(isinstance(layer, Linear) and layer.weight.requires_grad for layer in layers)

@@ -10,7 +10,9 @@ from torch import Tensor
 
 ROW_STEP = 32
 BLOCK_ROWS = 1024
-_openblas_users: list[object] = []
+MOST_OPENBLAS_THREADS = 4  # with more, torch's other operations on one thread would eat the gain
+_AVX512_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
+_openblas_users: list[ThreadpoolController] = []
 
 
 @contextmanager
@@ -27,6 +29,31 @@ def lend_openblas() -> Iterator[None]:
             yield
         finally:
             _openblas_users.remove(openblas)
+
+
+def openblas_deserves_threads() -> bool:
+    """Whether it is twice as fast as torch's MKL, which keeps to AVX2 on AMD's processors.
+
+    That takes Zen 5, the first of them with AVX-512 at full width, and with VP2INTERSECT.
+    """
+    if not _openblas_users or not hasattr(torch.cpu, "get_capabilities"):
+        return False
+    cpu = torch.cpu.get_capabilities()
+    zen5 = "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_vp2intersect", False)
+    wide = all(each["architecture"] in _AVX512_KERNELS for each in _openblas_users[-1].info())
+    return zen5 and wide and 1 < torch.get_num_threads() <= MOST_OPENBLAS_THREADS
+
+
+@contextmanager
+def threads_to_openblas() -> Iterator[None]:
+    """Move torch's threads to OpenBLAS. If both kept theirs, the idle ones would spin."""
+    threads = torch.get_num_threads()
+    try:
+        torch.set_num_threads(1)
+        with _openblas_users[-1].limit(limits=threads):
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def openblas_wins(a: Tensor, threads: int = 1) -> bool:

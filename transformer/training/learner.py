@@ -1,5 +1,6 @@
 """The network under training, with all that changes when it learns."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -12,10 +13,11 @@ from torch.utils.checkpoint import checkpoint
 from ..config import Config
 from ..data.batch import Batch
 from ..model.device import Compute
-from ..model.fast import randomness
+from ..model.fast import multiplies_by_product, randomness
 from ..model.file import read_tensor, write_network, write_tensors
 from ..model.interface import Network
 from ..model.lanes import lane_count
+from ..model.products import openblas_deserves_threads, threads_to_openblas
 from ..storage.hdf5 import Reader, Writer
 from .loss import ChunkedLoss
 from .optimizer import Optimizer
@@ -47,6 +49,12 @@ class Learner:
             train.compile or train.checkpoint_activations
         )
         self.lanes = lane_count([network], compute.device) if plain else 1
+        self._threads_to_openblas = (
+            (compute.device.type, compute.dtype, self.lanes) == ("cpu", torch.float32, 1)
+            and not train.compile
+            and multiplies_by_product(network)
+            and openblas_deserves_threads()
+        )
         self._networks = [network, *(_twin(network) for _ in range(self.lanes - 1))]
         self._twin_gradients = {
             lane: [weight.grad for weight in twin.parameters() if weight.grad is not None]
@@ -71,15 +79,16 @@ class Learner:
         self._uncollected.add(lane)
         if not network.training:
             network.train()
-        randomness.generator = torch.Generator() if lane else None
-        try:
-            seed_torch(self.compute.device, self.config.seed, 4, position, part)
-            with self.compute.autocast():
-                hidden = network(batch)
-        finally:
-            randomness.generator = None
-        weight, bias = network.projection()
-        return self._losses[lane].backward(hidden, weight, bias, batch.target, self.scaler.scale)
+        with threads_to_openblas() if self._threads_to_openblas else nullcontext():
+            randomness.generator = torch.Generator() if lane else None
+            try:
+                seed_torch(self.compute.device, self.config.seed, 4, position, part)
+                with self.compute.autocast():
+                    hidden = network(batch)
+            finally:
+                randomness.generator = None
+            loss = self._losses[lane]
+            return loss.backward(hidden, *network.projection(), batch.target, self.scaler.scale)
 
     def collect(self, lane: int) -> None:
         """Move a lane's gradients into the network's own, which are those of lane 0."""
