@@ -45,9 +45,8 @@ class Network(nn.Module, ABC):
 
     kind: ClassVar[str]
     max_positions: int | None = None
-    suits_lanes = (
-        False  # small, and on a plain CPU it draws only on `fast.randomness`; see lanes.py
-    )
+    # Small, and on a plain CPU it draws only on `fast.randomness`; see lanes.py.
+    suits_lanes = False
 
     def __init__(self, settings: dict[str, Any], vocabularies: Vocabularies) -> None:
         super().__init__()
