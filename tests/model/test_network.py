@@ -170,3 +170,16 @@ def test_an_accumulating_linear_with_a_bias():
     linear.weight.grad = torch.zeros(2, 3)
     linear(x).square().sum().backward()
     assert_close((linear.weight.grad, linear.bias.grad), wanted)
+
+
+@pytest.mark.parametrize("openblas", [False, True])
+@pytest.mark.parametrize("bf16", [False, True])
+def test_an_accumulating_linear_takes_no_rows(monkeypatch, openblas, bf16):
+    monkeypatch.setattr(products, "openblas_wins", lambda a: openblas)
+    linear, x = fast.Linear(3, 2, bias=False), torch.rand(4, 0, 3, requires_grad=True)
+    linear.weight.grad = torch.ones(2, 3)
+    with torch.autocast("cpu", enabled=bf16):
+        output = linear(x)
+    output.sum().backward()
+    assert (output.shape, x.grad.shape) == ((4, 0, 2), (4, 0, 3))
+    assert linear.weight.grad.eq(1).all()

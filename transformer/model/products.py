@@ -68,15 +68,16 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
 
     `out` may have its rows along several axes. If its type is not `a`'s, it may leave out the last.
     """
+    shape = (*a.shape[:-1], b.shape[-1])
     if out is None:
-        out = a.new_empty(*a.shape[:-1], b.shape[-1])
+        out = a.new_empty(shape)
     if out.dtype != a.dtype:
         rows = out.flatten(0, -2)
         rows.copy_((a @ b)[: len(rows)])
     elif openblas_wins(a):
-        np.matmul(a.numpy(), b.numpy(), out=out.numpy().reshape(*a.shape[:-1], -1))
+        np.matmul(a.numpy(), b.numpy(), out=out.numpy().reshape(shape))
     else:
-        torch.matmul(a, b, out=out.view(*a.shape[:-1], -1))
+        torch.matmul(a, b, out=out.view(shape))
     return out
 
 
