@@ -22,6 +22,14 @@ from transformer import prepare
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 ADAMW = {"optim.name": "adamw", "optim.schedule": "inverse_sqrt", "train.max_updates": 25}
+# A thread of gloo's that outlives the run aborts the process now and then. Make that certain.
+NO_THREAD_OUTLIVES = """
+import atexit, os, pathlib
+@atexit.register
+def check():
+    if any("gloo" in name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")):
+        os.abort()
+"""
 
 
 def free_port():
@@ -38,7 +46,11 @@ def start_ranks(count, data, run, settings, preludes=()):
     }
     arguments = ["train", data, "--out", run, *micro(settings)]
     return [
-        spawn(*arguments, env=env | {"RANK": str(rank)}, prelude=dict(preludes).get(rank))
+        spawn(
+            *arguments,
+            env=env | {"RANK": str(rank)},
+            prelude=NO_THREAD_OUTLIVES + dict(preludes).get(rank, ""),
+        )
         for rank in range(count)
     ]
 
@@ -147,3 +159,18 @@ Learner.learn = troubled
     assert losses == pytest.approx(
         [row["loss"] for row in rows(fit(settings).run)][: len(losses)], abs=1e-3
     )
+
+
+def test_a_rank_that_dies_while_gradients_are_reduced_is_reported(data, tmp_path):
+    prelude = """
+import os
+from transformer.training.ranks import Ranks
+average = Ranks.average_gradients
+def once(self, parameters):
+    average(self, parameters)
+    Ranks.average_gradients = lambda *_: os._exit(9)
+Ranks.average_gradients = once
+"""
+    (status, error), (other, _) = map(finish, start_ranks(2, data, tmp_path, ADAMW, {1: prelude}))
+    assert (status, other) == (1, 9)
+    assert "lost contact" in error and "Traceback" not in error

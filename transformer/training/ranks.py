@@ -1,10 +1,13 @@
 """The processes that train together. A single process is the case of one rank."""
 
+import gc
 import json
 import os
 import signal
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -40,6 +43,7 @@ class Ranks:
         try:
             yield
         except RuntimeError as error:
+            traceback.clear_frames(error.__traceback__)  # they hold the group; see `leave`
             reason = str(error).partition("\n")[0][:200]
             raise RunError(
                 f"rank {self.rank} lost contact with another rank ({reason}); "
@@ -96,6 +100,16 @@ class Ranks:
                 )
             self._closing(parameters[0].new_zeros(())).backward()
 
+    def leave(self) -> None:
+        """End the process group, and with it gloo's threads.
+
+        They end only when nothing refers to the group any more. One that is still freeing a
+        tensor when Python shuts down aborts the process, even after a run that went well.
+        """
+        self._closing = None
+        gc.collect()
+        distributed.destroy_process_group()
+
 
 @contextmanager
 def join_ranks(device: torch.device) -> Iterator[Ranks]:
@@ -105,6 +119,8 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
         return
     # Small messages go through gloo even on GPUs, where they would otherwise stall the device.
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    # Torch imports this later, when its default arguments would hold the group for good.
+    import_module("torch.distributed.nn")
     try:
         with signals.handling(signal.SIG_DFL):  # Python's handlers cannot run while this waits
             distributed.init_process_group(backend)
@@ -113,7 +129,8 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
         raise RunError(
             f"the ranks cannot meet ({reason}); check MASTER_ADDR and MASTER_PORT"
         ) from None
+    ranks = Ranks(distributed.get_rank(), distributed.get_world_size())
     try:
-        yield Ranks(distributed.get_rank(), distributed.get_world_size())
+        yield ranks
     finally:
-        distributed.destroy_process_group()
+        ranks.leave()
