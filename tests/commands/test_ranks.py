@@ -22,13 +22,21 @@ from transformer import prepare
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 ADAMW = {"optim.name": "adamw", "optim.schedule": "inverse_sqrt", "train.max_updates": 25}
-# A thread of gloo's that outlives the run aborts the process now and then. Make that certain.
+# A thread of gloo's that outlives its group aborts the process now and then. Make that certain.
 NO_THREAD_OUTLIVES = """
-import atexit, os, pathlib
-@atexit.register
-def check():
-    if any("gloo" in name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")):
-        os.abort()
+import contextlib, gc, glob, os, pathlib, time, torch
+gc.disable()
+destroy = torch.distributed.destroy_process_group
+def destroy_and_check():
+    destroy()
+    for _ in range(1000):  # Linux lists a thread for a moment after it was joined
+        with contextlib.suppress(OSError):
+            names = [pathlib.Path(name).read_text() for name in glob.glob("/proc/self/task/*/comm")]
+            if not any("gloo" in name for name in names):
+                return
+        time.sleep(0.01)
+    os.abort()
+torch.distributed.destroy_process_group = destroy_and_check
 """
 
 
