@@ -1,6 +1,7 @@
 """h5nmt: train and use sequence-to-sequence models. The names in `__all__` are the public API."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .errors import InputError, RunError, Stopped
@@ -21,6 +22,10 @@ __all__ = [
     "prepare",
     "train",
 ]
+
+# An installation has `tools` and `cnfg` inside this package. A checkout has them beside it.
+if not Path(__file__).with_name("tools").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # Imported on first use, so that `h5nmt --help` and `prepare` do not wait for torch.
 _HOMES = {
