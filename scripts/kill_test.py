@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from transformer import prepare
-from transformer.data.phrases import write_corpus
+from transformer.tools.demo_phrases import write_corpus
 
 SETTINGS = """
     model.dim=16 model.ffn_dim=32 model.heads=2 model.encoder_layers=1 model.decoder_layers=1

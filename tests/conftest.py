@@ -13,8 +13,8 @@ from hypothesis import settings
 
 from tests.helpers import MICRO, micro, read_lines, write_lines
 from transformer import prepare, train
-from transformer.data.phrases import write_corpus
 from transformer.model.products import lend_openblas
+from transformer.tools.demo_phrases import write_corpus
 from transformer.tools.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

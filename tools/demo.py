@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from .demo_phrases import write_corpus
 from .output import show
 
 SIZES = {"train": 8000, "dev": 100, "test": 300}
@@ -14,7 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer import Translator, prepare, train
-    from transformer.data.phrases import write_corpus
     from transformer.metrics import Scorer
 
     files = write_corpus(args.out / "text", SIZES)

@@ -8,7 +8,7 @@ import random
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..storage.atomic import write_text, writing
+from transformer.storage.atomic import write_text, writing
 
 Pair = tuple[str, str]
 
