@@ -23,7 +23,6 @@ from .model.lanes import lane_count, open_lanes
 from .search.ensemble import Ensemble
 from .search.search import Hypothesis, Rule, search
 from .search.settings import Request, SearchSettings
-from .storage.hdf5 import Array
 from .text.lines import normalize
 from .text.splitting import Row, split_row
 from .text.vocabulary import Vocabularies
@@ -165,7 +164,7 @@ class Translator:
         sums = np.zeros(len(rows))
 
         @torch.inference_mode()
-        def score_batch(members: Array) -> None:
+        def score_batch(members: np.ndarray) -> None:
             batch = Batch.pad([side.take(members) for side in sides], self._compute.device)
             with self._compute.autocast():
                 sums[members] = forced_scores(self._predictor, batch)[0].cpu().numpy()
@@ -174,7 +173,7 @@ class Translator:
         results = zip(texts, sums.tolist(), lengths[-1].tolist(), strict=True)
         return [Translation(text, total, count, total / count) for text, total, count in results]
 
-    def _each(self, work: Callable[[Array], None], batches: list[Array]) -> None:
+    def _each(self, work: Callable[[np.ndarray], None], batches: list[np.ndarray]) -> None:
         # The longest first, so that no lane is left alone with a slow batch at the end.
         with open_lanes(min(self._lanes, len(batches))) as each:
             list(each(partial(within_memory, work), batches[::-1]))
@@ -237,7 +236,7 @@ class Translator:
         results: list[list[Hypothesis]] = [[] for _ in requests]
 
         @torch.inference_mode()
-        def search_batch(members: Array) -> None:
+        def search_batch(members: np.ndarray) -> None:
             batch = [requests[member] for member in members]
             sides = zip(*(request.sources for request in batch), strict=True)
             sources = tuple(Side.pad(Sequences.from_lists(side), device) for side in sides)

@@ -5,12 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..storage.hdf5 import Array
-
 SOURCE_ALLOWANCE = 2  # a source may fill this many times the token budget
 
 
-def bucket_order(lengths: Sequence[Array], seed: int) -> Array:
+def bucket_order(lengths: Sequence[np.ndarray], seed: int) -> np.ndarray:
     """Sort by the target's length (the last side), then by each source's.
 
     Sources run up and down in turn, so that neighbours across a change of the length before are
@@ -26,7 +24,9 @@ def bucket_order(lengths: Sequence[Array], seed: int) -> Array:
     return shuffled[np.lexsort(keys[::-1])]
 
 
-def cut_batches(lengths: Sequence[Array], batch_tokens: int, corpus_sizes: Sequence[int]) -> Array:
+def cut_batches(
+    lengths: Sequence[np.ndarray], batch_tokens: int, corpus_sizes: Sequence[int]
+) -> np.ndarray:
     """The first example of each batch, and then the number of examples.
 
     With padding, a batch holds at most `batch_tokens` on the last side and `SOURCE_ALLOWANCE` times
@@ -50,13 +50,13 @@ def cut_batches(lengths: Sequence[Array], batch_tokens: int, corpus_sizes: Seque
     return np.array([*starts, len(widths)], np.int64)
 
 
-def padding_share(lengths: Sequence[Array], bounds: Array) -> float:
+def padding_share(lengths: Sequence[np.ndarray], bounds: np.ndarray) -> float:
     """The share of all slots, on all sides, that padding fills."""
     slots = sum(int(np.maximum.reduceat(side, bounds[:-1]) @ np.diff(bounds)) for side in lengths)
     return 1 - sum(int(side.sum()) for side in lengths) / slots
 
 
-def batches_by_length(lengths: Sequence[Array], batch_tokens: int) -> list[Array]:
+def batches_by_length(lengths: Sequence[np.ndarray], batch_tokens: int) -> list[np.ndarray]:
     """Group examples that are in memory into batches of their indices."""
     if not len(lengths[0]):
         return []

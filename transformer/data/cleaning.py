@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import Field
 
 from ..config import Count, Section
-from ..storage.hdf5 import Array
 from ..text.parallel import Block
 
 SHIFT_WINDOW = 200  # pairs
@@ -35,7 +34,7 @@ class Filters(Section):
     drop_duplicates: bool = False
     drop_copies: bool = False
 
-    def judge_text(self, block: Block) -> Array:
+    def judge_text(self, block: Block) -> np.ndarray:
         reasons = np.zeros(len(block[0]), np.uint8)
         if self.drop_copies:  # the first source only: a draft that equals its target is fine
             reasons[[a == b for a, b in zip(block[0], block[-1], strict=True)]] = Reason.COPY
@@ -44,7 +43,7 @@ class Filters(Section):
                 reasons[[not line for line in lines]] = Reason.EMPTY
         return reasons
 
-    def judge_lengths(self, lengths: Sequence[Array], lead: int) -> Array:
+    def judge_lengths(self, lengths: Sequence[np.ndarray], lead: int) -> np.ndarray:
         """Lengths include the end token, and on the first side `lead` tokens of prefix and tag."""
         words = np.maximum(np.array([lengths[0] - lead, *lengths[1:]]) - 1, 1)
         reasons = np.zeros(words.shape[1], np.uint8)
@@ -55,13 +54,13 @@ class Filters(Section):
         return reasons
 
 
-def pair_hashes(block: Block, tag: str) -> Array:
+def pair_hashes(block: Block, tag: str) -> np.ndarray:
     rows = ("\t".join((tag, *row)).encode() for row in zip(*block, strict=True))
     digests = b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows)
     return np.frombuffer(digests, np.uint64)
 
 
-def mark_duplicates(hashes: Array, reasons: Array) -> None:
+def mark_duplicates(hashes: np.ndarray, reasons: np.ndarray) -> None:
     """Keep only the first of equal pairs."""
     repeated = np.ones(len(hashes), bool)
     repeated[np.unique(hashes, return_index=True)[1]] = False
@@ -83,7 +82,7 @@ class ShiftDetector:
         self._unrelated += self._judge(logs[:, :whole].reshape(2, -1, SHIFT_WINDOW))
 
     @staticmethod
-    def _judge(windows: Array) -> list[bool]:
+    def _judge(windows: np.ndarray) -> list[bool]:
         centred = windows - windows.mean(2, keepdims=True)
         spreads = centred.std(2)
         # A corpus sorted by length has too little spread for the correlation to mean anything.
@@ -123,6 +122,6 @@ class OverlapDetector:
                 )
 
 
-def count_dropped(reasons: Array) -> Counter[str]:
+def count_dropped(reasons: np.ndarray) -> Counter[str]:
     counts = np.bincount(reasons, minlength=len(Reason))
     return Counter({why.label: int(counts[why]) for why in Reason if why and counts[why]})

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import InputError
 from ..log import progress_bar
-from ..storage.hdf5 import Array
 from ..text.parallel import Block
 from .cleaning import (
     Filters,
@@ -27,11 +26,11 @@ class SpooledCorpus:
     name: str
     tag: str
     spool: TextSpool
-    reasons: Array  # for each line, why it is dropped
+    reasons: np.ndarray  # for each line, why it is dropped
     digests: list[str]
 
     @property
-    def kept(self) -> Array:
+    def kept(self) -> np.ndarray:
         return np.asarray(self.reasons == Reason.KEPT)
 
     def check_not_empty(self) -> None:
@@ -47,7 +46,7 @@ class Intake:
         self.corpora: list[SpooledCorpus] = []
         self.warnings: list[str] = []
         self._overlap = OverlapDetector(held_out, sides)
-        self._hashes: list[Array] = []
+        self._hashes: list[np.ndarray] = []
 
     def read(self, name: str, tag: str, blocks: Iterable[Block]) -> None:
         spool = TextSpool(self.scratch / f"corpus{len(self.corpora)}", self.sides)

@@ -8,10 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from ..storage.hdf5 import Array
 
-
-def offsets_of(lengths: Array) -> Array:
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Where each sequence starts, and then where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
@@ -20,8 +18,8 @@ def offsets_of(lengths: Array) -> Array:
 
 @dataclass(frozen=True)
 class Sequences:
-    tokens: Array
-    lengths: Array
+    tokens: np.ndarray
+    lengths: np.ndarray
 
     @classmethod
     def from_lists(cls, rows: Sequence[Sequence[int]]) -> Self:
@@ -32,10 +30,10 @@ class Sequences:
         return len(self.lengths)
 
     @cached_property
-    def offsets(self) -> Array:
+    def offsets(self) -> np.ndarray:
         return offsets_of(self.lengths)
 
-    def take(self, rows: Array) -> "Sequences":
+    def take(self, rows: np.ndarray) -> "Sequences":
         lengths = self.lengths[rows]
         packed = offsets_of(lengths)
         index = np.repeat(self.offsets[rows] - packed[:-1], lengths) + np.arange(packed[-1])

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..storage.hdf5 import Array
 from ..text.parallel import Block
 from .sequences import Sequences, offsets_of
 
@@ -25,13 +24,13 @@ class TextSpool:
             with path.open("ab") as file:
                 file.write(data)
 
-    def lines(self, side: int, wanted: Array) -> Iterator[str]:
+    def lines(self, side: int, wanted: np.ndarray) -> Iterator[str]:
         """The lines of one side at which the mask `wanted` is true."""
         with self.paths[side].open(encoding="utf-8", newline="\n") as file:
             for line in compress(file, wanted.tobytes()):
                 yield line[:-1]
 
-    def blocks(self, wanted: Array) -> Iterator[Block]:
+    def blocks(self, wanted: np.ndarray) -> Iterator[Block]:
         sides = [self.lines(side, wanted) for side in range(len(self.paths))]
         while (block := [list(islice(side, BLOCK_LINES)) for side in sides])[0]:
             yield block
@@ -47,19 +46,19 @@ class TokenSpool:
     def __init__(self, path: Path, vocabulary_size: int) -> None:
         self.path = path
         self.dtype = np.dtype(np.uint16 if vocabulary_size <= 1 << 16 else np.uint32)
-        self._lengths: list[Array] = []
+        self._lengths: list[np.ndarray] = []
 
     def append(self, sequences: Sequences) -> None:
         self._write(self.path, sequences.tokens.astype(self.dtype))
         self._lengths.append(sequences.lengths)
 
     @property
-    def lengths(self) -> Array:
+    def lengths(self) -> np.ndarray:
         if len(self._lengths) > 1:
             self._lengths = [np.concatenate(self._lengths)]
         return self._lengths[0]
 
-    def drain(self, order: Array) -> Iterator[Array]:
+    def drain(self, order: np.ndarray) -> Iterator[np.ndarray]:
         """Yield all tokens with the examples in `order`, and delete the spool.
 
         One pass deals the examples into a file per window of the new order; each window is then
@@ -91,6 +90,6 @@ class TokenSpool:
                 yield examples.take(rows[start : start + BLOCK_LINES]).tokens
 
     @staticmethod
-    def _write(path: Path, tokens: Array) -> None:
+    def _write(path: Path, tokens: np.ndarray) -> None:
         with path.open("ab") as file:
             file.write(tokens.tobytes())

@@ -4,7 +4,6 @@ import numpy as np
 
 from ..config import TrainConfig
 from ..errors import InputError
-from ..storage.hdf5 import Array
 from .dataset import Split
 from .sequences import Sequences
 
@@ -16,7 +15,7 @@ class Stream:
         self.split, self.seed = split, seed
         self.quotas = _quotas(split, config)  # the batches that each corpus gives to an epoch
         self.epoch_batches = sum(self.quotas)
-        self._orders: dict[int, Array] = {}
+        self._orders: dict[int, np.ndarray] = {}
 
     def index(self, position: int) -> int:
         epoch, offset = divmod(position, self.epoch_batches)
@@ -32,7 +31,7 @@ class Stream:
     def batch(self, position: int) -> list[Sequences]:
         return self.split.batch(self.index(position))
 
-    def _order(self, epoch: int) -> Array:
+    def _order(self, epoch: int) -> np.ndarray:
         """Each corpus goes round its batches in shuffled laps, so none repeats before its turn."""
         drawn = []
         for corpus, quota in enumerate(self.quotas):

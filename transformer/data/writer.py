@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..log import progress_bar
 from ..storage import hdf5
-from ..storage.hdf5 import Array, Reader
+from ..storage.hdf5 import Reader
 from ..storage.staging import staging
 from ..text.parallel import Block
 from ..text.vocabulary import Vocabularies
@@ -37,13 +37,13 @@ class SplitWriter:
             TokenSpool(scratch / f"{name}-{side}.tokens", len(vocabulary))
             for side, vocabulary in enumerate(vocabularies.sides)
         ]
-        self._lines: list[Array] = []
+        self._lines: list[np.ndarray] = []
         self._corpora: list[dict[str, Any]] = []
 
     def begin_corpus(self, tag: str = "") -> None:
         self._corpora.append({"examples": 0, "tag": tag})
 
-    def add(self, sides: Sequence[Sequences], line_numbers: Array) -> None:
+    def add(self, sides: Sequence[Sequences], line_numbers: np.ndarray) -> None:
         for spool, side in zip(self._spools, sides, strict=True):
             spool.append(side)
         self._lines.append(line_numbers.astype(np.uint32))

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,6 @@ from ..model.file import Model
 from ..model.positions import BASE, sinusoids
 from ..model.transformer import Transformer
 from ..storage.atomic import new_folder
-from ..storage.hdf5 import Array
 from ..text.subwords import SubwordVocabulary
 
 POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end at 1,024
@@ -100,5 +100,5 @@ def _fill_norm(spec: Any, norm: torch.nn.LayerNorm) -> None:
     spec.gamma, spec.beta = _array(norm.weight), _array(torch.zeros_like(norm.weight))
 
 
-def _array(tensor: Tensor) -> Array:
+def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()

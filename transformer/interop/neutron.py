@@ -12,7 +12,7 @@ from ..data.sequences import Sequences
 from ..data.writer import DEFAULT_BATCH_TOKENS, SplitWriter, destination
 from ..errors import InputError
 from ..log import log
-from ..storage.hdf5 import Array, interpreting, open_untrusted
+from ..storage.hdf5 import interpreting, open_untrusted
 from ..text.lines import normalize
 from ..text.parallel import Block
 from ..text.streams import UndecodableError, read_text
@@ -121,7 +121,7 @@ def _read_batches(
 
 def _unpad(dataset: Any, size: int, shift: int) -> Sequences:
     """`shift` is 1 where Neutron had no unknown token, so that its words began one id earlier."""
-    matrix: Array = dataset[()]
+    matrix: np.ndarray = dataset[()]
     lengths = (matrix[:, 1:] != PAD).sum(1)
     inside = np.arange(matrix.shape[1] - 1) < lengths[:, None]
     tokens = matrix[:, 1:][inside]

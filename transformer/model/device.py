@@ -11,7 +11,6 @@ import torch
 
 from ..errors import InputError, RunError
 from ..hardware import default_threads, reuse_freed_memory
-from ..storage.hdf5 import Array
 
 _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _CHOSEN_FOR_YOU = ("auto", "fastest")
@@ -74,7 +73,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return from_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
-def within_memory(work: Callable[[Array], None], rows: Array) -> None:
+def within_memory(work: Callable[[np.ndarray], None], rows: np.ndarray) -> None:
     """Do `work` on a batch's rows: on all at once, or if memory runs out, on halves."""
     try:
         return work(rows)

@@ -12,20 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..storage.hdf5 import Array
 from .fast import dropout_factors
 
 
-def _parts(*packs: Tensor) -> list[Array]:
+def _parts(*packs: Tensor) -> list[np.ndarray]:
     """Views (batch, heads, time, head_dim) of what is in (time, batch, heads, parts, head_dim)."""
     return [part for pack in packs for part in pack.numpy().transpose(3, 1, 2, 0, 4)]
 
 
-def _by_key(scores: Tensor) -> Array:
+def _by_key(scores: Tensor) -> np.ndarray:
     return scores.numpy().transpose(1, 2, 0, 3)
 
 
-def _flipped(matrices: Array) -> Array:
+def _flipped(matrices: np.ndarray) -> np.ndarray:
     return matrices.swapaxes(2, 3)
 
 
@@ -66,5 +65,5 @@ class ShortAttention(torch.autograd.Function):
         return None, None, *gradients
 
 
-def _by_head(x: Tensor, heads: int) -> Array:
+def _by_head(x: Tensor, heads: int) -> np.ndarray:
     return x.numpy().reshape(*x.shape[:2], heads, -1).transpose(1, 2, 0, 3)

@@ -17,13 +17,12 @@ from typing import Any, Literal, Self
 
 import h5py
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from .. import signals
 from ..errors import DamagedFileError, InputError
 from .atomic import replacing
 
-Array = NDArray[Any]
 Kind = Literal["data", "model", "state"]
 
 VERSIONS = {"data": 1, "model": 1, "state": 1}
@@ -57,7 +56,7 @@ class _Sink(io.FileIO):
             raise self.error
 
 
-def _bytes_of(values: Array) -> memoryview:
+def _bytes_of(values: np.ndarray) -> memoryview:
     return memoryview(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
 
 
@@ -78,7 +77,7 @@ class Writer:
         self._arrays[name] = {"dtype": dtype.name, "shape": shape, "block": len(self._sums)}
         return self._file.create_dataset(name, shape, dtype)
 
-    def add(self, name: str, values: Array) -> None:
+    def add(self, name: str, values: np.ndarray) -> None:
         self._create(name, values.dtype, values.shape)[...] = values
         self._sums += _checksums(_bytes_of(values))
         self._sink.check()
@@ -86,7 +85,9 @@ class Writer:
     def add_bytes(self, name: str, data: bytes) -> None:
         self.add(name, np.frombuffer(data, np.uint8))
 
-    def add_pieces(self, name: str, dtype: DTypeLike, size: int, pieces: Iterable[Array]) -> None:
+    def add_pieces(
+        self, name: str, dtype: DTypeLike, size: int, pieces: Iterable[np.ndarray]
+    ) -> None:
         """Write a flat array that need not fit in memory."""
         dataset = self._create(name, np.dtype(dtype), (size,))
         done, unsummed = 0, b""
@@ -240,14 +241,14 @@ class Reader:
         names = (name for name in self._arrays if name.startswith(prefix))
         return {name.removeprefix(prefix): tuple(self._arrays[name]["shape"]) for name in names}
 
-    def read(self, name: str) -> Array:
+    def read(self, name: str) -> np.ndarray:
         with interpreting(self.path):
             return self._verified(name, self._datasets[name][...], 0)
 
     def read_bytes(self, name: str) -> bytes:
         return self.read(name).tobytes()
 
-    def read_slice(self, name: str, start: int, stop: int) -> Array:
+    def read_slice(self, name: str, start: int, stop: int) -> np.ndarray:
         """Read part of a flat array, verifying only the blocks that it touches."""
         with interpreting(self.path):
             dataset = self._datasets[name]
@@ -265,7 +266,7 @@ class Reader:
             for start in range(0, shape[0], step):
                 self.read_slice(name, start, start + step)
 
-    def _verified(self, name: str, values: Array, first_block: int) -> Array:
+    def _verified(self, name: str, values: np.ndarray, first_block: int) -> np.ndarray:
         sums = _checksums(_bytes_of(values))
         at = self._arrays[name]["block"] + first_block
         if sums != self._sums[at : at + len(sums)].tolist():

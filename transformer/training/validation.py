@@ -17,7 +17,6 @@ from ..model.device import Compute, within_memory
 from ..model.file import Model
 from ..model.interface import forced_scores
 from ..signals import StopRequest
-from ..storage.hdf5 import Array
 from ..translator import Translator
 from .ranks import Ranks
 
@@ -85,7 +84,7 @@ class Validator:
     def _losses(self, model: Model, split: Split) -> dict[str, Any]:
         sums = {"loss": 0.0, "errors": 0.0}
 
-        def add(sides: list[Sequences], rows: Array) -> None:
+        def add(sides: list[Sequences], rows: np.ndarray) -> None:
             batch = Batch.pad([side.take(rows) for side in sides], self.compute.device)
             logprobs, wrong = forced_scores(model.network, batch)
             sums["loss"] -= float(logprobs.sum())
