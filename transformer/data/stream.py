@@ -4,6 +4,7 @@ import numpy as np
 
 from ..config import TrainConfig
 from ..errors import InputError
+from ..seeds import SeedStream, generator_for
 from .dataset import Split
 from .sequences import Sequences
 
@@ -39,9 +40,12 @@ class Stream:
             size = last - first
             done, goal = epoch * quota, (epoch + 1) * quota
             for lap in range(done // size, -(-goal // size)):
-                order = np.random.default_rng([self.seed, 1, corpus, lap]).permutation(size)
+                order = generator_for(self.seed, SeedStream.CORPUS_LAP, corpus, lap).permutation(
+                    size
+                )
                 drawn.append(first + order[max(0, done - lap * size) : goal - lap * size])
-        return np.random.default_rng([self.seed, 2, epoch]).permutation(np.concatenate(drawn))
+        shuffler = generator_for(self.seed, SeedStream.EPOCH_ORDER, epoch)
+        return shuffler.permutation(np.concatenate(drawn))
 
 
 def _quotas(split: Split, config: TrainConfig) -> list[int]:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ..config import GateConfig
 from ..errors import InputError
+from ..seeds import SeedStream, generator_for
 from .policy import Policy, Verdict
 from .ranks import Ranks
 
@@ -47,9 +48,8 @@ class Gate(Policy):
 
     def begin(self, position: int) -> None:
         odds = np.exp(list(self.scores.values()))
-        pick = np.random.default_rng([self.seed, 3, position]).choice(
-            len(odds), p=odds / odds.sum()
-        )
+        generator = generator_for(self.seed, SeedStream.GATE_LAYER, position)
+        pick = generator.choice(len(odds), p=odds / odds.sum())
         self.layer = list(self.layers)[pick]
         self.angles: list[float] = []
         self.setbacks = 0  # angles that were not a new minimum
