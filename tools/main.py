@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from transformer import __version__, signals
+from transformer import __version__, registry, signals
 from transformer.errors import InputError, RunError, Stopped
 
 from . import (
@@ -43,6 +43,14 @@ def build_parser() -> Parser:
         name, summary = tool.__name__.rpartition(".")[2], tool.__doc__
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         tool.add_arguments(command)
+        command.add_argument(
+            "--import",
+            dest="imports",
+            action="append",
+            default=[],
+            metavar="FILE|MODULE",
+            help="your own code, which registers losses, metrics or models; repeatable",
+        )
         command.set_defaults(run=tool.run)
     return parser
 
@@ -52,6 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with signals.handling(signals.stop_now):
             args = build_parser().parse_args(arguments)
+            for name in args.imports:
+                with signals.postponed():  # an exception in torch's import can abort the process
+                    registry.import_code(name)
             args.run(args)
     except InputError as error:
         return _end(f"error: {error}", 2)

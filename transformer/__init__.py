@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .errors import InputError, RunError, Stopped
+from .registry import register
 
 if TYPE_CHECKING:
     from .data.prepare import Corpus, prepare
@@ -20,6 +21,7 @@ __all__ = [
     "Translation",
     "Translator",
     "prepare",
+    "register",
     "train",
 ]
 

@@ -1,37 +1,112 @@
-"""Imports by name: optional extras, and the adapters that lower layers must not depend on."""
+"""Kinds by name: the built-in ones, and those that users' own code registers.
 
-from importlib import import_module
-from typing import Any
+Settings and stored files name kinds, never modules, so a file can reach no code but what is here.
+"""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from importlib import import_module, util
+from pathlib import Path
+from typing import Any, TypeVar
 
 from .errors import InputError
 
 HUB_PREFIX = "hf:"
+OPEN_GROUPS = ("loss", "metric", "model", "policy", "rule")
 
-# A stored file names a kind, never a module, so this table is all the code that it can reach.
-_KINDS = {
-    "network/transformer": "model.transformer:Transformer",
-    "network/huggingface": "interop.huggingface.network:HubNetwork",
-    "vocabulary/sentencepiece": "text.subwords:SubwordVocabulary",
-    "vocabulary/words": "text.words:WordVocabulary",
-    "vocabulary/huggingface": "interop.huggingface.vocabulary:HubVocabulary",
-    "hub/model": "interop.huggingface.network:load_pretrained",
-    "hub/vocabularies": "interop.huggingface.vocabulary:load_pretrained",
+# Imported on first use, which also lets a lower layer load what a higher one adapts.
+_BUILT_IN = {
+    "model": {
+        "transformer": "model.transformer:Transformer",
+        "huggingface": "interop.huggingface.network:HubNetwork",
+    },
+    "vocabulary": {
+        "sentencepiece": "text.subwords:SubwordVocabulary",
+        "words": "text.words:WordVocabulary",
+        "huggingface": "interop.huggingface.vocabulary:HubVocabulary",
+    },
+    "hub": {
+        "model": "interop.huggingface.network:load_pretrained",
+        "vocabularies": "interop.huggingface.vocabulary:load_pretrained",
+    },
 }
+# Names that mean something without an entry here: built-in code, or other keys of a report.
+_RESERVED = {
+    "loss": ("cross_entropy",),
+    "policy": ("threshold", "gate"),
+    "metric": (
+        *("bleu", "chrf", "chrf++", "ter", "accuracy", "f1", "loss", "perplexity", "error"),
+        *("event", "update", "epoch", "set", "beam", "seconds", "total_tokens"),
+        *("signature", "signatures", "baseline", "p_values"),
+    ),
+}
+_registered: dict[str, dict[str, Any]] = {group: {} for group in OPEN_GROUPS}
+
+Kind = TypeVar("Kind", bound=Callable[..., Any])
 
 
-def lookup(group: str, kind: str) -> Any:
-    if f"{group}/{kind}" not in _KINDS:
-        raise InputError(f"unknown kind of {group} {kind!r}; a newer h5nmt may read this file")
-    module, name = _KINDS[f"{group}/{kind}"].split(":")
-    return getattr(import_module(f"transformer.{module}"), name)
+def register(group: str, name: str) -> Callable[[Kind], Kind]:
+    """A decorator that makes a loss, metric, model, policy or rule known to settings as `name`."""
+    if group not in OPEN_GROUPS:
+        raise InputError(f"cannot register a {group!r}; the groups are {', '.join(OPEN_GROUPS)}")
+    if name in _BUILT_IN.get(group, ()) or name in _RESERVED.get(group, ()):
+        raise InputError(f"{name!r} is h5nmt's own; register your {group} under another name")
+
+    def add(kind: Kind) -> Kind:
+        # The same definition may run again, as in a notebook.
+        if _origin(_registered[group].get(name, kind)) != _origin(kind):
+            earlier = _origin(_registered[group][name])
+            raise InputError(f"the {group} {name!r} is already registered, by {earlier}")
+        _registered[group][name] = kind
+        return kind
+
+    return add
 
 
-def require(module: str, extra: str) -> Any:
-    """Import an optional dependency, or say how to install it."""
+def _origin(kind: Any) -> str:
+    return f"{kind.__module__}.{getattr(kind, '__qualname__', type(kind).__name__)}"
+
+
+def lookup(group: str, name: str, others: tuple[str, ...] = ()) -> Any:
+    """The kind of that name. `others` are the names that the caller knows, for the message."""
+    built_in, registered = _BUILT_IN.get(group, {}), _registered.get(group, {})
+    if name in registered:
+        return registered[name]
+    if name in built_in:
+        module, attribute = built_in[name].split(":")
+        return getattr(import_module(f"transformer.{module}"), attribute)
+    if group not in OPEN_GROUPS:
+        raise InputError(f"unknown kind of {group} {name!r}; a newer h5nmt may read this file")
+    known = ", ".join([*others, *built_in, *registered]) or "none"
+    raise InputError(
+        f"unknown kind of {group} {name!r} (known: {known}); if your own code registers it, "
+        "name that file or module with --import"
+    )
+
+
+def import_code(name: str) -> None:
+    """Run a user's file or module, so that it registers its kinds."""
     try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"this needs {module.partition('.')[0]} ({error}); "
-            f"in the h5nmt folder, run: pip install '.[{extra}]'"
-        ) from None
+        if name.endswith(".py") or os.sep in name:
+            _import_file(Path(name).resolve())
+        else:
+            sys.path.append(os.getcwd())  # as `python -m transformer` has it
+            import_module(name)
+    except Exception as error:  # the user's code may raise anything
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.name == "<module>"]
+        where = f" in {own[0].filename}, line {own[0].lineno}" if own else ""
+        raise InputError(f"--import {name}: {type(error).__name__}{where}: {error}") from None
+
+
+def _import_file(path: Path) -> None:
+    # Not under its bare name, where a `model.py` or `random.py` would displace another module.
+    name = f"h5nmt_import_{path.stem}"
+    spec = util.spec_from_file_location(name, path)
+    if not spec or not spec.loader:
+        raise ImportError("give a .py file, or the name of a module")
+    sys.path.append(str(path.parent))  # it may import its neighbours
+    sys.modules[name] = module = util.module_from_spec(spec)
+    spec.loader.exec_module(module)

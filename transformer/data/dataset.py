@@ -44,7 +44,9 @@ class Split:
             for side, offsets in enumerate(self._offsets):
                 if (offsets[-1],) != file.shapes("tokens/")[str(side)]:
                     raise ValueError("its lengths do not match its tokens")
-        self.target_tokens = np.diff(self._offsets[-1])  # of each batch, without padding
+        self.tokens = np.diff(self._offsets)  # (sides, batches), without padding
+        self.target_tokens = self.tokens[-1]
+        self.examples = np.diff(self._bounds)  # of each batch
         # The first batch of each corpus, and then the number of batches.
         self.corpus_bounds = np.searchsorted(self._bounds, np.cumsum([0, *self._sizes]))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from .. import plugins
+from .. import registry
 from ..config import Count, Section
 from ..errors import InputError
 from ..log import log
@@ -75,8 +75,8 @@ def borrow(options: VocabularyOptions, sides: int) -> Vocabularies:
 
 
 def _load(name: str) -> Vocabularies:
-    if name.startswith(plugins.HUB_PREFIX):
-        load: Callable[..., Vocabularies] = plugins.lookup("hub", "vocabularies")
+    if name.startswith(registry.HUB_PREFIX):
+        load: Callable[..., Vocabularies] = registry.lookup("hub", "vocabularies")
         return load(name)
     path = Path(name)
     if path.is_dir():

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import plugins
+from .. import extras
 from ..errors import InputError
 from ..model.file import Model
 from ..model.positions import BASE, sinusoids
@@ -42,7 +42,7 @@ def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
 
 
 def _specification(network: Transformer) -> Any:
-    specs, config = plugins.require("ctranslate2.specs", "ctranslate2"), network.config
+    specs, config = extras.require("ctranslate2.specs", "ctranslate2"), network.config
     options: dict[str, Any] = {
         "pre_norm": config.norm == "pre",
         "activation": specs.Activation[config.activation.upper()],

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .. import plugins
+from .. import registry
 from ..config import Count, DecodeConfig, Section
 from ..errors import InputError
 from ..log import log
@@ -55,7 +55,7 @@ def write_network(file: Writer, network: Network) -> None:
 def read_network(file: Reader) -> Network:
     vocabularies = Vocabularies.read(file)
     with interpreting(file.path):
-        build: type[Network] = plugins.lookup("network", file.meta["network"]["kind"])
+        build: type[Network] = registry.lookup("model", file.meta["network"]["kind"])
         settings = file.meta["network"]["settings"]
         with torch.device("meta"):  # settings that ask for more than the file holds get no memory
             outline = build(settings, vocabularies).weights()
@@ -78,14 +78,14 @@ def model_path(path: Path) -> Path:
         return path / "last.h5"
     raise InputError(
         f"{path} holds no model; give a model file, a run that has saved one, "
-        f"or {plugins.HUB_PREFIX}{path} if it is a Hugging Face folder"
+        f"or {registry.HUB_PREFIX}{path} if it is a Hugging Face folder"
     )
 
 
 def load_model(name: str | os.PathLike[str]) -> Model:
     """Load a model file, a run's best model or `hf:NAME`."""
-    if os.fspath(name).startswith(plugins.HUB_PREFIX):
-        load: Callable[..., Model] = plugins.lookup("hub", "model")
+    if os.fspath(name).startswith(registry.HUB_PREFIX):
+        load: Callable[..., Model] = registry.lookup("hub", "model")
         return load(os.fspath(name))
     with Reader(model_path(Path(name)), "model") as file:
         with interpreting(file.path):

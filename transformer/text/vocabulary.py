@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
 
-from .. import plugins
+from .. import registry
 from ..storage.hdf5 import Reader, Writer, interpreting
 from .lines import is_blank, normalize
 
@@ -116,7 +116,7 @@ class Vocabularies:
         with interpreting(file.path):
             meta = file.meta["vocabularies"]
             distinct = [
-                plugins.lookup("vocabulary", kind)(file.read_bytes(f"vocabularies/{index}"))
+                registry.lookup("vocabulary", kind)(file.read_bytes(f"vocabularies/{index}"))
                 for index, kind in enumerate(meta["kinds"])
             ]
             found = cls(tuple(distinct[index] for index in meta["sides"]), meta["source_prefix"])

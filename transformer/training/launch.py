@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .. import plugins, signals
+from .. import extras, signals
 from ..config import Config, DropoutConfig, ModelConfig, load_config
 from ..data.dataset import DataSet
 from ..data.stream import Stream
@@ -93,7 +93,7 @@ def _claim_hardware(config: Config) -> Compute:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
     if config.train.tensorboard:
-        plugins.require("tensorboard", "tensorboard")
+        extras.require("tensorboard", "tensorboard")
     return Compute.choose(config.device, config.precision)
 
 

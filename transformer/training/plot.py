@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import plugins
+from .. import extras
 from ..errors import InputError
 from ..storage.atomic import replacing
 from .report import read_metrics
@@ -25,7 +25,7 @@ MOST_POINTS = 400  # a longer curve is drawn as the means of stretches
 
 
 def plot_runs(runs: Sequence[Path], out: Path, x_axis: str = "update") -> None:
-    figure = plugins.require("matplotlib.figure", "plot").Figure((14, 7.5), layout="constrained")
+    figure = extras.require("matplotlib.figure", "plot").Figure((14, 7.5), layout="constrained")
     file_format = out.suffix[1:].lower()
     if file_format not in ("png", "svg", "pdf"):
         raise InputError(f"cannot tell the format of {out}; end its name in .png, .svg or .pdf")

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .. import plugins
+from .. import extras
 from ..config import TrainConfig
 from ..errors import InputError, RunError
 from ..log import LevelFormatter, log, progress_bar
@@ -105,7 +105,7 @@ class FolderReporter(Reporter):
         self._bar = cleanup.enter_context(bar)
         self._board = None
         if config.tensorboard:
-            writer = plugins.require("torch.utils.tensorboard", "tensorboard").SummaryWriter
+            writer = extras.require("torch.utils.tensorboard", "tensorboard").SummaryWriter
             board = writer(folder.path / "tensorboard", purge_step=progress.updates + 1)
             self._board = cleanup.enter_context(board)
 

@@ -6,13 +6,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ... import plugins
+from ... import extras, registry
 from ...errors import InputError
 
 
 def library(part: str = "") -> Any:
     """`transformers`, quietened, or one of its modules."""
-    transformers = plugins.require("transformers", "transformers")
+    transformers = extras.require("transformers", "transformers")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return import_module(f"transformers.{part}") if part else transformers
@@ -22,7 +22,7 @@ def library(part: str = "") -> Any:
 def fetching(name: str) -> Iterator[str]:
     """Give the hub name or folder in `hf:NAME`, and explain a failure to load from it."""
     try:
-        yield str(Path(name.removeprefix(plugins.HUB_PREFIX)).expanduser())
+        yield str(Path(name.removeprefix(registry.HUB_PREFIX)).expanduser())
     except Exception as error:  # the library and its parsers raise all kinds
         if isinstance(error, InputError):
             raise
