@@ -1,17 +1,13 @@
-"""The settings of a run, and how presets, files and overrides combine. See docs/settings.md."""
+"""The settings of a run. See docs/settings.md."""
 
 import difflib
-import os
-import re
 from collections.abc import Mapping
-from importlib.resources import files
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from .errors import InputError
+from ..errors import InputError
 
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
@@ -170,7 +166,7 @@ class Config(Section):
     decode: DecodeConfig = DecodeConfig()
 
     def flat(self) -> dict[str, Any]:
-        return _flatten(self.model_dump(mode="json"))
+        return flatten(self.model_dump(mode="json"))
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
@@ -191,48 +187,14 @@ def checked(kind: type[AnySection], values: Mapping[str, Any]) -> AnySection:
             if problem["type"] == "value_error":
                 messages.append(str(problem["ctx"]["error"]))
             elif problem["type"] == "extra_forbidden":
-                messages.append(_unknown(key, list(kind.model_fields)))
+                messages.append(unknown_setting(key, list(kind.model_fields)))
             else:
                 advice = problem["msg"][0].lower() + problem["msg"][1:]
                 messages.append(f"'{key}' cannot be {problem['input']!r}: {advice}")
         raise InputError("; ".join(messages)) from None
 
 
-def load_config(
-    source: str | os.PathLike[str] = "tiny", overrides: Mapping[str, Any] | None = None
-) -> Config:
-    """Read a preset or a YAML file, then apply overrides such as `{"optim.lr": 0.001}`."""
-    flat = _read(os.fspath(source), Path(), ()) | _flatten(overrides or {})
-    known = list(Config().flat())
-    nested: dict[str, Any] = {}
-    for key, value in flat.items():
-        if key not in known:
-            raise InputError(_unknown(key, known))
-        section, _, name = key.rpartition(".")
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        (nested.setdefault(section, {}) if section else nested)[name] = value
-    return checked(Config, nested)
-
-
-def parse_assignments(assignments: list[str]) -> dict[str, Any]:
-    """Turn `KEY=VALUE` words into overrides. The last value of a key wins."""
-    overrides = {}
-    for assignment in assignments:
-        key, equals, value = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
-        # Only lists, mappings, quotes and null need YAML; a path may hold any character.
-        plain = value[:1] not in "[{'\"" and value != "null"
-        overrides[key] = value if plain else _parse(value, f"--set {key}")
-    return overrides
-
-
-def presets() -> dict[str, Path]:
-    folder = Path(str(files("transformer.cnfg")))
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
-
-
-def _unknown(key: str, known: list[str]) -> str:
+def unknown_setting(key: str, known: list[str]) -> str:
     if key in SECTIONS:
         example = next((name for name in known if name.startswith(f"{key}.")), key)
         return f"'{key}' is a section; set its keys, such as '{example}'"
@@ -241,7 +203,7 @@ def _unknown(key: str, known: list[str]) -> str:
     return f"unknown setting '{key}'; did you mean '{nearest}'?"
 
 
-def _flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
+def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in tree.items():
         if isinstance(value, Mapping) and "." not in str(key):
@@ -252,49 +214,3 @@ def _flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"'{twice.pop()}' is given twice; keep one")
         flat |= found
     return flat
-
-
-def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
-    path = presets().get(name, folder / name)
-    if path.resolve() in chain:
-        raise InputError(f"{path} extends itself; remove one 'extends' from the circle")
-    try:
-        tree = _parse(path.read_bytes(), str(path)) or {}
-    except OSError as error:
-        raise InputError(
-            f"'{name}' is neither a preset ({', '.join(presets())}) "
-            f"nor a readable file ({error.strerror})"
-        ) from None
-    if not isinstance(tree, dict):
-        raise InputError(f"{path} must hold 'key: value' settings, such as 'seed: 1'")
-    parent = tree.pop("extends", None)
-    inherited = _read(str(parent), path.parent, (*chain, path.resolve())) if parent else {}
-    return inherited | _flatten(tree)
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for pydantic: YAML 1.1 takes `1e-3` for text and `no` for false."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                problem = f"'{key.value}' is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-_NULL = re.compile("^(~|null|Null|NULL|)$")
-_Loader.add_implicit_resolver("tag:yaml.org,2002:null", _NULL, None)
-
-
-def _parse(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line} is not valid YAML: {error.problem}") from None
-    except yaml.YAMLError:
-        raise InputError(f"{where} is not UTF-8 text; save it as UTF-8") from None

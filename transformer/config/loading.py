@@ -1,0 +1,93 @@
+"""How presets, files and overrides combine into the settings of a run."""
+
+import os
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import InputError
+from .sections import Config, checked, flatten, unknown_setting
+
+
+def load_config(
+    source: str | os.PathLike[str] = "tiny", overrides: Mapping[str, Any] | None = None
+) -> Config:
+    """Read a preset or a YAML file, then apply overrides such as `{"optim.lr": 0.001}`."""
+    flat = _read(os.fspath(source), Path(), ()) | flatten(overrides or {})
+    known = list(Config().flat())
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        if key not in known:
+            raise InputError(unknown_setting(key, known))
+        section, _, name = key.rpartition(".")
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    return checked(Config, nested)
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, Any]:
+    """Turn `KEY=VALUE` words into overrides. The last value of a key wins."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
+        # Only lists, mappings, quotes and null need YAML; a path may hold any character.
+        plain = value[:1] not in "[{'\"" and value != "null"
+        overrides[key] = value if plain else _parse(value, f"--set {key}")
+    return overrides
+
+
+def presets() -> dict[str, Path]:
+    folder = Path(str(files("transformer.cnfg")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+    path = presets().get(name, folder / name)
+    if path.resolve() in chain:
+        raise InputError(f"{path} extends itself; remove one 'extends' from the circle")
+    try:
+        tree = _parse(path.read_bytes(), str(path)) or {}
+    except OSError as error:
+        raise InputError(
+            f"'{name}' is neither a preset ({', '.join(presets())}) "
+            f"nor a readable file ({error.strerror})"
+        ) from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{path} must hold 'key: value' settings, such as 'seed: 1'")
+    parent = tree.pop("extends", None)
+    inherited = _read(str(parent), path.parent, (*chain, path.resolve())) if parent else {}
+    return inherited | flatten(tree)
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for pydantic: YAML 1.1 takes `1e-3` for text and `no` for false."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                problem = f"'{key.value}' is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+_NULL = re.compile("^(~|null|Null|NULL|)$")
+_Loader.add_implicit_resolver("tag:yaml.org,2002:null", _NULL, None)
+
+
+def _parse(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{where}{line} is not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{where} is not UTF-8 text; save it as UTF-8") from None
