@@ -7,10 +7,11 @@ EXTRAS = {
     "plot": ["matplotlib>=3.7"],
     "tensorboard": ["tensorboard>=2.14"],
     "ctranslate2": ["ctranslate2>=4.9,<5"],
+    "parquet": ["pyarrow>=15"],
     "transformers": ["transformers>=5.27,<6"],
 }
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
-STUBS = ["types-PyYAML", "types-tqdm"]
+STUBS = ["types-PyYAML", "types-polib", "types-tqdm"]
 
 setup(
     name="h5nmt",
@@ -37,6 +38,9 @@ setup(
         "sentencepiece>=0.2",
         "pydantic>=2.7,<3",
         "PyYAML>=6",
+        "xopen>=2.1,<3",
+        "charset-normalizer>=3.4,<4",
+        "polib>=1.2,<2",
     ],
     extras_require={
         **EXTRAS,

@@ -15,7 +15,7 @@ from ..log import log
 from ..storage.hdf5 import interpreting, open_untrusted
 from ..text.lines import normalize
 from ..text.parallel import Block
-from ..text.streams import UndecodableError, read_text
+from ..text.streams import TextFile, UndecodableError
 from ..text.vocabulary import Vocabularies
 from ..text.words import SPECIALS, WordVocabulary
 
@@ -71,7 +71,7 @@ def convert(
 def _read_vocabulary(path: str) -> WordVocabulary:
     # Not by `read_lines`: all the words seen once share a line, which can be any length.
     try:
-        lines = "".join(read_text(path)).removeprefix("\ufeff").split("\n")
+        lines = "".join(TextFile(path).pieces()).removeprefix("\ufeff").split("\n")
     except UndecodableError:
         raise InputError(f"{path} is not UTF-8 text, so not a Neutron vocabulary") from None
     words: list[str] = []

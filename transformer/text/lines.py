@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from ..errors import InputError
-from .streams import UndecodableError, display_name, read_text
+from .streams import ENCODING_ADVICE, TextFile, UndecodableError
 
 MAX_LINE_BYTES = 1 << 20
 
@@ -14,46 +14,53 @@ _INVISIBLE = re.compile(
     "[\\s\x00-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
     "\u202a-\u202e\u2060-\u206f\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]*"
 )
-_ENCODING_ADVICE = "name the file's encoding with --encoding (such as cp1252 or utf-16-le)"
+NO_BREAK_SPACES = "\xa0\u2007\u202f"
+NO_BREAK_SPACE = re.compile(f"[{NO_BREAK_SPACES}]")
+_SPACES = re.compile(r"\s+")
 
 
 def is_blank(text: str) -> bool:
     return _INVISIBLE.fullmatch(text) is not None
 
 
-def normalize(line: str) -> str:
-    """NFC, no byte-order marks, single plain spaces; and nothing at all if nothing would show."""
+def normalize(line: str, keep_no_break_spaces: bool = False) -> str:
+    """NFC, no byte-order marks, single spaces; and nothing at all if nothing would show."""
     if is_blank(line):
         return ""
     if not line.isascii():
         line = unicodedata.normalize("NFC", line.replace("\ufeff", ""))
+        if keep_no_break_spaces and NO_BREAK_SPACE.search(line):
+            return _SPACES.sub(_one_space, line.strip())
+    if line.isprintable() and "  " not in line:  # most lines, and quicker than splitting them
+        return line.strip()
     return " ".join(line.split())
 
 
-def read_lines(path: str, encoding: str | None = None) -> Iterator[list[str]]:
+def _one_space(run: re.Match[str]) -> str:
+    no_break = NO_BREAK_SPACE.search(run[0])
+    return no_break[0] if no_break else " "
+
+
+def read_lines(file: TextFile) -> Iterator[list[str]]:
     """Yield a file's lines as written, without their endings, in blocks as they arrive.
 
     Lines end at LF or CRLF, or at CR in a file with no LF. So as not to hold such a file in memory,
     it is recognised by a first `MAX_LINE_BYTES` without LF, and a later LF is an error.
     """
-    return _split(read_text(path, encoding), path)
-
-
-def _split(pieces: Iterator[str], path: str) -> Iterator[list[str]]:
     ending, pending, count = "\n", "", 0
 
     def refuse(text_before: str, problem: str) -> InputError:
         breaks = text_before.count(ending) or (0 if count else text_before.count("\r"))
-        return InputError(f"{display_name(path)}, line {count + breaks + 1:,}: {problem}")
+        return file.error(count + breaks + 1, problem)
 
     def too_long(line: str) -> bool:
         return len(line) > MAX_LINE_BYTES // 4 and len(line.encode()) > MAX_LINE_BYTES
 
     try:
-        for text in pieces:
+        for text in file.pieces():
             pending += text
             if "\0" in text:
-                problem = f"a NUL byte, so this is not plain text; if it is, {_ENCODING_ADVICE}"
+                problem = f"a NUL byte, so this is not plain text; if it is, {ENCODING_ADVICE}"
                 raise refuse(pending.partition("\0")[0], problem)
             if ending == "\r" and "\n" in text:
                 problem = "an LF after lines that end in CR; convert the file to one line ending"
@@ -69,6 +76,6 @@ def _split(pieces: Iterator[str], path: str) -> Iterator[list[str]]:
                 count += len(lines)
                 yield lines
     except UndecodableError as error:
-        raise refuse(pending, f"not valid {error}; mend that line, or {_ENCODING_ADVICE}") from None
+        raise refuse(pending, error.problem) from None
     if pending.strip("\ufeff"):
         yield [pending] if count else pending.removesuffix("\r").split("\r")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ..errors import InputError
 from ..log import log
 from .lines import is_blank, normalize, read_lines
-from .streams import STDIN, display_name
+from .streams import STDIN, TextFile, display_name
 
 Block = list[list[str]]  # for each side, the same number of normalised lines
 _SPREADSHEET_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"\r?')
@@ -16,7 +16,7 @@ def read_parallel(paths: Sequence[str], encoding: str | None = None) -> Iterator
     """Read files side by side. They must be equally long, but for blank lines at the end."""
     if list(paths).count(STDIN) > 1:
         raise InputError("standard input ('-') can be read only once; use files for the rest")
-    readers = [read_lines(path, encoding) for path in paths]
+    readers = [read_lines(TextFile(path, encoding)) for path in paths]
     held: Block = [[] for _ in paths]
     count = 0
     while True:
@@ -49,7 +49,7 @@ def read_table(
     """Read the `columns` (from 1) of a TSV file, or all of one with exactly `sides` columns."""
     name, number, width, warned = display_name(path), 0, 0, False
     chosen = columns or range(1, sides + 1)
-    for lines in read_lines(path, encoding):
+    for lines in read_lines(TextFile(path, encoding)):
         block: Block = [[] for _ in chosen]
         for line in lines:
             number += 1

@@ -1,151 +1,189 @@
 """From a file, a pipe or standard input to decoded text, in one pass and in bounded pieces."""
 
-import bz2
 import codecs
-import lzma
 import os
+import re
 import selectors
 import sys
-import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from itertools import chain
+from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 from ..errors import InputError
+from ..log import log
 
 STDIN = "-"
 CHUNK_BYTES = 1 << 18
+HEAD_CHARACTERS = 1 << 14
+ENCODING_ADVICE = "name the file's encoding with --encoding (such as cp1252 or utf-16-le)"
 
-_BZIP2_STARTS = [
-    b"BZh%d" % level + block for level in range(1, 10) for block in (b"1AY&SY", b"\x17rE8P\x90")
-]
-_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
-    b"\x1f\x8b": lambda: zlib.decompressobj(wbits=31),
-    b"\xfd7zXZ\0": lzma.LZMADecompressor,
-    **dict.fromkeys(_BZIP2_STARTS, bz2.BZ2Decompressor),
-}
-_ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z"}
-_BYTE_ORDER_MARKS = {  # UTF-32's come first, as one of them starts like UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
+_NOT_TEXT = {
+    rb"PK\x03\x04": "a zip archive or a spreadsheet (xlsx, ods); unpack it, or save it as CSV",
+    rb"\xd0\xcf\x11\xe0": "an old Office file (xls, doc); save it as CSV or as text",
+    rb"7z\xbc\xaf": "a 7z archive; unpack it first",
+    rb"(?s).{257}ustar[\0 ][0 ][0\0]": "a tar archive; unpack it first",
+    rb"PAR1\x15": "a Parquet file; give it uncompressed, as NAME.parquet or with --format parquet",
+    rb"\xde\x12\x04\x95": "a compiled catalogue (mo); give the PO file, which msgunfmt restores",
 }
 
 
 class UndecodableError(Exception):
     """Raised after all the text before the bad bytes, so that the reader knows their line."""
 
+    @property
+    def problem(self) -> str:
+        return f"not valid {self}; mend that line, or {ENCODING_ADVICE}"
+
 
 def display_name(path: str) -> str:
     return "standard input" if path == STDIN else path
 
 
-def read_text(path: str, encoding: str | None = None) -> Iterator[str]:
-    """Open the file now, and yield its text piece by piece, each as soon as its bytes arrive."""
-    # Opening a named pipe must not wait for its writer, who may be waiting to open another of ours.
-    with _reading(path):
-        file = sys.stdin.buffer if path == STDIN else open(path, "rb", opener=_open_at_once)  # noqa: SIM115
-    return _unpack(_read_bytes(file, path), path, encoding)
+class TextFile:
+    """A file that is opened now, and read once, each piece as soon as its bytes arrive.
+
+    `encoding` is for a file that turns out not to be UTF-8, unless it is `exact`. A `self_declared`
+    file may name that encoding itself, as XML and PO do.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        encoding: str | None = None,
+        exact: bool = False,
+        self_declared: bool = False,
+    ) -> None:
+        self.path, self.name = path, display_name(path)
+        try:
+            "".encode(encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise InputError(
+                f"unknown --encoding {encoding!r}; try cp1252, gbk or utf-16-le"
+            ) from None
+        with _reading(self.name):
+            # A named pipe must not wait for its writer, who may be waiting for another of ours.
+            # And xopen goes by the content only where a file has no name, so it gets a descriptor.
+            file = sys.stdin.buffer if path == STDIN else _open_at_once(path)
+        chunks = _read_bytes(file, path)
+        self._pieces = _decode_file(chunks, self.name, encoding, exact, self_declared)
+
+    @cached_property
+    def head(self) -> str:
+        """The start of the text, which `pieces` will still yield."""
+        text = ""
+        try:
+            for piece in self._pieces:
+                text += piece
+                if len(text) >= HEAD_CHARACTERS:
+                    break
+        except UndecodableError as error:
+            self._pieces = _raising(error)
+        self._pieces = chain([text], self._pieces)
+        return text.removeprefix("\ufeff")[:HEAD_CHARACTERS]
+
+    def pieces(self) -> Iterator[str]:
+        return self._pieces
+
+    def error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self.name}, line {line:,}: {problem}")
 
 
-def _open_at_once(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NONBLOCK)
+def _raising(error: Exception) -> Iterator[str]:
+    yield ""
+    raise error
+
+
+def _open_at_once(path: str) -> Any:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        return open(descriptor, "rb")
+    except OSError:
+        os.close(descriptor)
+        raise
 
 
 @contextmanager
-def _reading(path: str) -> Iterator[None]:
+def _reading(name: str) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise InputError(f"cannot read {display_name(path)}: {error.strerror}") from None
+    except EOFError:
+        raise InputError(
+            f"{name} is truncated: its compressed data ends early; copy it again"
+        ) from None
+    except Exception as error:  # each decompressor has an exception of its own
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"cannot read {name}: {reason}") from None
+        raise InputError(f"{name} is damaged ({error}); copy or fetch it again") from None
 
 
 def _read_bytes(file: Any, path: str) -> Iterator[bytes]:
-    with _reading(path), nullcontext() if path == STDIN else file:
+    from xopen import xopen
+
+    with _reading(display_name(path)), nullcontext() if path == STDIN else file:
         if path != STDIN:
             with selectors.PollSelector() as writer:  # until one comes, a pipe would look empty
                 writer.register(file, selectors.EVENT_READ)
                 writer.select()
             os.set_blocking(file.fileno(), True)
-        while chunk := file.read1(CHUNK_BYTES):
+        plain: Any = xopen(file, "rb", threads=0)
+        # Python's bz2 and lzma take a damaged later stream for trailing junk, and drop it silently.
+        decompressor = getattr(getattr(plain, "_buffer", None), "raw", None)
+        if decompressor is not None and hasattr(decompressor, "_trailing_error"):
+            decompressor._trailing_error = ()
+        while chunk := plain.read1(CHUNK_BYTES):
             yield chunk
 
 
-def _unpack(chunks: Iterator[bytes], path: str, encoding: str | None) -> Iterator[str]:
-    magic, chunks = _starts_with(chunks, [*_DECOMPRESSORS, *_ARCHIVES])
-    if magic in _ARCHIVES:
-        raise InputError(f"{display_name(path)} is a {_ARCHIVES[magic]} file; unpack it first")
-    if magic:
-        chunks = _decompress(chunks, _DECOMPRESSORS[magic], display_name(path))
-    mark, chunks = _starts_with(chunks, _BYTE_ORDER_MARKS)
-    if mark or not encoding:
-        yield from _decode(chunks, _BYTE_ORDER_MARKS.get(mark, "utf-8"))
+def _decode_file(
+    chunks: Iterator[bytes], name: str, encoding: str | None, exact: bool, self_declared: bool
+) -> Iterator[str]:
+    from charset_normalizer.utils import any_specified_encoding, identify_sig_or_bom
+
+    first = next(chunks, b"")
+    chunks = chain([first], chunks)
+    for signature, kind in _NOT_TEXT.items():
+        if re.match(signature, first):
+            raise InputError(f"{name} is {kind}")
+    marked = identify_sig_or_bom(first)[0]
+    if self_declared and (declared := any_specified_encoding(first)) and "utf" not in declared:
+        encoding = encoding or declared
+    if marked in ("utf_8", "utf_16", "utf_32"):
+        yield from _decode(chunks, marked.replace("_", "-"))
+    elif exact or not encoding:
+        yield from _decode(chunks, encoding or "utf-8")
     else:
-        yield from _decode_as_told(chunks, encoding)
+        # One `--encoding` serves all the files of a command, and must not garble those in UTF-8.
+        for chunk in chunks:
+            if _reads_as_ascii(chunk, encoding):
+                yield chunk.decode()
+                continue
+            if not chunk.endswith(b"\n"):
+                chunk += next(chunks, b"")
+            chosen = _choose_encoding(chunk, encoding)
+            log.info(f"{name} is read as {chosen}; --encoding FILE=NAME settles it for one file")
+            yield from _decode(chain([chunk], chunks), chosen)
 
 
-def _starts_with(
-    chunks: Iterator[bytes], starts: Collection[bytes]
-) -> tuple[bytes, Iterator[bytes]]:
-    """Which of `starts` the stream has (or b""), and the whole stream. Reads only what it must."""
-    head = b""
-    for chunk in chunks:
-        head += chunk
-        if not any(start.startswith(head) and start != head for start in starts):
-            break
-    return next((start for start in starts if head.startswith(start)), b""), chain([head], chunks)
+def _reads_as_ascii(data: bytes, encoding: str) -> bool:
+    return data.isascii() and data.decode(encoding, "replace") == data.decode()
 
 
-def _decompress(chunks: Iterator[bytes], begin: Callable[[], Any], name: str) -> Iterator[bytes]:
-    # bz2.open and lzma.open take a damaged later stream for trailing junk and drop it silently.
-    stream = None
-    for data in chunks:
-        while stream or (data := data.lstrip(b"\0")):
-            stream = stream or begin()
-            try:
-                plain = stream.decompress(data, CHUNK_BYTES)
-            except (OSError, zlib.error, lzma.LZMAError) as error:
-                raise InputError(f"{name} is damaged ({error}); copy or fetch it again") from None
-            if plain:
-                yield plain
-            if stream.eof:
-                data, stream = stream.unused_data, None
-            elif not (data := getattr(stream, "unconsumed_tail", b"")) and not plain:
-                break
-    if stream:
-        raise InputError(f"{name} is truncated: its compressed data ends early; copy it again")
+def _choose_encoding(data: bytes, encoding: str) -> str:
+    """UTF-8 or `encoding`, going by the first lines on which they differ."""
+    from charset_normalizer import from_bytes
 
-
-def _decode_as_told(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
-    """Decode as `encoding`, unless the first piece that tells them apart is rather UTF-8.
-
-    One `--encoding` serves all the files of a command, and must not garble those in UTF-8. One with
-    a stray byte counts as UTF-8 too, and so gets an error.
-    """
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise InputError(f"unknown --encoding {encoding!r}; try cp1252, gbk or utf-16-le") from None
-    is_wide = codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
-    probe = "a+-\\u0041~{\x1b$B"  # what UTF-7, HZ and ISO 2022 would not read as ASCII
-    extends_ascii = probe.encode().decode(encoding, "replace") == probe
-    head = b""
-    for chunk in chunks:
-        head += chunk
-        text, used = codecs.utf_8_decode(head, "replace", False)
-        if extends_ascii and text.isascii():
-            yield text
-            head = head[used:]
-            continue
-        bad = text.count("\ufffd") - head.count("\ufffd".encode())
-        good = len(text) - len(text.encode("ascii", "ignore")) - bad
-        if (not bad and "\0" not in text) if is_wide else good > bad:
-            encoding = "utf-8"
-        break
-    yield from _decode(chain([head], chunks), encoding)
+    if b"\0" in data:  # UTF-16 or UTF-32, which cannot be cut into lines as bytes
+        return encoding
+    lines = data.splitlines()[: -1 if len(data) >= CHUNK_BYTES else None]
+    telling = (line for line in lines if not _reads_as_ascii(line, encoding))
+    sample = b"\n".join(islice(telling, 1000)) or data
+    # The library takes rare accents for noise, so Latin text that is valid UTF-8 has no rival.
+    is_latin = not sample.isascii() and re.search(rb"[A-Za-z]", sample)
+    candidates = ["utf_8"] if is_latin else ["utf_8", codecs.lookup(encoding).name]
+    best = from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False).best()
+    return "utf-8" if best and best.encoding == "utf_8" else encoding
 
 
 def _decode(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
