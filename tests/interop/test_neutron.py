@@ -60,3 +60,18 @@ def test_wrong_files_are_refused(h5nmt, neutron, tmp_path, data):
     assert not (tmp_path / "data").exists()
     (tmp_path / "test.h5").write_bytes((tmp_path / "n.h5").read_bytes())
     assert "would be lost" in h5nmt(*neutron()[:-1], tmp_path, "--force", status=2).err
+
+
+@pytest.mark.parametrize(
+    "ids", [{"<unk>": 3, "a": 4, "b": 5, "c": 6}, {"a": 3, "<unk>": 4, "b": 5, "c": 6}]
+)
+def test_a_literal_unk_shifts_no_id(h5nmt, neutron, tmp_path, ids):
+    command, lines = neutron(), ["a b c <unk>", "a b <unk> a"]
+    with h5py.File(tmp_path / "n.h5", "w") as file:
+        file["ndata"], file["nword"] = [1], [7, 7]
+        for side in ("src", "tgt"):
+            (tmp_path / f"{side}.vcb").write_text("6 a\n4 <unk> b\n2 c a <pad>\n")
+            file[f"{side}/0"] = np.int32([[1, *map(ids.get, line.split()), 2] for line in lines])
+    assert "lists <unk>" in h5nmt(*command).err
+    stored = h5nmt("inspect", tmp_path / "data", "--text", "train").lines
+    assert stored == [f"{line}\t{line}" for line in lines]

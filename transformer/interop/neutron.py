@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,9 @@ from ..text.vocabulary import Vocabularies
 from ..text.words import SPECIALS, WordVocabulary
 
 PAD, START, END = 0, 1, 2
+FIRST_FREE_ID = 3  # the unknown token's, or the first word's in files that were built without one
+UNKNOWN = "<unk>"
+ALWAYS_KNOWN = ("<pad>", "<sos>", "<eos>")
 MOST_COMPRESSION = 1000  # about what gzip can reach
 
 
@@ -33,7 +36,7 @@ def convert(
 ) -> None:
     """Write the data set `out` from a Neutron file for `train`, and perhaps one for `dev`."""
     batch_tokens = batch_tokens or DEFAULT_BATCH_TOKENS
-    source, target = map(_read_vocabulary, vocabulary_files)
+    source, target = _vocabularies(files["train"], *map(_read_counts, vocabulary_files))
     source = target if source.pieces == target.pieces else source
     recipe = hashlib.sha256(json.dumps([source.pieces, target.pieces, batch_tokens]).encode())
     recipe.update(repr(target_lang).encode())
@@ -68,21 +71,56 @@ def convert(
             writer.write(place.stage, shared | {"dropped": {}}, batch_tokens, 1, texts[name])
 
 
-def _read_vocabulary(path: str) -> WordVocabulary:
+def _read_counts(path: str) -> dict[str, int]:
+    """The words in file order. As in Neutron, one that is already known takes no second place."""
     # Not by `read_lines`: all the words seen once share a line, which can be any length.
     try:
         lines = "".join(TextFile(path).pieces()).removeprefix("\ufeff").split("\n")
     except UndecodableError:
         raise InputError(f"{path} is not UTF-8 text, so not a Neutron vocabulary") from None
-    words: list[str] = []
+    counts: dict[str, int] = {}
     for number, line in enumerate(lines, 1):
         fields = line.split()
         if fields and not fields[0].isdecimal():
             raise InputError(
                 f"{path}, line {number}: a Neutron vocabulary line starts with a count"
             )
-        words += (normalize(word) or word for word in fields[1:])
-    return WordVocabulary.from_words(words)
+        for word in fields[1:]:
+            if word not in ALWAYS_KNOWN:
+                counts.setdefault(word, int(fields[0]))
+    return counts
+
+
+def _vocabularies(train: Path, *listed: dict[str, int]) -> list[WordVocabulary]:
+    """A literal <unk> takes no id, unless the files were built without an unknown token.
+
+    `nword` is the same either way, so the listed counts are held against the ids in `train`.
+    """
+
+    def vocabulary(words: Iterable[str]) -> WordVocabulary:
+        return WordVocabulary.from_words([normalize(word) or word for word in words])
+
+    usual = [vocabulary(word for word in counts if word != UNKNOWN) for counts in listed]
+    if not any(UNKNOWN in counts for counts in listed):
+        return usual
+    seen = [np.zeros(len(each), np.int64) for each in usual]
+    for sides in _read_batches(train, *usual):
+        for found, side in zip(seen, (sides[0], sides[-1]), strict=True):
+            np.add.at(found, side.tokens, 1)
+    if listed[0] == listed[1]:  # a shared vocabulary counts both sides
+        seen = [seen[0] + seen[1]] * 2
+    misfit_as_usual = misfit_as_word = 0.0
+    for counts, found in zip(listed, seen, strict=True):
+        if UNKNOWN in counts:
+            expected, at = np.log1p(list(counts.values())), list(counts).index(UNKNOWN)
+            expected, observed = np.delete(expected, at), np.log1p(found[FIRST_FREE_ID:])
+            misfit_as_usual += np.abs(observed[1:] - expected).sum()
+            misfit_as_word += np.abs(np.delete(observed, at) - expected).sum()
+    if misfit_as_usual <= misfit_as_word:
+        log.info(f"the vocabulary lists {UNKNOWN}, which is read as the unknown token")
+        return usual
+    log.info(f"the vocabulary lists {UNKNOWN}, which by its count is a word like any other")
+    return [vocabulary(counts) for counts in listed]
 
 
 def _read_batches(
