@@ -22,6 +22,7 @@ class Vocabulary(ABC):
     end: int
     unknown: int | None
     unwritable: tuple[int, ...] = ()  # ids that search must not choose
+    keeps_no_break_spaces = False  # in targets
 
     @abstractmethod
     def __init__(self, stored: bytes) -> None:
@@ -36,7 +37,11 @@ class Vocabulary(ABC):
 
     def present(self, text: str) -> str:
         """Decoded text or a reference, as it is shown to users and to BLEU."""
-        return normalize(text)
+        return self.normalize_target(text)
+
+    def normalize_target(self, text: str) -> str:
+        """A target or a prefix in the form that the training targets had."""
+        return normalize(text, self.keeps_no_break_spaces)
 
     def for_language(self, code: str) -> "Vocabulary":
         """Only pretrained multilingual vocabularies mark the language of a line."""
@@ -88,6 +93,7 @@ class Vocabularies:
         """The same ids with another prefix or other languages, where those are given."""
         codes = zip(self.sides, [*[source_lang] * len(self.sources), target_lang], strict=True)
         sides = tuple(side.for_language(code) if code else side for side, code in codes)
+        sides[-1].keeps_no_break_spaces = self.target.keeps_no_break_spaces
         return Vocabularies(sides, self.source_prefix if source_prefix is None else source_prefix)
 
     def encode(
@@ -110,6 +116,8 @@ class Vocabularies:
             "source_prefix": self.source_prefix,
             "fingerprint": self.fingerprint,
         }
+        if self.target.keeps_no_break_spaces:
+            file.meta["vocabularies"]["no_break_spaces"] = True
 
     @classmethod
     def read(cls, file: Reader) -> Self:
@@ -120,6 +128,7 @@ class Vocabularies:
                 for index, kind in enumerate(meta["kinds"])
             ]
             found = cls(tuple(distinct[index] for index in meta["sides"]), meta["source_prefix"])
+            found.target.keeps_no_break_spaces = bool(meta.get("no_break_spaces"))
             if found.fingerprint != meta["fingerprint"]:
                 raise ValueError("its vocabulary does not match its fingerprint")
         return found

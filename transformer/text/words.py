@@ -11,6 +11,12 @@ from .vocabulary import Vocabulary
 
 SPECIALS = ("<pad>", "<s>", "</s>", "<unk>")
 _JOINT = re.compile("@@( |$)")
+_WORD_START = "▁"  # in text that SentencePiece has cut
+
+
+def _words(line: str) -> list[str]:
+    """A no-break space, where targets keep them, is part of a word."""
+    return line.split(" ") if line else []
 
 
 class WordVocabulary(Vocabulary):
@@ -23,12 +29,16 @@ class WordVocabulary(Vocabulary):
         content = json.loads(stored)
         self.pieces = [*SPECIALS, *content["words"]]
         self._join_bpe = content["join_bpe"]
+        self._join_word_starts = content.get("join_word_starts", False)
         # The specials are left out, so that a literal "</s>" is a word like any other.
         self._ids = {word: index for index, word in enumerate(content["words"], len(SPECIALS))}
 
     @classmethod
     def from_words(cls, words: Sequence[str], join_bpe: bool = True) -> Self:
-        return cls(json.dumps({"words": words, "join_bpe": join_bpe}).encode())
+        content = {"words": words, "join_bpe": join_bpe}
+        if join_bpe and sum(word.startswith(_WORD_START) for word in words) > len(words) / 10:
+            content["join_word_starts"] = True
+        return cls(json.dumps(content).encode())
 
     @classmethod
     def learn(cls, lines: Iterable[str], size: int, tags: Sequence[str], join_bpe: bool) -> Self:
@@ -36,16 +46,18 @@ class WordVocabulary(Vocabulary):
         room = size - len(SPECIALS)
         if room <= len(tags):
             raise InputError(f"--vocab-size {size} leaves no room for words")
-        counts = Counter(word for line in lines for word in line.split())
+        counts = Counter(word for line in lines for word in _words(line))
         ranked = sorted(counts, key=lambda word: (-counts[word], word))
         return cls.from_words(list(dict.fromkeys([*tags, *ranked]))[:room], join_bpe)
 
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
         find, unknown = self._ids.get, SPECIALS.index("<unk>")
-        return [[*(find(word, unknown) for word in line.split()), self.end] for line in lines]
+        return [[*(find(word, unknown) for word in _words(line)), self.end] for line in lines]
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         return [" ".join(self.pieces[index] for index in row) for row in rows]
 
     def present(self, text: str) -> str:
+        if self._join_word_starts and _WORD_START in text:
+            text = text.replace(" ", "").replace(_WORD_START, " ")
         return super().present(_JOINT.sub("", text) if self._join_bpe else text)
