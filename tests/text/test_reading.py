@@ -12,8 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from transformer import InputError
+from transformer.text.corpus import Shape, joined, normalized, read_corpus
 from transformer.text.lines import MAX_LINE_BYTES, normalize
-from transformer.text.parallel import collect, read_parallel, read_table
+from transformer.text.options import ReadOptions
+from transformer.text.parallel import collect, read_parallel
 from transformer.text.splitting import split_row
 
 if sys.version_info >= (3, 14):
@@ -34,7 +36,9 @@ def read(tmp_path_factory):
         for name, content in zip("abc", contents, strict=False):
             (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         if table:
-            return collect(read_table(paths[0], 2, columns, encoding))
+            return normalized(
+                joined(read_corpus(paths, Shape(1, 1), ReadOptions(columns or ()))), 1
+            ).sides
         return collect(read_parallel(paths, encoding))
 
     return run
@@ -166,7 +170,7 @@ def test_tables(read):
 
 def test_spreadsheet_quoting_is_kept_with_a_warning(read, capsys):
     assert read('"Say ""no"""\tx\n', table=True) == [['"Say ""no"""'], ["x"]]
-    assert "line 1 looks quoted" in capsys.readouterr().err
+    assert "1 row quoted as by a spreadsheet" in capsys.readouterr().err
 
 
 @given(st.lists(st.text("ab .!。，", max_size=200).map(normalize), min_size=1, max_size=2))

@@ -1,46 +1,73 @@
-"""Aligned text: parallel files, or the columns of one TSV file."""
+"""Putting files side by side, so that their rows stay aligned."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..errors import InputError
 from ..log import log
+from .formats import plain
+from .formats.rows import Block, Request, Rows
 from .lines import is_blank, normalize, read_lines
 from .streams import STDIN, TextFile, display_name
 
-Block = list[list[str]]  # for each side, the same number of normalised lines
+__all__ = ["Block", "check_stdin_once", "collect", "read_parallel", "side_by_side"]
 _SPREADSHEET_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"\r?')
 
 
-def read_parallel(paths: Sequence[str], encoding: str | None = None) -> Iterator[Block]:
-    """Read files side by side. They must be equally long, but for blank lines at the end."""
+def check_stdin_once(paths: Sequence[str]) -> None:
     if list(paths).count(STDIN) > 1:
         raise InputError("standard input ('-') can be read only once; use files for the rest")
-    readers = [read_lines(TextFile(path, encoding)) for path in paths]
-    held: Block = [[] for _ in paths]
-    count = 0
+
+
+def side_by_side(files: Sequence[TextFile], readers: Sequence[Iterator[Rows]]) -> Iterator[Rows]:
+    """The sides of all files, which must be equally long, but for blank lines at the end."""
+    nothing = Rows([], ())
+    held, count = [nothing] * len(files), 0
     while True:
-        held = [lines or next(reader, []) for lines, reader in zip(held, readers, strict=True)]
+        held = [rows or next(reader, nothing) for rows, reader in zip(held, readers, strict=True)]
         ready = min(map(len, held))
         if not ready:
             break
-        yield [[normalize(line) for line in lines[:ready]] for lines in held]
-        held = [lines[ready:] for lines in held]
+        parts = [rows[:ready] for rows in held]
+        _check_ids(files, parts)
+        yield Rows([side for rows in parts for side in rows.sides], parts[0].lines)
+        held = [rows[ready:] for rows in held]
         count += ready
 
     totals, surplus = [], False
-    for lines, reader in zip(held, readers, strict=True):
+    for rows, reader in zip(held, readers, strict=True):
         totals.append(count)
-        while lines:
-            totals[-1] += len(lines)
-            surplus = surplus or not all(map(is_blank, lines))
-            lines = next(reader, [])
+        while rows:
+            totals[-1] += len(rows)
+            surplus = surplus or not all(all(map(is_blank, side)) for side in rows.sides)
+            rows = next(reader, nothing)
     if surplus:
         other = next(index for index, total in enumerate(totals) if total != totals[0])
         raise InputError(
-            f"{display_name(paths[0])} has {totals[0]:,} lines but {display_name(paths[other])} "
+            f"{files[0].name} has {totals[0]:,} lines but {files[other].name} "
             f"has {totals[other]:,}; parallel files need one line per example"
         )
+
+
+def _check_ids(files: Sequence[TextFile], parts: Sequence[Rows]) -> None:
+    marked = [(file, rows) for file, rows in zip(files, parts, strict=True) if rows.ids]
+    for file, rows in marked[1:]:
+        first_file, first = marked[0]
+        for line, ours, theirs in zip(rows.lines, rows.ids, first.ids, strict=True):
+            if ours and theirs and ours != theirs:
+                raise file.error(
+                    line,
+                    f"segment {ours} stands where {first_file.name} has segment {theirs}; "
+                    "parallel files need the same segments in the same order",
+                )
+
+
+def read_parallel(paths: Sequence[str], encoding: str | None = None) -> Iterator[Block]:
+    """The normalised lines of plain text files. `corpus.read_corpus` reads any format."""
+    check_stdin_once(paths)
+    files = [TextFile(path, encoding) for path in paths]
+    for rows in side_by_side(files, [plain.read(file, Request(1, 0)) for file in files]):
+        yield [[normalize(line) for line in side] for side in rows.sides]
 
 
 def read_table(
@@ -89,6 +116,6 @@ def read_sides(
     return read_parallel(paths, encoding)
 
 
-def collect(blocks: Iterator[Block]) -> Block:
+def collect(blocks: Iterable[Block]) -> Block:
     """Join blocks into one. No lines give no sides."""
     return [[line for lines in side for line in lines] for side in zip(*blocks, strict=True)]
