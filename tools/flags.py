@@ -2,13 +2,13 @@
 
 import argparse
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from transformer.errors import InputError
 
 if TYPE_CHECKING:
-    from transformer.text.parallel import Block
+    from transformer.text.formats.rows import Rows
     from transformer.translator import Translator
 
 
@@ -18,10 +18,6 @@ def count(word: str) -> int:
     return int(word)
 
 
-def columns(word: str) -> list[int]:
-    return [count(part.strip()) for part in word.split(",")]
-
-
 def text(word: str) -> str:
     """An argument as UTF-8, whatever the locale."""
     return os.fsencode(word).decode("utf-8")
@@ -29,13 +25,31 @@ def text(word: str) -> str:
 
 def add_text_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("text").add_argument
+    add("--columns", type=text, metavar="A,B", help="of a table, by name or from 1: sources first")
     add(
-        "--encoding", metavar="NAME", help="of files that are not UTF-8 and have no byte-order mark"
+        "--format",
+        action="append",
+        metavar="[FILE=]NAME",
+        help="where the extension does not tell: text, tsv, csv, jsonl, parquet, tmx, xliff, po, "
+        "wmt or sgml",
     )
-    add("--columns", type=columns, metavar="N,N", help="of a TSV file: sources first, from 1")
+    add(
+        "--encoding",
+        action="append",
+        metavar="[FILE=]NAME",
+        help="of files that are not UTF-8 and have no byte-order mark, or exactly of FILE",
+    )
     add("--source-prefix", type=text, metavar="TEXT", help="put before each first source, as it is")
-    add("--source-lang", metavar="CODE", help="for pretrained models with language codes")
+    add("--source-lang", metavar="CODE", help="in TMX and the like, and for pretrained models")
     add("--target-lang", metavar="CODE", help="the same; it also chooses BLEU's tokenizer")
+
+
+def add_reference_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--merge-references",
+        action="store_true",
+        help="score rows with the same source as one example with several references",
+    )
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
@@ -80,18 +94,45 @@ def load_translator(args: argparse.Namespace, models: list[str]) -> "Translator"
     return Translator.load(*models, **{key: getattr(args, key) for key in keys})
 
 
-def read_input(args: argparse.Namespace, sources: int, more: list[str]) -> Iterator["Block"]:
-    """The sources, then the sides in the files `more` or in further columns."""
-    from transformer.text.parallel import read_parallel, read_table
+def read_input(
+    args: argparse.Namespace,
+    translator: "Translator",
+    targets: Sequence[str] | None = None,
+    beside: Sequence[str] = (),
+    all_references: bool = False,
+) -> Iterator["Rows"]:
+    """The sources, any targets, and the lines of the files `beside`, all as they are written.
 
-    if args.columns and (len(args.input) > 1 or more):
-        raise InputError("with --columns, every side comes from the one TSV file given to -i")
-    given = min(len(args.columns), sources) if args.columns else len(args.input)
+    The targets are in the files `targets`; if there are none, in the one file given to -i.
+    """
+    from transformer.text.corpus import Shape, read_corpus
+    from transformer.text.options import ReadOptions, parse_columns
+    from transformer.text.structure import PIECES
+
+    columns, sources = parse_columns(args.columns or ()), translator.sources
+    paths = [*args.input, *(targets or ())]
+    given = len(args.input)
+    if given == 1 and columns:
+        given = len(columns) if targets is None else min(len(columns), sources)
     if given != sources:
         raise InputError(
             f"this model takes {sources} source(s), but got {given}; give -i one file for each, "
-            "or a TSV file with --columns"
+            "or a table with as many --columns"
         )
+    options = ReadOptions(
+        columns, args.format or (), args.encoding or (), args.source_lang, args.target_lang
+    )
+    options.check_files([*paths, *beside, getattr(args, "baseline_text", None) or paths[0]])
+    joined = [mark for mark in PIECES if mark not in translator.present([f"a{mark} b"])[0]]
+    shape = Shape(sources, int(targets is not None), all_references, joined)
+    return read_corpus(paths, shape, options, beside)
+
+
+def holds_targets(args: argparse.Namespace, sources: int) -> bool:
+    """Whether the file given to -i can hold targets too."""
+    from transformer.text.formats import by_extension
+    from transformer.text.options import parse_columns
+
     if args.columns:
-        return read_table(args.input[0], sources, args.columns, args.encoding)
-    return read_parallel([*args.input, *more], args.encoding)
+        return len(args.input) == 1 and len(parse_columns(args.columns)) > sources
+    return len(args.input) == 1 and bool(args.format or by_extension(args.input[0]))

@@ -24,21 +24,25 @@ class TagCorpus(argparse.Action):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     corpus: dict[str, Any] = {"nargs": "+", "action": AddCorpus, "metavar": "FILE"}
-    add("--train", required=True, help="sources then target, or a TSV file; repeatable", **corpus)
-    add("--dev", required=True, help="sources then references; repeatable", **corpus)
+    add("--train", required=True, help="sources then target, or one file; repeatable", **corpus)
+    add("--dev", help="sources then references; repeatable", **corpus)
+    add("--dev-size", type=int, metavar="N", help="without --dev: sources to hold out of --train")
     add("--test", help="like --dev; scored once, when a run ends", **corpus)
     add("--tag", action=TagCorpus, type=flags.text, help="for the sources of the corpus just named")
     add("--out", required=True, type=Path, metavar="DATA", help="the folder to write")
     add("--force", action="store_true", help="replace other data in that folder")
     add("--batch-tokens", type=flags.count, metavar="N", help="target tokens a batch (default 512)")
-    add("--seed", type=int, metavar="N", help="for the vocabulary's sample and ties in length")
+    add("--seed", type=int, metavar="N", help="for the samples, and ties in length")
     add("--threads", type=flags.count, metavar="N", help="default: the usable cores")
 
     add = parser.add_argument_group("vocabulary").add_argument
     add("--vocab-size", type=flags.count, metavar="N", help="default: 8,000; 32,000 if it is large")
     add("--tokenizer", choices=["bpe", "unigram", "words"], help="default: bpe")
     add("--separate-vocabs", action="store_true", help="learn one for each side")
-    add("--keep-bpe-marks", action="store_true", help="with words: do not join '@@ ' in the output")
+    add(
+        "--keep-bpe-marks", action="store_true", help="with words: do not join pieces in the output"
+    )
+    add("--keep-no-break-spaces", action="store_true", help="in targets, as French needs")
     add(
         "--vocab-from",
         nargs="+",
@@ -51,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-ratio", type=float, metavar="R", help="of source and target tokens, either way")
     add("--drop-duplicates", action="store_true", help="keep only the first of equal pairs")
     add("--drop-copies", action="store_true", help="drop pairs whose source equals their target")
+    flags.add_reference_flags(parser)
     flags.add_text_flags(parser)
 
 
@@ -61,5 +66,7 @@ def run(args: argparse.Namespace) -> None:
     train, dev, test = (
         [Corpus(**corpus) for corpus in given or []] for given in (args.train, args.dev, args.test)
     )
-    options = {key: getattr(args, key) for key in [*Options.model_fields, "force", "threads"]}
-    show(format_summary(prepare(train, dev, args.out, test=test, **options), args.out))
+    values = {key: getattr(args, key) for key in [*Options.model_fields, "force", "threads"]}
+    # A switch that is off was not set by the user, and so is left to the default.
+    options = {key: value for key, value in values.items() if value is not False}
+    show(format_summary(prepare(train, dev or None, args.out, test=test, **options), args.out))

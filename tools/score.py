@@ -17,10 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     translator = flags.load_translator(args, args.models)
     more = [args.target] if args.target else []
-    if not more and len(args.columns or []) != translator.sources + 1:
+    if not more and not flags.holds_targets(args, translator.sources):
         raise InputError("give the translations with --target, or as the last of --columns")
     with results(args.output, [*args.input, *more, *args.models]) as write:
-        for *sources, targets in flags.read_input(args, translator.sources, more):
+        for read in flags.read_input(args, translator, more):
+            *sources, targets = read.sides
             rows = list(zip(*sources, strict=True))
             scored = translator.score(rows, targets, tag=args.tag, batch_tokens=args.batch_tokens)
             write(

@@ -4,8 +4,6 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from transformer.errors import InputError
-
 from . import flags
 from .output import results, to_json
 
@@ -41,14 +39,13 @@ def run(args: argparse.Namespace) -> None:
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
     translator.search([], **options)  # refuse wrong options before waiting for input
     sources, more = translator.sources, [args.prefix_file] if args.prefix_file else []
-    if len(args.columns or []) > sources:
-        raise InputError(f"this model takes {sources} source(s); give --columns only as many")
     line = 1
     with (
         results(args.output, [*args.input, *more, *args.models]) as write,
         progress_bar("translating", " lines", shown=args.output != "-") as bar,
     ):
-        for block in flags.read_input(args, sources, more):
+        for read in flags.read_input(args, translator, beside=more):
+            block = read.sides
             rows = list(zip(*block[:sources], strict=True))
             prefixes = block[-1] if more else [args.prefix or ""] * len(rows)
             found = translator.search(rows, prefixes=prefixes, first_line=line, **options)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import Annotated
 
@@ -10,9 +10,11 @@ import numpy as np
 from pydantic import Field
 
 from ..config import Count, Section
+from ..text.formats.rows import Rows
 from ..text.parallel import Block
 
 SHIFT_WINDOW = 200  # pairs
+DISTINCTIVE_CHARACTERS = 20  # a shorter target may be a label, or a stock answer
 
 
 class Reason(IntEnum):
@@ -22,6 +24,7 @@ class Reason(IntEnum):
     DUPLICATE = 3
     TOO_LONG = 4
     RATIO = 5
+    HELD_OUT = 6  # not lost: it is in the dev set
 
     @property
     def label(self) -> str:
@@ -99,29 +102,47 @@ class ShiftDetector:
 
 
 class OverlapDetector:
-    """Finds the dev and test sentences that also occur in the training data."""
+    """Finds the dev and test examples whose sources, or whose own target, the training data has.
 
-    def __init__(self, held_out: dict[str, Block], sides: int) -> None:
+    A target that is short or repeated is a label, which unrelated examples share.
+    """
+
+    def __init__(self, held_out: dict[str, Rows], sides: int) -> None:
         self._held_out, self._sides = held_out, sides
-        self._sources = {line for block in held_out.values() for line in block[0] if line}
-        self._targets = {line for block in held_out.values() for line in block[sides - 1] if line}
-        self._seen: tuple[set[str], set[str]] = set(), set()
+        blocks = [rows.sides for rows in held_out.values()]
+        self._sources = {text for block in blocks for text in self._sources_of(block) if text}
+        self._targets = {
+            text
+            for block in blocks
+            for text, count in Counter(block[sides - 1]).items()
+            if count == 1 and len(text) >= DISTINCTIVE_CHARACTERS
+        }
+        self._seen_sources, self._seen_targets = set[str](), Counter[str]()
+
+    def _sources_of(self, block: Block) -> Iterable[str]:
+        rows = zip(*block[: self._sides - 1], strict=True)
+        return block[0] if self._sides == 2 else map("\t".join, rows)
 
     def add(self, block: Block) -> None:
-        self._seen[0].update(self._sources.intersection(block[0]))
-        self._seen[1].update(self._targets.intersection(block[-1]))
+        self._seen_sources.update(self._sources.intersection(self._sources_of(block)))
+        self._seen_targets.update(filter(self._targets.__contains__, block[-1]))
 
     def warnings(self) -> Iterator[str]:
-        for name, block in self._held_out.items():
-            pairs = enumerate(zip(block[0], block[self._sides - 1], strict=True), 1)
-            found = [line for line, (a, b) in pairs if a in self._seen[0] or b in self._seen[1]]
+        for name, rows in self._held_out.items():
+            sources, targets = self._sources_of(rows.sides), rows.sides[self._sides - 1]
+            found = [
+                line
+                for line, source, target in zip(rows.lines, sources, targets, strict=True)
+                if source in self._seen_sources or self._seen_targets[target] == 1
+            ]
             if found:
                 yield (
-                    f"{len(found):,} of the {len(block[0]):,} {name} sentences also occur in the "
+                    f"{len(found):,} of the {len(rows):,} {name} sentences also occur in the "
                     f"training data (the first is line {found[0]:,}), which flatters their scores"
                 )
 
 
 def count_dropped(reasons: np.ndarray) -> Counter[str]:
     counts = np.bincount(reasons, minlength=len(Reason))
-    return Counter({why.label: int(counts[why]) for why in Reason if why and counts[why]})
+    dropped = (why for why in Reason if why not in (Reason.KEPT, Reason.HELD_OUT))
+    return Counter({why.label: int(counts[why]) for why in dropped if counts[why]})

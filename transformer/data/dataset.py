@@ -15,7 +15,7 @@ from ..text.parallel import Block
 from ..text.vocabulary import Vocabularies
 from .buckets import cut_batches
 from .sequences import Sequences, offsets_of
-from .spool import BLOCK_LINES
+from .spool import token_blocks
 
 
 def split_files(folder: Path) -> list[Path]:
@@ -79,8 +79,8 @@ class Split:
             (vocabulary, Sequences(read(f"tokens/{side}"), read(f"lengths/{side}")))
             for side, vocabulary in enumerate(self.vocabularies.sides)
         ]
-        for start in range(0, len(order), BLOCK_LINES):
-            rows = order[start : start + BLOCK_LINES]
+        for block in token_blocks(np.sum([side.lengths for _, side in sides], 0)[order]):
+            rows = order[block]
             yield [
                 vocabulary.decode([ids[:-1] for ids in side.take(rows).to_lists()])
                 for vocabulary, side in sides

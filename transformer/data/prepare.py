@@ -1,41 +1,47 @@
 """From parallel text to a data set."""
 
-import hashlib
-import json
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from ..config import Count, Seed, checked
 from ..errors import InputError
 from ..hardware import usable_cores
 from ..log import log, progress_bar
 from ..storage.atomic import replacing
-from ..text.parallel import Block, collect, read_sides
+from ..text import formats, structure
+from ..text.corpus import Shape, joined, normalized, read_corpus
+from ..text.formats.rows import Block, Rows
+from ..text.options import ReadOptions, parse_columns
+from ..text.references import arrange_references
 from ..text.streams import STDIN, display_name
 from ..text.vocabulary import Vocabularies
 from . import vocabularies as vocabulary_sources
 from .cleaning import Filters, Reason, count_dropped
+from .holdout import hold_out
 from .intake import Intake, SpooledCorpus
+from .recipe import FIRST_DEFAULTS, defaults_of, digest, recipe_for, under_defaults
 from .sequences import Sequences
 from .summary import summarize
 from .writer import DEFAULT_BATCH_TOKENS, Destination, SplitWriter, destination, split_names
 
 NOTABLE_UNKNOWN_SHARE = 0.005
+FIT_SAMPLE_PAIRS = 1_000
 PathName = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Parallel files (sources, then target or references) or one TSV file, and an optional tag."""
+    """Parallel files (sources, then target or references) or one with all sides, and a tag."""
 
     files: Sequence[PathName]
     tag: str = ""
@@ -54,35 +60,69 @@ Corpora = PathName | Corpus | Sequence[PathName] | Sequence[Corpus | Sequence[Pa
 
 class Options(Filters, vocabulary_sources.VocabularyOptions):
     batch_tokens: Count = DEFAULT_BATCH_TOKENS
-    columns: list[Count] | None = None
-    encoding: str | None = None
+    columns: list[Count | str] | None = None
+    format: list[str] | None = None
+    encoding: list[str] | None = None
+    dev_size: NonNegativeInt | None = None
+    merge_references: bool = False
     seed: Seed = 1
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(
+            self.columns or (),
+            self.format or (),
+            self.encoding or (),
+            self.source_lang,
+            self.target_lang,
+        )
 
 
 def prepare(
     train: Corpora,
-    dev: Corpora,
-    out: PathName,
+    dev: Corpora | None = None,
+    out: PathName | None = None,
     *,
     test: Corpora = (),
     force: bool = False,
     threads: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Write the data set `out`, and return its summary. `options` are the command's flags."""
-    if names := options.get("vocab_from"):
-        names = [names] if isinstance(names, str | os.PathLike) else names
-        options["vocab_from"] = [os.fspath(name) for name in names]
-    settings = checked(Options, {key: value for key, value in options.items() if value is not None})
+    """Write the data set `out`, and return its summary. `options` are the command's flags.
+
+    Without `dev`, a sample of `train` is held out. `format` and `encoding` take a name, or a
+    mapping from files to names.
+    """
+    if out is None:
+        raise InputError("name the folder to write, as in prepare(train, out='data')")
+    settings = _checked_options(options)
+    if dev is not None and settings.dev_size is not None:
+        raise InputError("--dev-size sets the sample that stands in for --dev; give only one")
     corpora, held_out = _as_corpora(train), dict[str, Corpus]()
-    for kind, given in (("dev", _as_corpora(dev)), ("test", _as_corpora(test))):
+    for kind, given in (("dev", _as_corpora(dev or ())), ("test", _as_corpora(test))):
         held_out |= dict(zip(split_names(kind, len(given)), given, strict=True))
     sides = _count_sides(corpora, list(held_out.values()), settings)
+    draws_dev = dev is None and settings.dev_size != 0
     with destination(Path(out), force) as target:
-        fresh = _build(target, corpora, held_out, sides, settings, threads or usable_cores())
+        fresh = _build(target, corpora, held_out, draws_dev, sides, settings, threads)
     if not fresh:
         log.info(f"{out} is up to date")
     return summarize(Path(out))
+
+
+def _checked_options(given: dict[str, Any]) -> Options:
+    options = {key: value for key, value in given.items() if value is not None}
+    if names := options.get("vocab_from"):
+        names = [names] if isinstance(names, str | os.PathLike) else names
+        options["vocab_from"] = [os.fspath(name) for name in names]
+    for key in ("format", "encoding"):
+        if isinstance(choice := options.get(key), Mapping):
+            options[key] = [f"{os.fspath(file)}={name}" for file, name in choice.items()]
+        elif isinstance(choice, str):
+            options[key] = [choice]
+    if isinstance(columns := options.get("columns"), str | Sequence):
+        options["columns"] = parse_columns(columns)
+    return checked(Options, options)
 
 
 def _as_corpora(given: Corpora) -> list[Corpus]:
@@ -103,8 +143,11 @@ def _count_sides(corpora: list[Corpus], held_out: list[Corpus], options: Options
     if not corpora:
         raise InputError("there is no training corpus; give one with --train")
     everything = corpora + held_out
-    if options.columns and all(len(corpus.files) > 1 for corpus in everything):
-        raise InputError("--columns chooses from a TSV file, but no corpus is a single file")
+    if options.columns and not any(_may_have_columns(each, options) for each in everything):
+        raise InputError(
+            "--columns chooses from a table, but no corpus is a single file; "
+            "repeat --train for each table"
+        )
     sides = width(corpora[0], 2)
     if sides < 2:
         raise InputError("--columns needs a source and a target, as in --columns 1,2")
@@ -118,6 +161,7 @@ def _count_sides(corpora: list[Corpus], held_out: list[Corpus], options: Options
         if re.search(r"\s", corpus.tag):
             raise InputError(f"the tag {corpus.tag!r} holds a space; use one word, such as '<bt>'")
     paths = [path for corpus in everything for path in corpus.paths]
+    options.reading.check_files(paths)
     for path, uses in Counter(paths).items():
         if path != STDIN and not os.path.exists(path):
             raise InputError(f"cannot read {path}: No such file or directory")
@@ -126,61 +170,116 @@ def _count_sides(corpora: list[Corpus], held_out: list[Corpus], options: Options
     return sides
 
 
+def _may_have_columns(corpus: Corpus, options: Options) -> bool:
+    """Parallel files are plain text whatever their names, unless a name or a format says more."""
+    by_name = any(isinstance(column, str) for column in options.columns or ())
+    has_table = by_name and any(map(formats.by_extension, corpus.paths))
+    return len(corpus.files) == 1 or has_table or bool(options.format)
+
+
 def _build(
     target: Destination,
     corpora: list[Corpus],
     held_out: dict[str, Corpus],
+    draws_dev: bool,
     sides: int,
     options: Options,
-    threads: int,
+    threads: int | None,
 ) -> bool:
     """Write the splits into the stage, unless the folder already holds the same."""
-
-    def blocks(corpus: Corpus) -> Iterator[Block]:
-        return read_sides(corpus.paths, sides, options.columns, options.encoding)
-
-    borrowed = vocabulary_sources.borrow(options, sides) if options.vocab_from else None
-    texts = {name: collect(blocks(corpus)) for name, corpus in held_out.items()}
-    for name, text in texts.items():
-        if not text or not any(text[sides - 1]):
-            raise InputError(f"the {name} set {held_out[name].name} has no sentences")
-    intake = Intake(target.scratch, sides, options, texts)
-    for corpus in corpora:
-        intake.read(corpus.name, corpus.tag, blocks(corpus))
-    intake.finish()
-
-    recipe = _digest(
-        options.model_dump(exclude={"vocab_from", "columns", "encoding"}, exclude_defaults=True),
-        borrowed and [borrowed.source_prefix, *(_digest(v.stored.hex()) for v in borrowed.sides)],
+    earlier_defaults = target.recorded_defaults() or FIRST_DEFAULTS
+    # Data that is there is only compared, so the text is read as it was for that data.
+    reading = under_defaults(options, earlier_defaults) if target.keeps_data else options
+    borrowed = vocabulary_sources.borrow(reading, sides) if options.vocab_from else None
+    intake, texts = _read(target.scratch, corpora, held_out, sides, reading, borrowed)
+    tags = {name: corpus.tag for name, corpus in held_out.items()}
+    contents = [
+        borrowed and [borrowed.source_prefix, *(digest(v.stored.hex()) for v in borrowed.sides)],
         [(corpus.tag, corpus.digests) for corpus in intake.corpora],
-        [(name, held_out[name].tag, text) for name, text in texts.items()],
-    )
-    if target.is_up_to_date(recipe, ["train", *texts]):
+        [(name, tags[name], rows.sides) for name, rows in texts.items()],
+        *["drawn dev set"] * draws_dev,
+    ]
+    splits = ["train", *["dev"] * draws_dev, *texts]
+    if target.is_up_to_date(recipe_for(options, earlier_defaults, *contents), splits):
         return False
     for warning in intake.warnings:
         log.warning(warning)
+    if draws_dev:
+        texts["dev"] = hold_out(intake.corpora, options.dev_size, options.max_length, options.seed)
+        tags["dev"] = corpora[0].tag
 
-    tags = sorted({corpus.tag for corpus in [*corpora, *held_out.values()]} - {""})
-    pairs = sum(int(corpus.kept.sum()) for corpus in intake.corpora)
-    sample = partial(intake.sample, seed=options.seed)
-    vocabularies = borrowed or vocabulary_sources.learn(options, sample, sides, pairs, tags)
-
-    training = SplitWriter(target.scratch, "train", vocabularies)
+    all_tags = sorted({*tags.values(), *(corpus.tag for corpus in corpora)} - {""})
+    vocabularies = _choose_vocabularies(intake, options, borrowed, all_tags)
+    training, threads = (
+        SplitWriter(target.scratch, "train", vocabularies),
+        threads or usable_cores(),
+    )
     for spooled in intake.corpora:
         _encode_corpus(spooled, training, options, threads)
     dropped = _report_dropped(intake.corpora, target.stage / "dropped.tsv")
-    shared = {"recipe": recipe, "splits": ["train", *texts], "target_lang": options.target_lang}
+    defaults = defaults_of(options)
+    shared = {
+        "recipe": recipe_for(options, defaults, *contents),
+        "defaults": defaults,
+        "splits": splits,
+        "target_lang": options.target_lang,
+    }
     training.write(target.stage, shared | dropped, options.batch_tokens, options.seed, text=[])
-    for name, text in texts.items():
-        writer, tag = SplitWriter(target.scratch, name, vocabularies), held_out[name].tag
-        writer.begin_corpus(tag)
-        writer.add(_encode(vocabularies, text[:sides], tag, threads), np.arange(len(text[0])) + 1)
-        writer.write(target.stage, shared, options.batch_tokens, options.seed, text)
+    for name, rows in texts.items():
+        writer = SplitWriter(target.scratch, name, vocabularies)
+        writer.begin_corpus(tags[name])
+        encoded = _encode(vocabularies, rows.sides[:sides], tags[name], threads)
+        writer.add(encoded, np.arange(len(rows)) + 1)
+        writer.write(target.stage, shared, options.batch_tokens, options.seed, rows.sides)
     return True
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+def _read(
+    scratch: Path,
+    corpora: list[Corpus],
+    held_out: dict[str, Corpus],
+    sides: int,
+    options: Options,
+    borrowed: Vocabularies | None,
+) -> tuple[Intake, dict[str, Rows]]:
+    """Spool the training corpora, and read the dev and test sets whole."""
+    by_words = options.tokenizer == "words" or (borrowed and borrowed.target.kind == "words")
+    keep_spaces = (
+        borrowed.target.keeps_no_break_spaces if borrowed else options.keep_no_break_spaces
+    )
+
+    def blocks(corpus: Corpus, all_references: bool) -> Iterator[Rows]:
+        marks = structure.PIECES if by_words else ()
+        shape, reading = Shape(sides - 1, 1, all_references, marks, True), options.reading
+        if not _may_have_columns(corpus, options):
+            reading = replace(reading, columns=())
+        return read_corpus(corpus.paths, shape, reading)
+
+    texts = {}
+    for name, corpus in held_out.items():
+        rows = normalized(joined(blocks(corpus, True)), sides - 1, keep_spaces)
+        if not rows or not any(rows.sides[sides - 1]):
+            raise InputError(f"the {name} set {corpus.name} has no sentences")
+        texts[name] = arrange_references(corpus.name, rows, sides - 1, options.merge_references)
+    intake = Intake(scratch, sides, options, texts)
+    for corpus in corpora:
+        intake.read(corpus.name, corpus.tag, blocks(corpus, False), keep_spaces)
+    intake.finish()
+    return intake, texts
+
+
+def _choose_vocabularies(
+    intake: Intake, options: Options, borrowed: Vocabularies | None, tags: list[str]
+) -> Vocabularies:
+    if borrowed:
+        first = intake.corpora[0]
+        sample = [side[:FIT_SAMPLE_PAIRS] for side in next(first.spool.blocks(first.kept))]
+        for warning in vocabulary_sources.misfits(borrowed, sample):
+            log.warning(f"{first.name}: {warning}")
+        return borrowed
+    pairs = sum(int(corpus.kept.sum()) for corpus in intake.corpora)
+    lines = partial(intake.sample, seed=options.seed)
+    return vocabulary_sources.learn(options, lines, intake.sides, pairs, tags)
 
 
 def _encode(vocabularies: Vocabularies, block: Block, tag: str, threads: int) -> list[Sequences]:
@@ -237,8 +336,9 @@ def _report_dropped(corpora: list[SpooledCorpus], path: Path) -> dict[str, Any]:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write("corpus\tline\treason\n")
         for number, corpus in enumerate(corpora, 1):
-            for line in np.flatnonzero(corpus.reasons):
-                file.write(f"{number}\t{line + 1}\t{Reason(corpus.reasons[line]).label}\n")
+            lines = corpus.lines()
+            for row in np.flatnonzero(corpus.reasons):
+                file.write(f"{number}\t{lines[row]}\t{Reason(corpus.reasons[row]).label}\n")
             counts = count_dropped(corpus.reasons)
             total += counts
             if counts.total() > len(corpus.reasons) / 2:

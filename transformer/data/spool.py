@@ -1,6 +1,6 @@
 """Scratch files, through which a corpus larger than memory is read again and reordered."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress, islice, pairwise
 from pathlib import Path
 
@@ -10,7 +10,20 @@ from ..text.parallel import Block
 from .sequences import Sequences, offsets_of
 
 BLOCK_LINES = 10_000
+BLOCK_CHARACTERS = 1 << 21  # of all sides together
+BLOCK_TOKENS = 1 << 19
+_STEP_LINES = 16  # by which a block grows between looks at its size
 WINDOW_TOKENS = 1 << 25  # held in memory at once while reordering
+
+
+def token_blocks(lengths: np.ndarray) -> Iterator[slice]:
+    """Cut examples into runs of at most `BLOCK_LINES`, and of about `BLOCK_TOKENS` at most."""
+    start = 0
+    while start < len(lengths):
+        ends = np.cumsum(lengths[start : start + BLOCK_LINES])
+        stop = start + max(1, int(np.searchsorted(ends, BLOCK_TOKENS, "right")))
+        yield slice(start, stop)
+        start = stop
 
 
 class TextSpool:
@@ -18,8 +31,11 @@ class TextSpool:
 
     def __init__(self, stem: Path, sides: int) -> None:
         self.paths = [stem.with_suffix(f".{side}.txt") for side in range(sides)]
+        self.numbers_path = stem.with_suffix(".lines")  # where each row is in the corpus's file
 
-    def append(self, encoded_sides: list[bytes]) -> None:
+    def append(self, encoded_sides: list[bytes], line_numbers: Sequence[int]) -> None:
+        with self.numbers_path.open("ab") as file:
+            file.write(np.asarray(line_numbers, np.uint32).tobytes())
         for path, data in zip(self.paths, encoded_sides, strict=True):
             with path.open("ab") as file:
                 file.write(data)
@@ -32,7 +48,16 @@ class TextSpool:
 
     def blocks(self, wanted: np.ndarray) -> Iterator[Block]:
         sides = [self.lines(side, wanted) for side in range(len(self.paths))]
-        while (block := [list(islice(side, BLOCK_LINES)) for side in sides])[0]:
+        block: Block = [[] for _ in sides]
+        size = 0
+        while (step := [list(islice(side, _STEP_LINES)) for side in sides])[0]:
+            for lines, more in zip(block, step, strict=True):
+                lines += more
+                size += sum(map(len, more))
+            if size >= BLOCK_CHARACTERS or len(block[0]) >= BLOCK_LINES:
+                yield block
+                block, size = [[] for _ in sides], 0
+        if block[0]:
             yield block
 
     def delete(self) -> None:
@@ -72,8 +97,7 @@ class TokenSpool:
         window_of[order] = np.repeat(np.arange(len(paths), dtype=np.int32), np.diff(bounds))
 
         with self.path.open("rb") as file:
-            for start in range(0, len(order), BLOCK_LINES):
-                block = slice(start, start + BLOCK_LINES)
+            for block in token_blocks(lengths):
                 data = file.read(int(lengths[block].sum()) * self.dtype.itemsize)
                 examples = Sequences(np.frombuffer(data, self.dtype), lengths[block])
                 for window in np.unique(window_of[block]):
@@ -86,8 +110,8 @@ class TokenSpool:
             examples = Sequences(np.fromfile(path, self.dtype), lengths[members])
             path.unlink()
             rows = np.searchsorted(members, order[first:last])
-            for start in range(0, len(rows), BLOCK_LINES):
-                yield examples.take(rows[start : start + BLOCK_LINES]).tokens
+            for block in token_blocks(examples.lengths[rows]):
+                yield examples.take(rows[block]).tokens
 
     @staticmethod
     def _write(path: Path, tokens: np.ndarray) -> None:

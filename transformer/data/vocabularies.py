@@ -9,12 +9,15 @@ from ..config import Count, Section
 from ..errors import InputError
 from ..log import log
 from ..storage.hdf5 import Reader
+from ..text.lines import NO_BREAK_SPACE
+from ..text.parallel import Block
 from ..text.subwords import SubwordVocabulary
 from ..text.vocabulary import Vocabularies, Vocabulary
 from ..text.words import WordVocabulary
 
 SAMPLE_CHARACTERS = 30_000_000  # what SentencePiece gets to see, and holds in memory
 SMALL_CORPUS_PAIRS = 200_000
+CROSSED_COST_SHARE = 0.85
 DEFAULT_SIZES = {"small": 8_000, "large": 32_000, "words": 64_000}
 
 # Yields the training lines of some sides: all of them, or a sample of about so many characters.
@@ -26,6 +29,7 @@ class VocabularyOptions(Section):
     tokenizer: Literal["bpe", "unigram", "words"] | None = None
     separate_vocabs: bool = False
     keep_bpe_marks: bool = False
+    keep_no_break_spaces: bool = False
     vocab_from: list[str] = []  # noqa: RUF012
     source_prefix: str | None = None
     source_lang: str | None = None
@@ -52,6 +56,7 @@ def learn(
         learned = tuple(learn_one([side]) for side in range(sides))
     else:
         learned = (learn_one(range(sides)),) * sides
+    learned[-1].keeps_no_break_spaces = options.keep_no_break_spaces
     return Vocabularies(learned, options.source_prefix or "")
 
 
@@ -70,8 +75,33 @@ def borrow(options: VocabularyOptions, sides: int) -> Vocabularies:
         raise InputError(
             f"--vocab-from gives vocabularies for {len(chosen)} sides, but the corpus has {sides}"
         )
+    chosen[-1].keeps_no_break_spaces |= options.keep_no_break_spaces
     borrowed = Vocabularies(chosen, found[0].source_prefix)
     return borrowed.adapted(options.source_prefix, options.source_lang, options.target_lang)
+
+
+def misfits(borrowed: Vocabularies, sample: Block) -> Iterator[str]:
+    """The signs that borrowed vocabularies were not made for these training pairs."""
+    source, target = borrowed.sides[0], borrowed.target
+    if source is not target:
+        straight = _cost(source, sample[0]) + _cost(target, sample[-1])
+        crossed = _cost(source, sample[-1]) + _cost(target, sample[0])
+        if crossed < CROSSED_COST_SHARE * straight:
+            yield (
+                "the vocabularies of --vocab-from fit this corpus better the other way round; "
+                "check that the sources come first, and that the model translates in this direction"
+            )
+    if target.keeps_no_break_spaces:
+        spaced = [line for line in sample[-1] if NO_BREAK_SPACE.search(line)]
+        rows = [ids[:-1] for ids in target.encode(spaced)] if spaced else []
+        if spaced and not any(map(NO_BREAK_SPACE.search, target.decode(rows))):
+            yield "the vocabulary of --vocab-from cannot hold no-break spaces, so they are lost"
+
+
+def _cost(vocabulary: Vocabulary, lines: list[str]) -> int:
+    """The tokens that the lines take. An unknown one stands for the several that would spell it."""
+    tokens = [token for row in vocabulary.encode(lines) for token in row[:-1]]
+    return len(tokens) + 3 * sum(token == vocabulary.unknown for token in tokens)
 
 
 def _load(name: str) -> Vocabularies:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -95,10 +95,21 @@ class Destination:
         self.folder, self.stage, self.force = folder, stage, force
         self.scratch = stage / "scratch"
 
+    @property
+    def keeps_data(self) -> bool:
+        """Whether the folder holds data that may not be replaced."""
+        return not self.force and bool(split_files(self.folder))
+
+    def recorded_defaults(self) -> dict[str, Any] | None:
+        """The defaults of `prepare` when the folder's data was written, if it says."""
+        with suppress(InputError), Reader(self.folder / "train.h5", "data") as file:
+            defaults = file.meta.get("defaults")
+            return defaults if isinstance(defaults, dict) else None
+        return None
+
     def is_up_to_date(self, recipe: str, splits: Sequence[str]) -> bool:
         """Whether the folder holds this recipe's data, undamaged. Other data needs `force`."""
-        present = split_files(self.folder)
-        if self.force or not present:
+        if not self.keeps_data:
             return False
         try:
             for split in splits:

@@ -1,17 +1,14 @@
 """Putting files side by side, so that their rows stay aligned."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..errors import InputError
-from ..log import log
 from .formats import plain
 from .formats.rows import Block, Request, Rows
-from .lines import is_blank, normalize, read_lines
-from .streams import STDIN, TextFile, display_name
+from .lines import is_blank, normalize
+from .streams import STDIN, TextFile
 
 __all__ = ["Block", "check_stdin_once", "collect", "read_parallel", "side_by_side"]
-_SPREADSHEET_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"\r?')
 
 
 def check_stdin_once(paths: Sequence[str]) -> None:
@@ -68,52 +65,6 @@ def read_parallel(paths: Sequence[str], encoding: str | None = None) -> Iterator
     files = [TextFile(path, encoding) for path in paths]
     for rows in side_by_side(files, [plain.read(file, Request(1, 0)) for file in files]):
         yield [[normalize(line) for line in side] for side in rows.sides]
-
-
-def read_table(
-    path: str, sides: int, columns: Sequence[int] | None = None, encoding: str | None = None
-) -> Iterator[Block]:
-    """Read the `columns` (from 1) of a TSV file, or all of one with exactly `sides` columns."""
-    name, number, width, warned = display_name(path), 0, 0, False
-    chosen = columns or range(1, sides + 1)
-    for lines in read_lines(TextFile(path, encoding)):
-        block: Block = [[] for _ in chosen]
-        for line in lines:
-            number += 1
-            fields = line.split("\t")
-            if len(fields) != width and is_blank(line):
-                fields = [""] * max(chosen)
-            elif not width:
-                width = len(fields)
-                if width < max(chosen) or (width > sides and not columns):
-                    raise InputError(
-                        f"{name}, line {number:,} has {width} tab-separated field(s), not "
-                        f"{max(chosen)}; give one file per side, or choose the columns of a TSV "
-                        "file, target last, as in --columns 1,2"
-                    )
-            elif len(fields) != width:
-                raise InputError(
-                    f"{name}, line {number:,} has {len(fields)} tab-separated field(s), but the "
-                    f"rows before it have {width}; mend or remove that row"
-                )
-            if not warned and '""' in line and any(map(_SPREADSHEET_QUOTED.fullmatch, fields)):
-                warned = True
-                log.warning(
-                    f"{name}, line {number:,} looks quoted by a spreadsheet, but quotes are read "
-                    "as text; export it without quoting"
-                )
-            for side, column in zip(block, chosen, strict=True):
-                side.append(normalize(fields[column - 1]))
-        yield block
-
-
-def read_sides(
-    paths: Sequence[str], sides: int, columns: Sequence[int] | None, encoding: str | None
-) -> Iterator[Block]:
-    """Read parallel files, or one TSV file where several sides or `columns` call for it."""
-    if len(paths) == 1 and (sides > 1 or columns):
-        return read_table(paths[0], sides, columns, encoding)
-    return read_parallel(paths, encoding)
 
 
 def collect(blocks: Iterable[Block]) -> Block:
