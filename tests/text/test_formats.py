@@ -163,7 +163,9 @@ def test_segments_in_another_order_are_refused(tmp_path):
 def test_a_declared_encoding_is_used(read):
     content = tmx(TMX_UNIT.format(1, "café", "Größe")).replace("?>", ' encoding="ISO-8859-1"?>')
     for encoding in ("latin-1", "utf-8", "utf-16"):  # editors leave the declaration as it is
-        assert read("a.tmx", f"\n{content}".encode(encoding), **BY_NAME) == [("café", "Größe")]
+        data = f"\n{content}".encode(encoding)
+        for others in ([], ["koi8-r"]):
+            assert read("a.tmx", data, encodings=others, **BY_NAME) == [("café", "Größe")]
 
 
 def test_xml_reads_no_other_file_and_expands_no_entity(read, tmp_path):

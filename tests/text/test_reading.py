@@ -114,6 +114,14 @@ def test_an_encoding_applies_only_to_files_that_need_it(read):
     assert {side[-1] for side in read(late, late.encode("cp1252"), encoding="cp1252")} == {"café"}
 
 
+@given(chunk=st.integers(4, 60), pack=st.sampled_from(PACKERS))
+def test_the_choice_of_encoding_does_not_depend_on_where_reads_end(read, chunk, pack):
+    lines = ["plain text", "今天的天气很好，我们去公园散步。", "他正在图书馆里看书。"]
+    files = [pack("\n".join(lines).encode(name)) for name in ("utf-8", "gbk")]
+    with patch("transformer.text.streams.CHUNK_BYTES", chunk):
+        assert read(*files, encoding="gbk") == [lines] * 2
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_named_pipes_from_one_writer(tmp_path, order):
     paths = [str(tmp_path / name) for name in "ab"]
@@ -164,6 +172,8 @@ def test_tables(read):
     assert read("a\tb\tc\n", table=True, columns=[3, 1]) == [["c"], ["a"]]
     with pytest.raises(InputError, match="--columns"):
         read("a\tb\tc\n", table=True)
+    with pytest.raises(InputError, match=r"line 1: there is no tab.*--format csv"):
+        read("a;b\n", table=True)
     with pytest.raises(InputError, match="line 3 has 3"):
         read("a\tb\na\tb\na\tb\tc\n", table=True)
 

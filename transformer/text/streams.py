@@ -17,6 +17,7 @@ from ..log import log
 STDIN = "-"
 CHUNK_BYTES = 1 << 18
 HEAD_CHARACTERS = 1 << 14
+_LONGEST_SAMPLE_BYTES = 1 << 21
 ENCODING_ADVICE = "name the file's encoding with --encoding (such as cp1252 or utf-16-le)"
 
 _NOT_TEXT = {
@@ -147,8 +148,9 @@ def _decode_file(
         if re.match(signature, first):
             raise InputError(f"{name} is {kind}")
     marked = identify_sig_or_bom(first)[0]
-    if self_declared and (declared := any_specified_encoding(first)) and "utf" not in declared:
-        encoding = encoding or declared
+    declared = any_specified_encoding(first) if self_declared and not exact else None
+    if declared and "utf" not in declared:
+        encoding = declared
     if marked in ("utf_8", "utf_16", "utf_32"):
         yield from _decode(chunks, marked.replace("_", "-"))
     elif exact or not encoding:
@@ -159,11 +161,21 @@ def _decode_file(
             if _reads_as_ascii(chunk, encoding):
                 yield chunk.decode()
                 continue
-            if not chunk.endswith(b"\n"):
-                chunk += next(chunks, b"")
-            chosen = _choose_encoding(chunk, encoding)
+            lines, rest = _to_end_of_line(chunk, chunks)
+            chosen = _choose_encoding(lines, encoding)
             log.info(f"{name} is read as {chosen}; --encoding FILE=NAME settles it for one file")
-            yield from _decode(chain([chunk], chunks), chosen)
+            yield from _decode(chain([lines, rest], chunks), chosen)
+
+
+def _to_end_of_line(data: bytes, chunks: Iterator[bytes]) -> tuple[bytes, bytes]:
+    """`data` with the rest of its last line, so that no character is cut; and the surplus."""
+    while not data.endswith((b"\n", b"\r")) and (more := next(chunks, b"")):
+        if end := re.search(rb"[\r\n>]", more):  # an XML file may be a single line
+            return data + more[: end.end()], more[end.end() :]
+        data += more
+        if len(data) > _LONGEST_SAMPLE_BYTES:
+            break
+    return data, b""
 
 
 def _reads_as_ascii(data: bytes, encoding: str) -> bool:
@@ -176,8 +188,7 @@ def _choose_encoding(data: bytes, encoding: str) -> str:
 
     if b"\0" in data:  # UTF-16 or UTF-32, which cannot be cut into lines as bytes
         return encoding
-    lines = data.splitlines()[: -1 if len(data) >= CHUNK_BYTES else None]
-    telling = (line for line in lines if not _reads_as_ascii(line, encoding))
+    telling = (line for line in data.splitlines() if not _reads_as_ascii(line, encoding))
     sample = b"\n".join(islice(telling, 1000)) or data
     # The library takes rare accents for noise, so Latin text that is valid UTF-8 has no rival.
     is_latin = not sample.isascii() and re.search(rb"[A-Za-z]", sample)

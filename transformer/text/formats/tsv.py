@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...errors import InputError
 from ...log import log
-from ..lines import is_blank, read_lines
+from ..lines import is_blank, normalize, read_lines
 from ..streams import TextFile
 from . import delimited
 from .columns import listed, looks_like_header
@@ -31,6 +31,12 @@ def _read_by_number(file: TextFile, request: Request) -> Iterator[Rows]:
                 fields = [""] * needed
             elif not width:
                 width = len(fields)
+                if width == 1 < needed:
+                    raise file.error(
+                        number,
+                        "there is no tab; give one file per side, or --format csv for another "
+                        "separator, or --columns by name for a header, which may follow a title",
+                    )
                 if width < needed or (width > needed and not request.columns):
                     raise InputError(
                         f"{file.name}, line {number:,} has {width} tab-separated field(s), not "
@@ -57,6 +63,6 @@ def _check_for_header(file: TextFile, lines: list[str], lines_before: int) -> No
         if looks_like_header(first, later):
             log.warning(
                 f"{file.name}, line {lines_before + min(rows):,} looks like a header "
-                f"({listed(map(str.strip, first))}), but is read as an example; "
+                f"({listed(map(normalize, first))}), but is read as an example; "
                 "if it is one, give --columns by name"
             )
