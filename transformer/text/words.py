@@ -16,7 +16,7 @@ _WORD_START = "▁"  # in text that SentencePiece has cut
 
 def _words(line: str) -> list[str]:
     """A no-break space, where targets keep them, is part of a word."""
-    return line.split(" ") if line else []
+    return line.strip(" ").split(" ") if line.strip(" ") else []
 
 
 class WordVocabulary(Vocabulary):
