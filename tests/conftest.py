@@ -1,7 +1,6 @@
 import io
 import os
 import sys
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
@@ -13,7 +12,6 @@ from hypothesis import settings
 
 from tests.helpers import MICRO, micro, read_lines, write_lines
 from transformer import prepare, train
-from transformer.model.products import lend_openblas
 from transformer.tools.demo_phrases import write_corpus
 from transformer.tools.main import main
 
@@ -103,10 +101,3 @@ def trained(text, tmp_path_factory):
     kept = {"train.keep_last": 2, "train.keep_best": 2}
     train(out / "data", out / "run", "demo", MICRO | settings | limits | kept)
     return out / "run"
-
-
-@pytest.fixture(params=["torch", "openblas"])
-def library(request):
-    """Run a test with each of the libraries that multiply matrices."""
-    with lend_openblas() if request.param == "openblas" else nullcontext():
-        yield

@@ -2,23 +2,28 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import torch
 
-from transformer.config import ModelConfig
-from transformer.data.batch import Batch
+from transformer.backends import Backend
+from transformer.config import ModelConfig, load_config
 from transformer.data.sequences import Sequences
+from transformer.model.batch import Batch
+from transformer.model.loss import CrossEntropy
 from transformer.model.transformer import Transformer
 from transformer.text.vocabulary import Vocabularies
 from transformer.text.words import WordVocabulary
+from transformer.training.optimizer import freeze
 
-CPU = torch.device("cpu")
+PLAIN = Backend(torch.device("cpu"))  # without any speed-up
 COMMAND = [sys.executable, "-m", "transformer"]
 MICRO = {
     "model.dim": 16,
@@ -94,7 +99,7 @@ def toy_network(words=20, sources=1, seed=0, **settings):
     shape = {"dim": 16, "ffn_dim": 24, "heads": 2, "encoder_layers": 2, "decoder_layers": 2}
     config = ModelConfig(**(shape | {"dropout": 0.0} | settings))
     torch.manual_seed(seed)
-    network = Transformer(config.model_dump(), Vocabularies((vocabulary,) * (sources + 1)))
+    network = Transformer(config, Vocabularies((vocabulary,) * (sources + 1)))
     network.initialize()
     return network.eval()
 
@@ -108,8 +113,35 @@ def toy_examples(count, sources=1, words=20, seed=0):
     ]
 
 
-def to_batch(sides, device=CPU):
-    return Batch.pad([Sequences.from_lists(side) for side in sides], device)
+def to_batch(sides):
+    return Batch.pad([Sequences.from_lists(side) for side in sides])
+
+
+def loss_and_gradients(network, batches, backend=PLAIN, settings=None, seed=0):
+    """The summed loss and the flat gradient, as `backend` computes them in training."""
+    config = load_config("tiny", settings)
+    freeze(network.to(backend.device), config.optim.freeze)
+    loss = CrossEntropy(network, config.train.label_smoothing)
+    passes = [SimpleNamespace(seed=seed, load=lambda batch=batch: batch) for batch in batches]
+    with backend.working(), backend.training(loss, network, config.train) as engine:
+        (total,) = engine.accumulate(iter([passes]), scale=1)
+        return total.cpu(), engine.gradients.flat.cpu()
+
+
+def relative_error(ours, expected):
+    return float((ours - expected).norm() / expected.norm())
+
+
+def interrupt(monkeypatch, owner, method, call, number=signal.SIGTERM):
+    """Send this process a signal just before that call of a method."""
+    original, calls = getattr(owner, method), iter(range(1, 10**9))
+
+    def counted(*arguments):
+        if next(calls) == call:
+            signal.raise_signal(number)
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, counted)
 
 
 def write_lines(path, lines):

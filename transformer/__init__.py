@@ -9,17 +9,22 @@ from .registry import register
 
 if TYPE_CHECKING:
     from .data.prepare import Corpus, prepare
+    from .model.interface import Network
     from .training.launch import train
+    from .training.policy import Policy, Verdict
     from .translator import Translation, Translator
 
 __version__ = "0.1.0"
 __all__ = [
     "Corpus",
     "InputError",
+    "Network",
+    "Policy",
     "RunError",
     "Stopped",
     "Translation",
     "Translator",
+    "Verdict",
     "prepare",
     "register",
     "train",
@@ -34,6 +39,9 @@ _HOMES = {
     "Corpus": ".data.prepare",
     "prepare": ".data.prepare",
     "train": ".training.launch",
+    "Network": ".model.interface",
+    "Policy": ".training.policy",
+    "Verdict": ".training.policy",
     "Translation": ".translator",
     "Translator": ".translator",
 }

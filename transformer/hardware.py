@@ -1,8 +1,6 @@
-"""What this process may use of the machine's processors and memory."""
+"""What this process may use of the machine's processors."""
 
-import ctypes
 import os
-import platform
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,13 +36,3 @@ def default_threads() -> int:
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), usable_cores())
     return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-
-
-def reuse_freed_memory() -> None:
-    """Stop glibc from handing large blocks back to the kernel, to fault them in again per batch."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(mmap_threshold, 32 << 20)
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(arena_max, 1)  # a thread's own arena would be handed back regardless

@@ -11,6 +11,7 @@ from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.metrics.ter import TER
 from sacrebleu.significance import PairedTest
 
+from . import registry
 from .errors import InputError
 
 ALL_METRICS = ("bleu", "chrf", "ter")
@@ -53,7 +54,12 @@ class Scorer:
         unspaced = tokenize in ("zh", "char", "ja-mecab")
         ter = TER(normalized=unspaced, asian_support=unspaced)
         known: dict[str, Metric] = {"bleu": bleu, "chrf": CHRF(), "ter": ter}
-        self._metrics = {name: known[name] for name in metrics}
+        self._metrics = {name: known[name] for name in metrics if name in known}
+        self._registered = {
+            name: registry.lookup("metric", name, tuple(known))
+            for name in metrics
+            if name not in known
+        }
 
     def score(
         self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]
@@ -63,6 +69,8 @@ class Scorer:
         metrics = self._metrics.items()
         scores = {name: m.corpus_score(hypotheses, references).score for name, m in metrics}
         signatures = {name: str(metric.get_signature()) for name, metric in metrics}
+        for name, score in self._registered.items():
+            scores[name] = float(score(list(hypotheses), [list(lines) for lines in references]))
         return scores | {"signature": signatures["bleu"], "signatures": signatures}
 
     def p_values(

@@ -10,16 +10,16 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from .backends import Backend, choose_backend
+from .backends.memory import within_memory
 from .config import checked
-from .data.batch import Batch, Side
 from .data.buckets import batches_by_length
 from .data.sequences import Sequences
 from .errors import InputError
 from .log import log
-from .model.device import Compute, use_threads, within_memory
+from .model.batch import Batch, Side
 from .model.file import Model, load_model
 from .model.interface import Predictor, forced_scores
-from .model.lanes import lane_count, open_lanes
 from .search.ensemble import Ensemble
 from .search.search import Hypothesis, Rule, search
 from .search.settings import Request, SearchSettings
@@ -27,7 +27,6 @@ from .text.lines import normalize
 from .text.splitting import Row, split_row
 from .text.vocabulary import Vocabularies
 
-BATCH_TOKENS = {"cpu": 4_096, "cuda": 65_536}  # source tokens times the beam
 SCORE_BATCH_TOKENS = 2_048
 Lines = Sequence[str] | Sequence[Sequence[str]]
 
@@ -46,19 +45,18 @@ class Translator:
     def __init__(
         self,
         models: Sequence[Model],
-        compute: Compute,
+        backend: Backend,
         vocabularies: Vocabularies | None = None,
         warn: Callable[[str], None] = log.warning,
         rules: Sequence[Rule] = (),
     ) -> None:
-        networks = [model.network.to(compute.device).eval() for model in models]
+        networks = [model.network.to(backend.device).eval() for model in models]
         self._predictor: Predictor = networks[0] if len(networks) == 1 else Ensemble(networks)
-        self._lanes = lane_count(networks, compute.device)
-        self._compute, self._warn, self._rules = compute, warn, rules
+        self._networks = networks
+        self._backend, self._warn, self._rules = backend, warn, rules
         self._info, self._vocabularies = models[0].info, vocabularies or networks[0].vocabularies
         target = self._vocabularies.target
-        self._blank = torch.zeros(len(target), dtype=torch.bool, device=compute.device)
-        self._blank[target.blank_ids] = True
+        self._blank = backend.send(torch.from_numpy(np.isin(range(len(target)), target.blank_ids)))
 
     @classmethod
     def load(
@@ -74,9 +72,11 @@ class Translator:
         """Load a model file, a run's best model or `hf:NAME`; or several, as an ensemble."""
         if not models:
             raise InputError("name a model to load")
-        use_threads(threads)
-        compute = Compute.choose(device, precision)
-        loaded = [load_model(name) for name in models]
+        backend = choose_backend(device, precision, threads)
+        with backend.working():
+            loaded = [load_model(name) for name in models]
+        for model in loaded:
+            backend.speed_up(model.network)
         fingerprints = [model.network.vocabularies.fingerprint for model in loaded]
         for name, fingerprint in zip(models, fingerprints, strict=True):
             if fingerprint != fingerprints[0]:
@@ -85,7 +85,7 @@ class Translator:
                     "an ensemble needs models prepared with --vocab-from"
                 )
         vocabularies = loaded[0].network.vocabularies
-        return cls(loaded, compute, vocabularies.adapted(source_prefix, source_lang, target_lang))
+        return cls(loaded, backend, vocabularies.adapted(source_prefix, source_lang, target_lang))
 
     @property
     def sources(self) -> int:
@@ -151,7 +151,10 @@ class Translator:
         batch_tokens: int | None = None,
     ) -> list[Translation]:
         """How likely the model finds each target, given its line."""
-        rows, texts = self._rows(lines), [normalize(target) for target in targets]
+        rows, texts = (
+            self._rows(lines),
+            list(map(self._vocabularies.target.normalize_target, targets)),
+        )
         if len(rows) != len(texts):
             raise InputError(f"there are {len(rows):,} lines but {len(texts):,} targets")
         if not rows:
@@ -165,8 +168,8 @@ class Translator:
 
         @torch.inference_mode()
         def score_batch(members: np.ndarray) -> None:
-            batch = Batch.pad([side.take(members) for side in sides], self._compute.device)
-            with self._compute.autocast():
+            batch = self._backend.send(Batch.pad([side.take(members) for side in sides]))
+            with self._backend.autocast():
                 sums[members] = forced_scores(self._predictor, batch)[0].cpu().numpy()
 
         self._each(score_batch, batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS))
@@ -175,8 +178,8 @@ class Translator:
 
     def _each(self, work: Callable[[np.ndarray], None], batches: list[np.ndarray]) -> None:
         # The longest first, so that no lane is left alone with a slow batch at the end.
-        with open_lanes(min(self._lanes, len(batches))) as each:
-            list(each(partial(within_memory, work), batches[::-1]))
+        with self._backend.working():
+            self._backend.run_each(partial(within_memory, work), batches[::-1], self._networks)
 
     def _rows(self, lines: Lines) -> list[Row]:
         if isinstance(lines, str):
@@ -204,7 +207,7 @@ class Translator:
             return
         room = self._predictor.max_positions or 1 << 30
         familiar = min(max(self._info.longest_source, 16), room)
-        texts = ["", *map(normalize, prefixes or [""] * len(rows))]
+        texts = ["", *map(self._vocabularies.target.normalize_target, prefixes or [""] * len(rows))]
         # Even an empty prefix has ids, where a vocabulary starts targets with a language code.
         no_prefix, *starts = (ids[:-1] for ids in self._vocabularies.target.encode(texts))
 
@@ -230,8 +233,8 @@ class Translator:
                     yield Request(ids, prefix, limit, (line, part, sample))
 
     def _run(self, requests: list[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
-        device, target = self._compute.device, self._vocabularies.target
-        budget = max(1, (settings.batch_tokens or BATCH_TOKENS[device.type]) // settings.width)
+        backend, target = self._backend, self._vocabularies.target
+        budget = max(1, (settings.batch_tokens or backend.search_tokens) // settings.width)
         lengths = np.array([max(map(len, request.sources)) for request in requests])
         results: list[list[Hypothesis]] = [[] for _ in requests]
 
@@ -239,13 +242,13 @@ class Translator:
         def search_batch(members: np.ndarray) -> None:
             batch = [requests[member] for member in members]
             sides = zip(*(request.sources for request in batch), strict=True)
-            sources = tuple(Side.pad(Sequences.from_lists(side), device) for side in sides)
-            rules = [*self._rules, *settings.rules(batch, target, self._blank)]
-            with self._compute.autocast():
+            sources = backend.send(tuple(Side.pad(Sequences.from_lists(side)) for side in sides))
+            rules = [*self._rules, *settings.rules_for(batch, target, self._blank)]
+            with self._backend.autocast():
                 found = search(
                     self._predictor,
                     sources,
-                    settings.chooser(batch),
+                    settings.chooser(batch, backend),
                     rules,
                     target.start,
                     target.end,

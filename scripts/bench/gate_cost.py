@@ -8,42 +8,40 @@ plainly, and with a gate that watches but never decides. The flags are those of 
 
 import statistics
 import time
+from contextlib import ExitStack
+from dataclasses import replace
 
 import training
 
+from transformer.backends import choose_backend
 from transformer.config import GateConfig, load_config
 from transformer.data.dataset import DataSet
-from transformer.data.stream import Stream
-from transformer.model.device import Compute, use_threads
-from transformer.model.products import lend_openblas
-from transformer.model.transformer import Transformer
 from transformer.signals import StopRequest
-from transformer.training.accumulator import Accumulator
+from transformer.training.assembly import Setup, assemble
+from transformer.training.folder import RunFolder
 from transformer.training.gate import Gate
-from transformer.training.learner import Learner
-from transformer.training.policy import Policy
 from transformer.training.ranks import Ranks
 
 NEVER_DECIDING = GateConfig(alpha=1e9, patience=9999, max_angle=180)
 
 
-def main() -> None:
+def main(cleanup: ExitStack) -> None:
     args = training.arguments().parse_args()
     folder, config_file = training.workload(args)
     config, data, ranks = load_config(str(config_file)), DataSet(folder, args.batch_tokens), Ranks()
-    use_threads(config.threads)
-    network = Transformer(config.model.model_dump(), data.vocabularies)
-    network.initialize()
-    learner = Learner(network, config, Compute.choose("cpu"))
-    stream = Stream(data.train, config.train, config.seed)
-    policies = [Policy(), Gate(NEVER_DECIDING, network.layers(), ranks, config.seed)]
+    backend = choose_backend("cpu", threads=config.threads)
+    cleanup.enter_context(backend.working())
+    run = RunFolder(args.work / "unwritten")
+    trainer = assemble(Setup(config, {}, data, run, backend, ranks, StopRequest(), cleanup), None)
+    learner = trainer.learner
+    gate = Gate(NEVER_DECIDING, learner.network.layers(), ranks.sum, config.seed)
+    accumulators = [trainer.accumulator, replace(trainer.accumulator, policy=gate)]
     position, costs = 0, []
     for number in range(args.warmup + args.updates):
         seconds = [0.0, 0.0]
         for index in (number % 2, 1 - number % 2):
             began = time.perf_counter()
-            accumulator = Accumulator(learner, stream, policies[index], ranks, StopRequest())
-            update = accumulator.accumulate(position, None)
+            update = accumulators[index].accumulate(position, None, scale=1)
             learner.step(number + 1, config.optim.lr, update.divisor, update.grad_norm)
             seconds[index] = time.perf_counter() - began
         position += update.batches
@@ -54,5 +52,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with lend_openblas():
-        main()
+    with ExitStack() as stack:
+        main(stack)

@@ -1,6 +1,6 @@
 """The baseline: `torch.nn.Transformer` in an ordinary loop, on the same batches.
 
-python scripts/bench/plain.py DATA CONFIG WARMUP_UPDATES
+python scripts/bench/plain.py DATA CONFIG WARMUP_UPDATES [KEY=VALUE ...]
 """
 
 import json
@@ -11,12 +11,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from transformer.config import ModelConfig, load_config
-from transformer.data.batch import Batch
+from transformer.backends import choose_backend
+from transformer.config import ModelConfig, load_config, parse_assignments
 from transformer.data.dataset import DataSet
 from transformer.data.stream import Stream
 from transformer.hardware import default_threads
-from transformer.model.device import Compute
+from transformer.model.batch import Batch
 from transformer.model.positions import sinusoids
 
 
@@ -61,21 +61,22 @@ class Plain(nn.Module):
 
 
 def main() -> None:
-    config, warmup = load_config(sys.argv[2]), int(sys.argv[3])
+    config, warmup = load_config(sys.argv[2], parse_assignments(sys.argv[4:])), int(sys.argv[3])
     torch.set_num_threads(config.threads or default_threads())
-    compute = Compute.choose(config.device, config.precision)
+    backend = choose_backend(config.device, config.precision)
     data = DataSet(Path(sys.argv[1]), config.train.batch_tokens)
     stream = Stream(data.train, config.train, config.seed)
-    model = Plain(config.model, len(data.vocabularies.target)).to(compute.device)
+    model = Plain(config.model, len(data.vocabularies.target)).to(backend.device)
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, (0.9, 0.98))
     position, marks = 0, [(time.perf_counter(), 0)]
     for _ in range(config.train.max_updates or 0):
         tokens = 0
         while tokens < config.train.update_tokens:
-            with compute.autocast():
-                loss = model(Batch.pad(stream.batch(position), compute.device))
+            with backend.autocast():
+                loss = model(backend.send(Batch.pad(stream.batch(position))))
             (loss / config.train.update_tokens).backward()
-            tokens, position = tokens + stream.tokens(position), position + 1
+            tokens += int(data.train.target_tokens[stream.index(position)])
+            position += 1
         float(nn.utils.clip_grad_norm_(model.parameters(), 1.0))  # waits for a GPU
         optimizer.step()
         optimizer.zero_grad()

@@ -65,15 +65,14 @@ def start_training(data: Path, out: Path) -> dict[str, float]:
         first_update = time.perf_counter() - began
     rows = [row for row in map(json.loads, metrics.read_text().splitlines()) if "batches" in row]
 
-    import torch  # only now, so that it is not in the peak memory of the child processes above
-
-    from transformer.data.batch import Batch
+    # Only now, so that torch is not in the peak memory of the child processes above.
+    from transformer.model.batch import Batch
 
     with DataSet(data) as data_set:
         stream = Stream(data_set.train, TrainConfig(), seed=2)  # other batches than the run read
         began = time.perf_counter()
         for position in range(sum(row["batches"] for row in rows)):
-            Batch.pad(stream.batch(position), torch.device("cpu"))
+            Batch.pad(stream.batch(position))
         reading = time.perf_counter() - began
     return {"first_update_seconds": first_update, "reading_share": reading / rows[-1]["seconds"]}
 

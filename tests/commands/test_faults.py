@@ -13,10 +13,10 @@ import pytest
 import torch
 
 from tests.helpers import assert_same_run, finish, micro, rows, spawn, wait_for, weights
+from transformer.backends.engine import Engine
 from transformer.model.file import load_model
 from transformer.model.transformer import Transformer
 from transformer.storage import hdf5
-from transformer.training.learner import Learner
 
 LONG = {"train.max_updates": 150, "train.validate_every": 50}
 DAMAGE = {
@@ -168,15 +168,15 @@ def test_a_users_own_files_in_the_folder_are_not_overwritten(fit, tmp_path):
 
 
 def poison(monkeypatch, positions):
-    original = Learner.learn
+    original = Engine.run
 
-    def learn(self, batch, position, *more):
-        loss = original(self, batch, position, *more)
-        if position in positions:
-            self.optimizer.gradients[-1].fill_(torch.nan)
+    def run(self, planned, scale):
+        loss = original(self, planned, scale)
+        if planned.parts[0].position in positions:
+            self.gradients.each[-1].fill_(torch.nan)
         return loss
 
-    monkeypatch.setattr(Learner, "learn", learn)
+    monkeypatch.setattr(Engine, "run", run)
 
 
 @pytest.mark.parametrize("gated", [False, True])
@@ -282,14 +282,14 @@ def test_files_cannot_reach_outside_or_ask_for_terabytes(
 @pytest.mark.parametrize("change", [{"dim": 10**6}, {"decoder_layers": 10**9}])
 def test_absurd_settings_in_a_well_formed_model_get_no_memory(h5nmt, trained, tmp_path, change):
     model = load_model(trained)
-    model.network.settings |= change
+    model.network.settings = model.network.settings.model_copy(update=change)
     model.save(tmp_path / "model.h5")
     assert "damaged" in h5nmt("translate", tmp_path / "model.h5", status=2).err
 
 
 def test_a_file_cannot_name_code_to_run(h5nmt, trained, tmp_path):
     model = load_model(trained)
-    model.network.kind = "os:system"
+    model.network.settings = model.network.settings.model_copy(update={"kind": "os:system"})
     model.save(tmp_path / "model.h5")
     assert "unknown kind" in h5nmt("translate", tmp_path / "model.h5", status=2).err
     with hdf5.create(tmp_path / "empty.h5", "model"):

@@ -52,7 +52,8 @@ def start_ranks(count, data, run, settings, preludes=()):
         "MASTER_PORT": free_port(),
         "WORLD_SIZE": str(count),
     }
-    arguments = ["train", data, "--out", run, *micro(settings)]
+    flags = micro(settings) if isinstance(settings, dict) else settings
+    arguments = ["train", data, "--out", run, *flags]
     return [
         spawn(
             *arguments,
@@ -149,18 +150,19 @@ def test_a_signal_or_a_kill_on_one_rank_ends_all_and_loses_nothing(data, tmp_pat
 
 def test_trouble_on_one_rank_is_handled_by_all(fit, data, tmp_path):
     prelude = """
-from transformer.training.learner import Learner
-learn = Learner.learn
-def troubled(self, batch, position, *more):
-    if position < 9 and len(batch.target.ids) > 5:
+from transformer.backends.engine import Engine
+plain = Engine.run
+def troubled(self, planned, scale):
+    position = planned.parts[0].position
+    if position < 9 and len(planned.load().target.ids) > 5:
         raise MemoryError
-    loss = learn(self, batch, position, *more)
+    loss = plain(self, planned, scale)
     return loss * float("nan") if position > 20 else loss
-Learner.learn = troubled
+Engine.run = troubled
 """
     settings = ADAMW | {"model.dropout": 0, "train.max_skips": 2}
     results = [finish(p) for p in start_ranks(2, data, tmp_path / "two", settings, {1: prelude})]
-    assert all(status == 1 and "diverged" in error for status, error in results)
+    assert all(status == 1 and "diverged" in error for status, error in results), results
     assert "out of memory" in results[1][1]
     losses = [row["loss"] for row in rows(tmp_path / "two")]
     assert len(losses) > 5
@@ -172,12 +174,12 @@ Learner.learn = troubled
 def test_a_rank_that_dies_while_gradients_are_reduced_is_reported(data, tmp_path):
     prelude = """
 import os
-from transformer.training.ranks import Ranks
-average = Ranks.average_gradients
-def once(self, parameters):
-    average(self, parameters)
-    Ranks.average_gradients = lambda *_: os._exit(9)
-Ranks.average_gradients = once
+from transformer.training.reduction import Reduction
+finish = Reduction.finish
+def once(self):
+    finish(self)
+    Reduction.finish = lambda *_: os._exit(9)
+Reduction.finish = once
 """
     (status, error), (other, _) = map(finish, start_ranks(2, data, tmp_path, ADAMW, {1: prelude}))
     assert (status, other) == (1, 9)

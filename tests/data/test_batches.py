@@ -72,7 +72,10 @@ def test_each_epoch_has_every_batch_in_a_new_order_that_any_position_reaches(dat
         assert Stream(data_set.train, TrainConfig(), 1).index(2 * count + 5) == epochs[2][5]
         other = Stream(data_set.train, TrainConfig(), 2)
         assert [other.index(position) for position in range(count)] != epochs[0]
-        assert stream.tokens(10**15) == stream.batch(10**15)[-1].lengths.sum()
+        assert (
+            stream.split.target_tokens[stream.index(10**15)]
+            == stream.batch(10**15)[-1].lengths.sum()
+        )
 
 
 def test_batches_are_cut_anew_without_preparing(data):

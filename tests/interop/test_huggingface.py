@@ -10,13 +10,20 @@ import torch
 import transformers as hf
 from tokenizers import ByteLevelBPETokenizer, SentencePieceBPETokenizer
 
-from tests.helpers import CPU, assert_same_run, read_lines, rows, to_batch, write_lines
-from tests.training.test_loop import interrupt
+from tests.helpers import (
+    PLAIN,
+    assert_same_run,
+    interrupt,
+    loss_and_gradients,
+    read_lines,
+    rows,
+    to_batch,
+    write_lines,
+)
 from transformer import Translator
-from transformer.config import DropoutConfig, load_config
-from transformer.model.device import Compute
+from transformer.backends import choose_backend
+from transformer.backends.engine import Engine
 from transformer.model.file import load_model
-from transformer.training.learner import Learner
 
 LANGUAGES = {"source_lang": "eng_Latn", "target_lang": "deu_Latn"}
 LANGUAGE_FLAGS = ["--source-lang", "eng_Latn", "--target-lang", "deu_Latn"]
@@ -91,7 +98,8 @@ def generate(folder, lines, **options):
     ]
 
 
-def test_loss_and_gradients_match_the_librarys(folder, text):
+@pytest.mark.parametrize("backend", [PLAIN, choose_backend("cpu")], ids=["plain", "accelerated"])
+def test_loss_and_gradients_match_the_librarys(folder, text, backend):
     sources, targets = map(read_lines, text["dev"])
     tokenizer, model = plain(folder)
     inputs = tokenizer(sources, text_target=targets, return_tensors="pt", padding=True)
@@ -103,12 +111,11 @@ def test_loss_and_gradients_match_the_librarys(folder, text):
     network = load_model(f"hf:{folder}").network
     network.train()
     network.model.eval()  # no dropout
-    config = load_config("finetune", {"train.label_smoothing": 0})
-    learner = Learner(network, config, Compute(CPU, "fp32"))
     sides = network.vocabularies.adapted(None, *LANGUAGES.values()).encode([sources, targets])
-    loss = learner.learn(to_batch(sides), 0) / real.sum()
-    assert float(loss) == pytest.approx(expected.item(), abs=1e-4)
-    for name, weight in learner.optimizer.named.items():
+    unsmoothed = {"train.label_smoothing": 0}
+    loss, _ = loss_and_gradients(network, [to_batch(sides)], backend, unsmoothed)
+    assert float(loss / real.sum()) == pytest.approx(expected.item(), abs=1e-4)
+    for name, weight in ((k, w) for k, w in network.named_parameters() if w.requires_grad):
         wanted = model.get_parameter(name.removeprefix("model.")).grad
         assert (weight.grad / real.sum() - wanted).norm() <= 1e-3 * wanted.norm() + 1e-5
 
@@ -191,7 +198,7 @@ def test_gated_fine_tuning_resumes_exactly_stands_alone_and_exports(
         )
 
     train("unbroken")
-    interrupt(monkeypatch, Learner, "learn", call=12)
+    interrupt(monkeypatch, Engine, "run", call=12)
     train("run", status=143)
     shutil.rmtree(start)
     train("run")
@@ -247,4 +254,4 @@ def test_a_table_of_positions_is_never_overrun(folder, h5nmt):
     result = h5nmt("translate", f"hf:{folder}", "--beam", 1, stdin="We will " * 90 + "\n")
     assert len(result.lines) == 1 and "pieces" in result.err
     network = load_model(f"hf:{folder}").network
-    assert network.with_dropout(network.settings, DropoutConfig(dropout=0.25))["dropout"] == 0.25
+    assert network.settings.with_dropout({"dropout": 0.25}).dropout == 0.25

@@ -5,16 +5,15 @@ from itertools import product
 import pytest
 import torch
 
-from tests.helpers import CPU, to_batch, toy_examples, toy_network
+from tests.helpers import to_batch, toy_examples, toy_network
 from transformer import InputError, Translator
-from transformer.model.device import Compute
+from transformer.backends import choose_backend
 from transformer.model.file import Model, ModelInfo
-from transformer.search.choosers import top_k
 
 
 def translator_of(*networks):
     models = [Model(network, ModelInfo(longest_source=20)) for network in networks]
-    return Translator(models, Compute(CPU, "fp32"))
+    return Translator(models, choose_backend("cpu"))
 
 
 def toy(words=6, sources=1, seed=0):
@@ -147,11 +146,11 @@ def test_a_prefix_overrules_other_rules():
 
 
 @pytest.mark.parametrize("favourite", [2, 4])
-def test_a_model_that_loves_to_end_or_to_write_nothing_still_writes(favourite, monkeypatch):
+def test_a_model_that_loves_to_end_or_to_write_nothing_still_writes(favourite):
     network = toy_network()
     network.vocabularies.target.pieces[4] = "\u200b"
     bias = torch.zeros(24).index_fill(0, torch.tensor(favourite), 30)
-    monkeypatch.setattr(network, "projection", lambda: (network.tables[-1].weight, bias))
+    network.output.register_forward_hook(lambda module, inputs, logits: logits + bias)
     assert all(translator_of(network).translate(["w1", "w2 w3"], max_length=3))
 
 
@@ -159,7 +158,7 @@ def test_a_model_that_loves_to_end_or_to_write_nothing_still_writes(favourite, m
 def test_quick_top_k_equals_torch(size, k):
     values = torch.randn(20, size, generator=torch.Generator().manual_seed(0))
     values[0, -1] = 99
-    assert all(map(torch.equal, top_k(values, k), values.topk(min(k, size))))
+    assert all(map(torch.equal, choose_backend("cpu").top_k(values, k), values.topk(min(k, size))))
 
 
 @pytest.mark.parametrize(

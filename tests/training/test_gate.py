@@ -11,13 +11,13 @@ from transformer.training.ranks import Ranks
 
 def gate_of(layers=("only",), **settings):
     modules = {name: torch.nn.Linear(12, 1, bias=False) for name in layers}
-    return Gate(GateConfig(**settings), modules, Ranks(), seed=1)
+    return Gate(GateConfig(**settings), modules, Ranks().sum, seed=1)
 
 
 def drive(gate, gradients, position=0):
     """Add gradients until the gate has enough, or until they run out as at the cap."""
     gate.begin(position)
-    (weight,) = gate.layers[gate.layer]
+    (weight,) = gate.layers[gate.layer].parameters()
     weight.grad = torch.zeros_like(weight)
     for gradient in gradients:
         weight.grad += gradient

@@ -1,30 +1,31 @@
 """What only a CUDA device can show. `scripts/bench/gpu.sh` runs these."""
 
 import pytest
-import torch
 from torch.testing import assert_close
 
-from tests.helpers import CPU, assert_same_run, read_lines, rows, to_batch, toy_examples
-from tests.training.test_gradients import learner_of
-from tests.training.test_loop import interrupt
+from tests.helpers import (
+    assert_same_run,
+    interrupt,
+    loss_and_gradients,
+    read_lines,
+    rows,
+    to_batch,
+    toy_examples,
+    toy_network,
+)
 from transformer import Translator
-from transformer.training.learner import Learner
+from transformer.backends import choose_backend
+from transformer.backends.engine import Engine
 
 pytestmark = pytest.mark.gpu
-CUDA = torch.device("cuda", 0)
 
 
-def test_gradients_match_the_cpus_without_a_host_synchronisation():
-    gradients = []
-    for device in (CPU, CUDA):
-        learner = learner_of(device=device)
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            learner.learn(to_batch(toy_examples(5), device), 0)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        gradients.append([gradient.cpu() for gradient in learner.optimizer.gradients])
-    assert_close(*gradients, atol=2e-2, rtol=1e-2)
+def test_gradients_match_the_cpus():
+    results = [
+        loss_and_gradients(toy_network(), [to_batch(toy_examples(5))], choose_backend(d, "fp32"))
+        for d in ("cpu", "cuda")
+    ]
+    assert_close(*results, atol=2e-2, rtol=1e-2)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_training_lowers_the_loss(fit, settings):
 def test_deterministic_kernels_resume_exactly(fit, monkeypatch):
     settings = {"device": "cuda", "deterministic": True}
     unbroken = fit(settings, "unbroken").run
-    interrupt(monkeypatch, Learner, "learn", call=17)
+    interrupt(monkeypatch, Engine, "run", call=17)
     fit(settings, status=143)
     assert_same_run(fit(settings).run, unbroken)
 

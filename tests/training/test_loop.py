@@ -1,6 +1,5 @@
 import json
 import math
-import signal
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 from tests.helpers import (
     MICRO,
     assert_same_run,
+    interrupt,
     read_lines,
     rows,
     same_weights,
@@ -17,25 +17,13 @@ from tests.helpers import (
     write_lines,
 )
 from transformer import Corpus, Stopped, Translator, prepare, train
+from transformer.backends.cpu import products
+from transformer.backends.cpu.loss import ChunkedLoss
+from transformer.backends.engine import Engine
 from transformer.data.dataset import DataSet
 from transformer.metrics import Scorer
-from transformer.model import products
-from transformer.training.learner import Learner
-from transformer.training.loss import ChunkedLoss
 from transformer.training.progress import Progress
 from transformer.training.validation import Validator
-
-
-def interrupt(monkeypatch, owner, method, call):
-    """Send this process SIGTERM just before that call of a method."""
-    original, calls = getattr(owner, method), iter(range(1, 10**9))
-
-    def counted(*arguments):
-        if next(calls) == call:
-            signal.raise_signal(signal.SIGTERM)
-        return original(*arguments)
-
-    monkeypatch.setattr(owner, method, counted)
 
 
 def test_updates_pass_the_threshold_carry_over_epochs_and_use_every_token(fit, data):
@@ -69,59 +57,51 @@ def test_updates_pass_the_threshold_carry_over_epochs_and_use_every_token(fit, d
         {"optim.name": "sgd", "optim.lr_multipliers": {"decoder.*": 2}},
     ],
 )
-def test_stopping_mid_epoch_and_resuming_changes_no_bit(fit, monkeypatch, threads, settings):
+def test_stopping_mid_epoch_and_resuming_changes_no_bit(fit, monkeypatch, settings):
     unbroken = fit(settings, "unbroken").run
-    interrupt(monkeypatch, Learner, "learn", call=17)
+    interrupt(monkeypatch, Engine, "run", call=17)
     assert 0 < len(rows(fit(settings, status=143).run)) < 12
     assert_same_run(fit(settings).run, unbroken)
 
 
-@pytest.fixture
-def threads():
-    yield
-    torch.set_num_threads(1)
-
-
-def test_lanes_make_the_same_updates_as_one_thread_and_resume_exactly(fit, monkeypatch, threads):
+def test_lanes_make_the_same_updates_as_one_thread_and_resume_exactly(fit, monkeypatch):
     settings = {"model.attention_dropout": 0.1, "model.source_word_dropout": 0.1}
     settings |= {"optim.name": "adamw", "optim.freeze": ["decoder.norm.*"]}
     alone = fit(settings, "alone").run
-    settings["threads"], lanes, learn = 2, set(), Learner.learn
-    monkeypatch.setattr(Learner, "learn", lambda *call: lanes.add(call[-1]) or learn(*call))
+    settings["threads"], lanes, run = 2, set(), Engine.run
+    monkeypatch.setattr(Engine, "run", lambda *call: lanes.add(call[0]) or run(*call))
     unbroken = fit(settings, "unbroken").run
-    assert lanes == {0, 1} and torch.get_num_threads() == 2
+    assert len(lanes) == 2
     assert read_lines(unbroken / "dev.hyp") == read_lines(alone / "dev.hyp")
     for key in ("loss", "grad_norm"):
         expected = [row[key] for row in rows(alone)]
         assert [row[key] for row in rows(unbroken)] == pytest.approx(expected, abs=1e-4)
-    interrupt(monkeypatch, Learner, "learn", call=17)
+    interrupt(monkeypatch, Engine, "run", call=17)
     fit(settings, status=143)
     assert_same_run(fit(settings).run, unbroken)
 
 
-def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(
-    fit, monkeypatch, threads
-):
-    with products.lend_openblas():
-        if not products.openblas_wins(torch.ones(1), threads=1000):
+def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(fit, monkeypatch):
+    with products.lend_openblas() as lent:
+        if not lent:
             pytest.skip("this NumPy has no OpenBLAS")
     settings = {"optim.name": "adamw", "model.dim": 272, "train.max_updates": 6}
     alone = fit(settings, "alone").run
-    settings["threads"], seen, backward = 2, set(), ChunkedLoss.backward
+    settings["threads"], seen, backward = 2, set(), ChunkedLoss.of
 
     def watched(*call):
         openblas = ThreadpoolController().select(internal_api="openblas").info()[0]
         seen.add((torch.get_num_threads(), openblas["num_threads"]))
         return backward(*call)
 
-    monkeypatch.setattr("transformer.training.learner.openblas_deserves_threads", lambda: True)
-    monkeypatch.setattr(ChunkedLoss, "backward", watched)
+    monkeypatch.setattr(products, "_openblas_doubles_mkl", lambda _: True)
+    monkeypatch.setattr(ChunkedLoss, "of", watched)
     unbroken = fit(settings, "unbroken").run
-    assert seen == {(1, 2)} and torch.get_num_threads() == 2
+    assert seen == {(1, 2)}
     for key in ("loss", "grad_norm"):
         expected = [row[key] for row in rows(alone)]
         assert [row[key] for row in rows(unbroken)] == pytest.approx(expected, abs=1e-3)
-    interrupt(monkeypatch, Learner, "learn", call=7)
+    interrupt(monkeypatch, Engine, "run", call=7)
     fit(settings, status=143)
     assert_same_run(fit(settings).run, unbroken)
 
@@ -130,7 +110,7 @@ def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(
     assert seen == {(2, 1)}
 
 
-def test_lanes_that_run_ahead_of_the_gate_do_not_change_its_updates(fit, threads):
+def test_lanes_that_run_ahead_of_the_gate_do_not_change_its_updates(fit):
     settings = {"gate.enabled": True, "train.update_tokens": 2000, "optim.name": "adamw"}
     alone, paired = (rows(fit(settings | {"threads": n}, f"threads-{n}").run) for n in (1, 2))
     assert {row["batches"] % 2 for row in alone} == {0, 1}
@@ -139,7 +119,7 @@ def test_lanes_that_run_ahead_of_the_gate_do_not_change_its_updates(fit, threads
             assert other[key] == pytest.approx(one[key], abs=2e-3)
 
 
-def test_lanes_translate_as_one_thread_does(trained, text, threads):
+def test_lanes_translate_as_one_thread_does(trained, text):
     lines = read_lines(text["test"][0])
     found = [Translator.load(trained, threads=n).search(lines, batch_tokens=200) for n in (1, 2)]
     assert found[0] == found[1]
@@ -151,7 +131,7 @@ def test_a_gated_mixed_two_source_run_resumes_exactly(fit, drafted_text, tmp_pat
     settings = {"gate.enabled": True, "gate.half_life": 1, "train.update_tokens": 2000}
     settings |= {"model.chain_sources": True, "train.corpus_weights": [2, 1]}
     unbroken = fit(settings, "unbroken", tmp_path / "data").run
-    interrupt(monkeypatch, Learner, "learn", call=25)
+    interrupt(monkeypatch, Engine, "run", call=25)
     fit(settings, data=tmp_path / "data", status=143)
     assert_same_run(fit(settings, data=tmp_path / "data").run, unbroken)
 
@@ -169,7 +149,7 @@ def test_a_stop_during_validation_keeps_patience_and_the_best_model(fit, monkeyp
 def test_the_python_function_raises_on_a_signal_and_returns_the_best_model(
     data, tmp_path, monkeypatch
 ):
-    interrupt(monkeypatch, Learner, "learn", call=5)
+    interrupt(monkeypatch, Engine, "run", call=5)
     with pytest.raises(Stopped):
         train(data, tmp_path, overrides=MICRO)
     assert train(data, tmp_path, overrides=MICRO) == tmp_path / "best.h5"

@@ -7,11 +7,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.helpers import CPU, rows, toy_network
+from tests.helpers import rows, toy_network
 from transformer import InputError
 from transformer.config import OptimConfig, load_config
-from transformer.model.device import Compute
-from transformer.training.optimizer import Optimizer
+from transformer.training.optimizer import Optimizer, freeze
 from transformer.training.progress import Limits, Progress
 from transformer.training.schedule import learning_rate
 
@@ -22,10 +21,11 @@ def moves(gradients, norm=0.0, **settings):
     """How far each weight has moved after each step at rate 0.1, all its gradients being equal."""
     network = toy_network()
     start = {name: tensor.clone() for name, tensor in network.weights().items()}
-    optimizer, history = Optimizer(network, OptimConfig(**settings), Compute(CPU, "fp32")), []
+    freeze(network, settings.get("freeze", []))
+    optimizer, history = Optimizer(network, OptimConfig(**settings)), []
     for value in gradients:
-        for gradient in optimizer.gradients:
-            gradient.fill_(10 * value)
+        for weight in optimizer.named.values():
+            weight.grad = torch.full_like(weight, 10 * value)
         optimizer.step(0.1, divisor=10, norm=norm)
         history.append({name: start[name] - now for name, now in network.weights().items()})
     return history, start

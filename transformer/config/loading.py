@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,23 +11,45 @@ from typing import Any
 import yaml
 
 from ..errors import InputError
-from .sections import Config, checked, flatten, unknown_setting
+from .sections import Config, checked, flatten, settings_of_kind, unknown_setting
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a command says about the settings. Keys are flat, as in `optim.lr`."""
+
+    preset: str | None  # the one that it names or extends
+    inherited: dict[str, Any]  # from that preset
+    own: dict[str, Any]  # from the user's files and overrides
+
+    def resolve(self) -> Config:
+        values = self.inherited | self.own
+        kind = settings_of_kind(values.get("model.kind", "transformer"))
+        known = [key for key in Config().flat() if not key.startswith("model.")]
+        known += [f"model.{name}" for name in kind.model_fields]
+        nested: dict[str, Any] = {}
+        for key, value in values.items():
+            section, _, name = key.rpartition(".")
+            if key in known:
+                value = os.fspath(value) if isinstance(value, os.PathLike) else value
+                (nested.setdefault(section, {}) if section else nested)[name] = value
+            elif key in self.own or section != "model":  # a preset describes the Transformer
+                raise InputError(unknown_setting(key, known))
+        return checked(Config, nested)
+
+
+def read_settings(
+    source: str | os.PathLike[str] = "tiny", overrides: Mapping[str, Any] | None = None
+) -> Given:
+    """Read a preset or a YAML file, then apply overrides such as `{"optim.lr": 0.001}`."""
+    given = _read(os.fspath(source), Path(), ())
+    return replace(given, own=given.own | flatten(overrides or {}))
 
 
 def load_config(
     source: str | os.PathLike[str] = "tiny", overrides: Mapping[str, Any] | None = None
 ) -> Config:
-    """Read a preset or a YAML file, then apply overrides such as `{"optim.lr": 0.001}`."""
-    flat = _read(os.fspath(source), Path(), ()) | flatten(overrides or {})
-    known = list(Config().flat())
-    nested: dict[str, Any] = {}
-    for key, value in flat.items():
-        if key not in known:
-            raise InputError(unknown_setting(key, known))
-        section, _, name = key.rpartition(".")
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        (nested.setdefault(section, {}) if section else nested)[name] = value
-    return checked(Config, nested)
+    return read_settings(source, overrides).resolve()
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, Any]:
@@ -47,7 +70,7 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> Given:
     path = presets().get(name, folder / name)
     if path.resolve() in chain:
         raise InputError(f"{path} extends itself; remove one 'extends' from the circle")
@@ -61,8 +84,12 @@ def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
     if not isinstance(tree, dict):
         raise InputError(f"{path} must hold 'key: value' settings, such as 'seed: 1'")
     parent = tree.pop("extends", None)
-    inherited = _read(str(parent), path.parent, (*chain, path.resolve())) if parent else {}
-    return inherited | flatten(tree)
+    base = Given(None, {}, {})
+    if parent:
+        base = _read(str(parent), path.parent, (*chain, path.resolve()))
+    if name in presets():
+        return Given(name, base.inherited | flatten(tree), {})
+    return replace(base, own=base.own | flatten(tree))
 
 
 class _Loader(yaml.SafeLoader):

@@ -5,8 +5,17 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from .. import registry
 from ..errors import InputError
 
 Count = Annotated[int, Field(ge=1)]
@@ -22,8 +31,27 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class DropoutConfig(Section):
-    """The model settings that leave the weights' meaning alone, so fine-tuning may change them."""
+class ModelSettings(Section):
+    """The section `model`. Each kind of model has a subclass."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+    kind: str = "transformer"
+
+    def dropout_rates(self) -> dict[str, Any]:
+        """The settings that leave the weights' meaning alone, so fine-tuning may change them."""
+        return {key: value for key, value in self if key.endswith("dropout")}
+
+    def shape(self) -> dict[str, Any]:
+        rates = self.dropout_rates()
+        return {key: value for key, value in self if key not in rates}
+
+    def with_dropout(self, rates: Mapping[str, Any]) -> Self:
+        own = self.dropout_rates()
+        return self.model_copy(update={key: rates.get(key, rate) for key, rate in own.items()})
+
+
+class ModelConfig(ModelSettings):
+    """The Transformer's."""
 
     dropout: Share = 0.1
     embedding_dropout: Share | None = None
@@ -31,9 +59,6 @@ class DropoutConfig(Section):
     activation_dropout: Share = 0.0
     source_word_dropout: Share = 0.0
     target_word_dropout: Share = 0.0
-
-
-class ModelConfig(DropoutConfig):
     dim: Count = 128
     ffn_dim: Count = 256
     heads: Count = 4
@@ -52,6 +77,15 @@ class ModelConfig(DropoutConfig):
                 f"model.dim ({self.dim}) must be an even multiple of model.heads ({self.heads})"
             )
         return self
+
+
+def settings_of_kind(kind: object) -> type[ModelSettings]:
+    if kind == "transformer":  # known without importing torch
+        return ModelConfig
+    if kind == "huggingface":
+        raise InputError("for a Hugging Face model, set train.init_from=hf:NAME, not model.kind")
+    settings: type[ModelSettings] = registry.lookup("model", str(kind)).Settings
+    return settings
 
 
 class OptimConfig(Section):
@@ -85,6 +119,8 @@ class TrainConfig(Section):
     max_epochs: Count | None = None
     max_minutes: Positive | None = None
     default_epochs: Count = 20
+    policy: str = "threshold"
+    loss: str = "cross_entropy"
     label_smoothing: Share = 0.1
     ema_decay: Share = 0.0
     corpus_weights: list[NonNegative] | None = None
@@ -127,7 +163,7 @@ class GateConfig(Section):
 
 
 class ValidationConfig(Section):
-    metric: Literal["bleu", "chrf", "loss", "error"] = "bleu"
+    metric: str = "bleu"
     patience: Count | None = None
     beam: Count = 1
     tokenize: str | None = None
@@ -142,6 +178,7 @@ class DecodeConfig(Section):
     max_length: Count | None = None
     max_length_ratio: Positive = 2.0
     no_repeat_ngram: Natural = 0
+    rules: list[str] = []
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -158,12 +195,25 @@ class Config(Section):
     precision: Literal["auto", "fastest", "fp32", "tf32", "bf16", "fp16"] = "auto"
     threads: Count | None = None
     deterministic: bool = False
-    model: ModelConfig = ModelConfig()
+    model: SerializeAsAny[ModelSettings] = ModelConfig()
     optim: OptimConfig = OptimConfig()
     train: TrainConfig = TrainConfig()
     gate: GateConfig = GateConfig()
     validation: ValidationConfig = ValidationConfig()
     decode: DecodeConfig = DecodeConfig()
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _of_its_kind(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        return settings_of_kind(values.get("kind", "transformer")).model_validate(values)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.gate.enabled and self.train.policy != "threshold":
+            raise ValueError("the gate is a policy too; set gate.enabled or train.policy, not both")
+        return self
 
     def flat(self) -> dict[str, Any]:
         return flatten(self.model_dump(mode="json"))

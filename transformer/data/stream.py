@@ -26,9 +26,6 @@ class Stream:
             orders = self._orders = neighbour | {epoch: self._order(epoch)}
         return int(orders[epoch][offset])
 
-    def tokens(self, position: int) -> int:
-        return int(self.split.target_tokens[self.index(position)])
-
     def batch(self, position: int) -> list[Sequences]:
         return self.split.batch(self.index(position))
 

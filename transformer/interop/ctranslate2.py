@@ -20,6 +20,8 @@ POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end
 
 def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
     network = model.network
+    if network.settings.kind not in ("transformer", "huggingface"):
+        raise InputError(f"CTranslate2 cannot run a model of the kind {network.settings.kind!r}")
     if not isinstance(network, Transformer):
         raise InputError(
             "this is a Hugging Face model; export it with --format huggingface, and give that "
@@ -42,7 +44,7 @@ def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
 
 
 def _specification(network: Transformer) -> Any:
-    specs, config = extras.require("ctranslate2.specs", "ctranslate2"), network.config
+    specs, config = extras.require("ctranslate2.specs", "ctranslate2"), network.settings
     options: dict[str, Any] = {
         "pre_norm": config.norm == "pre",
         "activation": specs.Activation[config.activation.upper()],
@@ -56,9 +58,11 @@ def _specification(network: Transformer) -> Any:
         if config.positions == "sinusoidal":
             table = sinusoids(torch.arange(POSITIONS), config.dim)
             spec.position_encodings.encodings = _array(table)
-    encoder.embeddings[0].weight = _array(network.tables[0].weight)
-    decoder.embeddings.weight = _array(network.tables[1].weight)
-    decoder.projection.weight = _array(network.projection()[0])
+    weights = network.state_dict()
+    source_table, target_table = (f"embeddings.{at}.weight" for at in network.table_of_side)
+    encoder.embeddings[0].weight = _array(weights[source_table])
+    decoder.embeddings.weight = _array(weights[target_table])
+    decoder.projection.weight = _array(weights["output.weight"])
 
     source, target = network.vocabularies.sides
     spec = specs.TransformerSpec(encoder, decoder)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config import DropoutConfig
 from ..errors import InputError
 from ..storage.hdf5 import Reader
 from .file import Model, load_model, model_path
@@ -20,9 +19,7 @@ def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
         model = load_model(name)
         if model.network.vocabularies.fingerprint != network.vocabularies.fingerprint:
             raise InputError(f"{first} and {name} have different vocabularies")
-        ours, theirs = (
-            n.with_dropout(n.settings, DropoutConfig()) for n in (network, model.network)
-        )
+        ours, theirs = (each.settings.shape() for each in (network, model.network))
         if differing := sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)):
             raise InputError(
                 f"{first} and {name} have different shapes ({', '.join(differing)}); "
@@ -31,7 +28,7 @@ def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
         for key, tensor in model.network.weights().items():
             sums[key] += tensor
         infos.append(model.info)
-    network.load_weights({key: total / len(names) for key, total in sums.items()})
+    network.load_weights((key, total / len(names)) for key, total in sums.items())
     newest = max(infos, key=lambda info: info.update)
     return Model(network, newest.model_copy(update={"merit": None}))
 

@@ -5,8 +5,7 @@ also share one list of all the keys and values computed for the sentence so far,
 only its own ancestors. Choosing new hypotheses then changes a mask and moves no keys.
 """
 
-from dataclasses import dataclass
-from itertools import chain
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,47 +13,53 @@ from torch import Tensor
 INITIAL_STEPS = 32  # the room that a cache starts with; it doubles when full
 
 
-@dataclass
-class Memory:
-    """An encoded source, projected for one attention."""
+class KeyValueCache:
+    """One attention's keys and values: (length, sentences, heads, 2, head_dim)."""
 
-    key_value: Tensor  # (source, batch, heads, 2, head_dim)
-    bias: Tensor  # (batch, 1, 1, source)
+    def __init__(self, room: int = 0) -> None:
+        self.room, self.length = room, 0
+        self._by_head = torch.empty(0)  # (sentences, heads, 2, room, head_dim)
 
-
-def _by_head(length: int, like: Tensor) -> Tensor:
-    """Room for (length, sentences, heads, 2, head_dim), in which each head's keys lie together."""
-    _, sentences, heads, *_, head_dim = like.shape
-    return like.new_empty(sentences, heads, 2, length, head_dim).permute(3, 0, 1, 2, 4)
-
-
-class LayerCache:
-    def __init__(self, width: int) -> None:
-        self.capacity, self.used = INITIAL_STEPS * width, 0
-        self.entries: Tensor | None = None  # (capacity, sentences, heads, 2, head_dim)
+    @property
+    def entries(self) -> Tensor:
+        return self._by_head[:, :, :, : self.length].permute(3, 0, 1, 2, 4)
 
     def extend(self, key_value: Tensor) -> Tensor:
-        """Append (width, sentences, heads, 2, head_dim), and return all entries so far."""
-        start, self.used = self.used, self.used + len(key_value)
-        if self.entries is None:
-            self.entries = _by_head(self.capacity, key_value)
-        elif self.used > len(self.entries):
-            old, self.entries = self.entries, _by_head(2 * len(self.entries), key_value)
-            self.entries[:start] = old[:start]
-        self.entries[start : self.used] = key_value
-        return self.entries[: self.used]
+        """Append, and return all entries so far."""
+        new, old, start = key_value.permute(1, 2, 3, 0, 4), self._by_head, self.length
+        self.length += len(key_value)
+        if not start or self.length > self.room:
+            self.room = max(self.length, self.room, 2 * start)
+            self._by_head = new.new_empty(*new.shape[:3], self.room, new.shape[4])
+            if start:
+                self._by_head[:, :, :, :start] = old[:, :, :, :start]
+        self._by_head[:, :, :, start : self.length] = new
+        return self.entries
+
+    def move(self, origins: Tensor, places: Tensor, kept: int) -> None:
+        """Copy the sentences at `origins` to `places`, and keep the first `kept`."""
+        used = self._by_head[:, :, :, : self.length]
+        used.index_copy_(0, places, used.index_select(0, origins))
+        self._by_head = self._by_head[:kept]
+
+
+class LayerCache(NamedTuple):
+    own: KeyValueCache
+    sources: list[KeyValueCache]
 
 
 class DecoderCache:
-    def __init__(self, memories: list[list[Memory]], width: int) -> None:
-        self.memories = memories  # for each layer, one per source
-        for memory in chain(*memories):
-            projected = memory.key_value
-            memory.key_value = _by_head(len(projected), projected).copy_(projected)
-        self.layers = [LayerCache(width) for _ in memories]
+    def __init__(
+        self, layers: int, sources: int, sentences: int, width: int, device: torch.device
+    ) -> None:
+        self.layers = [
+            LayerCache(
+                KeyValueCache(INITIAL_STEPS * width), [KeyValueCache() for _ in range(sources)]
+            )
+            for _ in range(layers)
+        ]
         self.steps = 0
-        bias = memories[0][0].bias
-        self._ancestors = bias.new_zeros((len(bias), 1, 0), dtype=torch.bool)
+        self._ancestors = torch.zeros((sentences, 1, 0), dtype=torch.bool, device=device)
 
     def advance(self) -> Tensor:
         """Begin a step. Returns the entries that each hypothesis sees: (sentences, width, all)."""
@@ -65,24 +70,11 @@ class DecoderCache:
         return self._ancestors
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
-        if sentences is not None:
-            self._keep(sentences)
+        if sentences is not None:  # only those that change their place are copied
+            places = (sentences != torch.arange(len(sentences), device=sentences.device)).nonzero()
+            places, origins = places[:, 0], sentences[places[:, 0]]
+            for layer in self.layers:
+                for cache in (layer.own, *layer.sources):
+                    cache.move(origins, places, len(sentences))
+            self._ancestors = self._ancestors[sentences]
         self._ancestors = self._ancestors.take_along_dim(parents[:, :, None], dim=1)
-
-    def _keep(self, sentences: Tensor) -> None:
-        """Copy only the sentences that change their place."""
-        places = torch.arange(len(sentences), device=sentences.device)
-        places = places[sentences != places]
-        moved = sentences[places]
-
-        def kept(entries: Tensor, used: int | None = None) -> Tensor:
-            rows = entries[:used].permute(1, 2, 3, 0, 4)
-            rows.index_copy_(0, places, rows.index_select(0, moved))
-            return entries[:, : len(sentences)]
-
-        self._ancestors = self._ancestors[sentences]
-        for layer in self.layers:
-            assert layer.entries is not None
-            layer.entries = kept(layer.entries, layer.used)
-        for memory in chain(*self.memories):
-            memory.key_value, memory.bias = kept(memory.key_value), memory.bias[sentences]

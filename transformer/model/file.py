@@ -1,15 +1,18 @@
 """The model file: a network with everything else that translating needs."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import init
+from torch.overrides import TorchFunctionMode
 
 from .. import registry
-from ..config import Count, DecodeConfig, Section
+from ..config import Count, DecodeConfig, ModelSettings, Section
 from ..errors import InputError
 from ..log import log
 from ..storage import hdf5
@@ -42,28 +45,46 @@ def write_tensors(file: Writer, prefix: str, tensors: Mapping[str, Tensor]) -> N
         file.add(prefix + name, tensor.detach().cpu().numpy())
 
 
-def read_tensor(file: Reader, name: str) -> Tensor:
-    return torch.from_numpy(file.read(name))
+def read_tensors(file: Reader, prefix: str) -> Iterator[tuple[str, Tensor]]:
+    """One at a time, so that loading needs no second copy of them all."""
+    return ((name, torch.from_numpy(file.read(prefix + name))) for name in file.shapes(prefix))
 
 
 def write_network(file: Writer, network: Network) -> None:
-    file.meta["network"] = {"kind": network.kind, "settings": network.settings}
+    settings = network.settings.model_dump(mode="json")
+    file.meta["network"] = {"kind": settings.pop("kind"), "settings": settings}
     network.vocabularies.write(file)
     write_tensors(file, "weights/", network.weights())
+
+
+class _NoRandomWeights(TorchFunctionMode):
+    FILLS = (Tensor.normal_, Tensor.uniform_, init.normal_, init.uniform_, init.kaiming_uniform_)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in self.FILLS:
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
+def empty_network(settings: ModelSettings, vocabularies: Vocabularies) -> Network:
+    """A network to load weights into. Building it takes none of the process's random numbers."""
+    with _NoRandomWeights():
+        network: Network = registry.lookup("model", settings.kind)(settings, vocabularies)
+    return network
 
 
 def read_network(file: Reader) -> Network:
     vocabularies = Vocabularies.read(file)
     with interpreting(file.path):
-        build: type[Network] = registry.lookup("model", file.meta["network"]["kind"])
-        settings = file.meta["network"]["settings"]
+        kind = file.meta["network"]["kind"]
+        values = file.meta["network"]["settings"] | {"kind": kind}
+        settings = registry.lookup("model", kind).Settings.model_validate(values)
         with torch.device("meta"):  # settings that ask for more than the file holds get no memory
-            outline = build(settings, vocabularies).weights()
+            outline = empty_network(settings, vocabularies).weights()
         if {name: tuple(t.shape) for name, t in outline.items()} != file.shapes("weights/"):
             raise ValueError("its weights do not fit its settings")
-    network = build(settings, vocabularies)
-    for name, tensor in network.weights().items():
-        tensor.copy_(read_tensor(file, f"weights/{name}"))
+    network = empty_network(settings, vocabularies)
+    network.load_weights(read_tensors(file, "weights/"))
     return network.eval()
 
 

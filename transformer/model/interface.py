@@ -1,16 +1,16 @@
 """All that search and training know about a model."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Protocol
+from collections.abc import Iterable, Iterator
+from typing import ClassVar, Protocol, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ..config import DropoutConfig
-from ..data.batch import Batch, Side
+from ..config import ModelSettings
 from ..text.vocabulary import Vocabularies
+from .batch import Batch, Layout, Side
 
 SCORED_ROWS = 256  # target positions projected onto the vocabulary at once
 
@@ -41,40 +41,51 @@ class Predictor(Protocol):
 
 
 class Network(nn.Module, ABC):
-    """A trainable predictor. `settings` is JSON that, with the vocabularies, fixes its shape."""
+    """A trainable predictor. With the vocabularies, its `Settings` fix its shape.
 
-    kind: ClassVar[str]
+    A subclass needs `forward`, and a module `output` that turns its result into logits.
+    """
+
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings
     max_positions: int | None = None
-    # Small, and on a plain CPU it draws only on `fast.randomness`; see lanes.py.
-    suits_lanes = False
+    output: nn.Module
 
-    def __init__(self, settings: dict[str, Any], vocabularies: Vocabularies) -> None:
+    def __init__(self, settings: ModelSettings, vocabularies: Vocabularies) -> None:
         super().__init__()
         self.settings, self.vocabularies = settings, vocabularies
+        self.log_softmax = nn.LogSoftmax(-1)
 
-    @classmethod
-    @abstractmethod
-    def with_dropout(cls, settings: dict[str, Any], dropout: DropoutConfig) -> dict[str, Any]:
-        """The settings of the same shape with other dropout rates."""
+    def initialize(self) -> None:
+        """Draw the weights of a new model, where its modules' own would not do."""
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
-        """The decoder's output before the projection: (batch, time, dim)."""
+        """(batch, time, dim): for each target token, the state from which it is predicted."""
 
-    @abstractmethod
-    def projection(self) -> tuple[Tensor, Tensor | None]:
-        """The output weight (vocabulary, dim) and its bias, if it has one."""
-
-    @abstractmethod
-    def layers(self) -> dict[str, nn.Module]:
-        """The encoder and decoder layers, by name."""
-
-    @abstractmethod
-    def begin(self, sources: tuple[Side, ...], width: int) -> Decoding: ...
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.output(hidden)
 
     def predict(self, hidden: Tensor) -> Tensor:
-        logits = functional.linear(hidden, *self.projection()).float()
-        return torch.log_softmax(logits, -1, out=logits)
+        return self.log_softmax(self.logits(hidden).float())
+
+    def projection(self) -> tuple[Tensor, Tensor | None] | None:
+        """If `logits` is no more than a weight (vocabulary, dim) and a fixed bias: those two."""
+        return None
+
+    def layers(self) -> dict[str, nn.Module]:
+        """By name, the parts that the gate watches, Muon trains and `train.compile` compiles."""
+        parts: dict[str, nn.Module] = {}
+        for name, child in self.named_children():
+            inner = child.named_children() if isinstance(child, nn.ModuleList) else [("", child)]
+            parts |= {f"{name}.{index}".rstrip("."): part for index, part in inner}
+        return {
+            name: part
+            for name, part in parts.items()
+            if name != "output" and not isinstance(part, nn.Embedding) and list(part.parameters())
+        }
+
+    def begin(self, sources: tuple[Side, ...], width: int) -> Decoding:
+        return RecomputedDecoding(self, sources)
 
     def log_probs(self, batch: Batch) -> Iterator[Tensor]:
         for hidden in self(batch)[batch.target.mask].split(SCORED_ROWS):
@@ -86,9 +97,56 @@ class Network(nn.Module, ABC):
         first_names = {id(tensor): name for name, tensor in reversed(named.items())}
         return {name: t.detach() for name, t in named.items() if first_names[id(t)] == name}
 
-    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        for name, tensor in self.weights().items():
-            tensor.copy_(weights[name])
+    def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:
+        missing = self.weights()
+        for name, tensor in weights:
+            missing.pop(name).copy_(tensor)
+        if missing:
+            raise ValueError(f"the weight {next(iter(missing))} is missing")
+
+    def __deepcopy__(self, copies: dict[int, object]) -> Self:
+        """A copy has all that was attached or swapped in, but shares the vocabularies."""
+        copies[id(self.vocabularies)] = self.vocabularies
+        copies[id(self)] = twin = type(self).__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), copies))
+        return twin
+
+
+def is_plain_linear(module: nn.Module) -> bool:
+    """Whether a product with its weights can stand in for calling it."""
+    return type(module) is nn.Linear and not (module._forward_hooks or module._forward_pre_hooks)
+
+
+class RecomputedDecoding:
+    """Needs no cache: each step runs the whole network on all that has been written."""
+
+    def __init__(self, network: Network, sources: tuple[Side, ...]) -> None:
+        self.network, self.sources = network, sources
+        self.written: Tensor | None = None  # (sentences, width, steps), from the start token on
+
+    def step(self, tokens: Tensor) -> Tensor:
+        latest = tokens[:, :, None]
+        self.written = latest if self.written is None else torch.cat([self.written, latest], 2)
+        ids = self.written.flatten(0, 1).roll(-1, 1)  # the last is a stand-in for what comes next
+        positions = torch.arange(ids.shape[1], device=ids.device)
+        layout = Layout(positions, torch.zeros(ids.shape, device=ids.device)[:, None, None])
+        target = Side(ids, torch.ones_like(ids, dtype=torch.bool), layout)
+        rows = torch.arange(len(ids), device=ids.device) // tokens.shape[1]
+        hidden = self.network(Batch(_take(self.sources, rows), target))[:, -1]
+        return self.network.predict(hidden.unflatten(0, tokens.shape))
+
+    def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
+        assert self.written is not None
+        if sentences is not None:
+            self.sources, self.written = _take(self.sources, sentences), self.written[sentences]
+        self.written = self.written.take_along_dim(parents[:, :, None], dim=1)
+
+
+def _take(sides: tuple[Side, ...], rows: Tensor) -> tuple[Side, ...]:
+    return tuple(
+        Side(ids[rows], mask[rows], layout._replace(bias=layout.bias[rows]))
+        for ids, mask, layout in sides
+    )
 
 
 def forced_scores(predictor: Predictor, batch: Batch) -> tuple[Tensor, Tensor]:

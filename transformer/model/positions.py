@@ -1,7 +1,7 @@
 """Position signals. They are computed for the positions at hand, so no table caps the length."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 BASE = 10_000.0
 
@@ -17,18 +17,20 @@ def sinusoids(positions: Tensor, dim: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
-def rotation(positions: Tensor, heads: int, head_dim: int) -> Tensor:
-    """The cosine and sine by which each pair of a query's, key's and value's features turns.
+def rotation_of(positions: Tensor, head_dim: int) -> Tensor:
+    """The matrix that turns each pair of features: (time, 1, 1, 3, head_dim / 2, 2, 2).
 
-    The shape is (time, 1, heads, 3, head_dim / 2, 2). Values turn by 0, so that all three can be
-    multiplied in one contiguous pass.
+    The 3 are query, key and value. Values turn by 0, so that they need not be split off.
     """
     angles = _angles(positions, head_dim)
-    angles = torch.stack([angles, angles, torch.zeros_like(angles)], dim=1)
-    turn = torch.stack([angles.cos(), angles.sin()], dim=-1)
-    return turn[:, None, None].repeat(1, 1, heads, 1, 1, 1)
+    angles = torch.stack([angles, angles, torch.zeros_like(angles)], dim=1)[:, None, None]
+    cos, sin = angles.cos(), angles.sin()
+    return torch.unflatten(torch.stack([cos, sin, -sin, cos], dim=-1), -1, (2, 2))
 
 
-def rotate(x: Tensor, turn: Tensor) -> Tensor:
-    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * torch.view_as_complex(turn)).flatten(-2).to(x.dtype)
+class Rotary(nn.Module):
+    """Rotary positions (Su et al., 2021): each pair of features is multiplied by its matrix."""
+
+    def forward(self, projected: Tensor, rotation: Tensor) -> Tensor:
+        pairs = torch.unflatten(projected, -1, (-1, 2, 1))  # (time, batch, heads, 3, pairs, 2, 1)
+        return (pairs * rotation).sum(-2).flatten(-2).to(projected.dtype)

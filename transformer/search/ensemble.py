@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..data.batch import Batch, Side
+from ..model.batch import Batch, Side
 from ..model.interface import Decoding, Predictor
 
 

@@ -1,6 +1,6 @@
 """Constraints on the output. Each is a `Rule`: it forbids some tokens at each step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -58,6 +58,17 @@ class NotBlank:
             log_probs[:, :, self.end].masked_fill_(still_blank, -torch.inf)
             last_chance = still_blank & (self.limits[live.sentences, None] == live.step + 1)
             log_probs[last_chance] = log_probs[last_chance].masked_fill(self.blank, -torch.inf)
+
+
+@dataclass
+class Registered:
+    """A user's function of the log-probabilities, the tokens so far and the vocabulary's pieces."""
+
+    function: Callable[[Tensor, Tensor, Sequence[str]], None]
+    pieces: Sequence[str]
+
+    def __call__(self, log_probs: Tensor, live: Live) -> None:
+        self.function(log_probs, live.tokens, self.pieces)
 
 
 class Forced:

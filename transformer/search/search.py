@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from ..data.batch import Side
+from ..model.batch import Side
 from ..model.interface import Predictor
 
 

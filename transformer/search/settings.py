@@ -9,10 +9,12 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from .. import registry
+from ..backends import Backend
 from ..config import Count, DecodeConfig, Positive, Seed
 from ..text.vocabulary import Vocabulary
 from .choosers import Beam, Sampler
-from .rules import Forced, MinLength, Never, NoRepeat, NotBlank
+from .rules import Forced, MinLength, Never, NoRepeat, NotBlank, Registered
 from .search import Chooser, Rule
 
 LENGTH_ALLOWANCE = 16  # tokens beyond `max_length_ratio` times the source's
@@ -53,19 +55,22 @@ class SearchSettings(DecodeConfig):
         natural = int(self.max_length_ratio * source_tokens) + LENGTH_ALLOWANCE + prefix_tokens
         return max(self.max_length or natural, self.min_length, prefix_tokens)
 
-    def chooser(self, requests: Sequence[Request]) -> Chooser:
+    def chooser(self, requests: Sequence[Request], backend: Backend) -> Chooser:
         if not self.sample:
-            return Beam(self.beam)
+            return Beam(backend.top_k, self.beam)
         generators = [np.random.default_rng([self.seed, *each.key]) for each in requests]
-        return Sampler(generators, self.temperature, self.top_k, self.top_p)
+        return Sampler(backend.top_k, generators, self.temperature, self.top_k, self.top_p)
 
-    def rules(self, requests: Sequence[Request], target: Vocabulary, blank: Tensor) -> list[Rule]:
+    def rules_for(
+        self, requests: Sequence[Request], target: Vocabulary, blank: Tensor
+    ) -> list[Rule]:
         limits = torch.tensor([request.limit for request in requests], device=blank.device)
         free: list[Rule] = [
             Never(target.unwritable),
             MinLength(self.min_length, target.end),
             NoRepeat(self.no_repeat_ngram),
             NotBlank(blank, limits, target.end),
+            *(Registered(registry.lookup("rule", name), target.pieces) for name in self.rules),
         ]
         prefixes = [request.prefix for request in requests]
         return [Forced(prefixes, limits, target.end, free)]

@@ -5,7 +5,7 @@ Gradient Direction Change" (ACL 2020). docs/gate.md states the rules.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from ..config import GateConfig
 from ..errors import InputError
 from ..seeds import SeedStream, generator_for
 from .policy import Policy, Verdict
-from .ranks import Ranks
 
 
 def angle_between(before: Tensor, after: Tensor) -> float | None:
@@ -33,14 +32,16 @@ def angle_between(before: Tensor, after: Tensor) -> float | None:
 
 
 class Gate(Policy):
-    watches = True
-
     def __init__(
-        self, config: GateConfig, layers: Mapping[str, nn.Module], ranks: Ranks, seed: int
+        self,
+        config: GateConfig,
+        layers: Mapping[str, nn.Module],
+        sum_over_ranks: Callable[[Tensor], Tensor],
+        seed: int,
     ) -> None:
-        self.config, self.ranks, self.seed = config, ranks, seed
-        trained = {k: [w for w in m.parameters() if w.requires_grad] for k, m in layers.items()}
-        self.layers = {name: weights for name, weights in trained.items() if weights}
+        trained = {k: m for k, m in layers.items() if any(w.requires_grad for w in m.parameters())}
+        super().__init__(trained, sum_over_ranks, seed)
+        self.config = config
         if not self.layers:
             raise InputError("the gate watches a layer's gradient, but optim.freeze leaves none")
         self.scores = dict.fromkeys(self.layers, 0.0)
@@ -57,8 +58,9 @@ class Gate(Policy):
         self._before: Tensor | None = None
 
     def has_enough(self) -> bool:
-        parts = [w.grad.flatten() for w in self.layers[self.layer] if w.grad is not None]
-        gradient = self.ranks.sum(torch.cat(parts)).double()
+        weights = self.layers[self.layer].parameters()
+        parts = [weight.grad.flatten() for weight in weights if weight.grad is not None]
+        gradient = self.sum_over_ranks(torch.cat(parts)).double()
         before, self._before = self._before, gradient
         angle = None if before is None else angle_between(before, gradient)
         if angle is None:

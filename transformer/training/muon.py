@@ -9,24 +9,22 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from ..model.products import product
-
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic that torch.optim.Muon uses
 ITERATIONS = 5
 ADAM_RMS = 0.2  # updates are scaled to Adam's usual size, so that one learning rate serves both
 
 
 def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
-    """Push the singular values of each matrix in (count, rows, columns >= rows) towards 1."""
+    """Push the singular values of each matrix in (count, rows, columns) towards 1."""
     a, b, c = NEWTON_SCHULZ
+    tall = matrices.shape[1] > matrices.shape[2]
     x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     x = x.to(dtype)
     for _ in range(ITERATIONS):
-        gram = product(x, x.mT)
+        gram = x.mT @ x if tall else x @ x.mT  # the smaller of the two
         polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        polynomial.diagonal(dim1=1, dim2=2).add_(a)
-        x = product(polynomial, x)
-    return x
+        x = torch.baddbmm(x, *((x, polynomial) if tall else (polynomial, x)), beta=a)
+    return x.to(matrices.dtype)
 
 
 def muon(
@@ -39,18 +37,17 @@ def muon(
     weight_decay: float,
     dtype: torch.dtype = torch.float32,
 ) -> None:
-    """One step, with Nesterov momentum. Matrices of one shape are orthogonalised together."""
+    """One step, with Nesterov momentum. It overwrites the gradients.
+
+    Matrices of one shape are orthogonalised together, so the calls do not grow with the depth.
+    """
     torch._foreach_lerp_(momenta, gradients, 1 - momentum)
+    torch._foreach_lerp_(gradients, momenta, momentum)
     torch._foreach_mul_(weights, 1 - lr * weight_decay)
     by_shape: dict[torch.Size, list[int]] = defaultdict(list)
     for index, weight in enumerate(weights):
-        by_shape[_wide(weight).shape].append(index)
-    for (_, columns), members in by_shape.items():
-        directions = [_wide(gradients[index].lerp(momenta[index], momentum)) for index in members]
-        updates = orthogonalize(torch.stack(directions), dtype)
-        for index, update in zip(members, updates, strict=True):
-            _wide(weights[index]).sub_(update, alpha=lr * ADAM_RMS * columns**0.5)
-
-
-def _wide(matrix: Tensor) -> Tensor:
-    return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+        by_shape[weight.shape].append(index)
+    for shape, members in by_shape.items():
+        updates = orthogonalize(torch.stack([gradients[index] for index in members]), dtype)
+        step = lr * ADAM_RMS * max(shape) ** 0.5
+        torch._foreach_sub_([weights[index] for index in members], updates.unbind(), alpha=step)

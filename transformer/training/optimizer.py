@@ -1,11 +1,11 @@
 """The optimizers on the menu, behind one interface.
 
-They are `torch.optim`'s functional forms. Its classes import the compiler stack, which costs over a
-second and 70 MB at each start.
+They are `torch.optim`'s functions. Its classes import the compiler stack, which costs each start
+nearly two seconds and 72 MiB: a sixth of all that a small model's run needs.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -18,8 +18,9 @@ from torch.optim.sgd import sgd
 
 from ..config import OptimConfig
 from ..errors import InputError
-from ..model.device import Compute, has_bf16
+from ..model.file import read_tensors, write_tensors
 from ..model.interface import Network
+from ..storage.hdf5 import Reader, Writer
 from .muon import muon
 
 DEFAULT_MOMENTUM = {"muon": 0.95, "sgd": 0.9}
@@ -33,24 +34,21 @@ class Group(NamedTuple):
     weight_decay: float
 
 
+def freeze(network: Network, patterns: Iterable[str]) -> None:
+    named = dict(network.named_parameters())
+    for name in _matching(named, patterns, "optim.freeze"):
+        named[name].requires_grad_(False)
+    if not any(weight.requires_grad for weight in named.values()):
+        raise InputError("optim.freeze leaves nothing to train")
+
+
 class Optimizer:
-    """Owns the trained parameters and their gradients, which are zeroed but never freed."""
-
-    def __init__(self, network: Network, config: OptimConfig, compute: Compute) -> None:
-        self.config = config
-        # On a CPU, fp32 means fp32 throughout.
-        wanted = compute.device.type == "cuda" or compute.precision == "bf16"
-        self._muon_type = torch.bfloat16 if wanted and has_bf16(compute.device) else torch.float32
+    def __init__(
+        self, network: Network, config: OptimConfig, muon_dtype: torch.dtype = torch.float32
+    ) -> None:
+        self.config, self.muon_dtype = config, muon_dtype
         named = dict(network.named_parameters())
-        for name in _matching(named, config.freeze, "optim.freeze"):
-            named[name].requires_grad_(False)
         self.named = {name: weight for name, weight in named.items() if weight.requires_grad}
-        if not self.named:
-            raise InputError("optim.freeze leaves nothing to train")
-        self.parameters = list(self.named.values())
-        for weight in self.parameters:
-            weight.grad = torch.zeros_like(weight)
-
         multipliers = dict.fromkeys(named, 1.0)
         for pattern, multiplier in config.lr_multipliers.items():
             for name in _matching(named, [pattern], "optim.lr_multipliers"):
@@ -65,68 +63,65 @@ class Optimizer:
             self._groups[Group(kind, multipliers[name], decay)].append(name)
         self.state: dict[str, Tensor] = {}  # by "parameter/key"; an entry starts as zeros
 
-    @property
-    def gradients(self) -> list[Tensor]:
-        return [weight.grad for weight in self.parameters if weight.grad is not None]
-
-    def gradient_norm(self) -> float:
-        return float(nn.utils.get_total_norm(self.gradients))
-
+    @torch.no_grad()
     def step(self, lr: float, divisor: float, norm: float) -> None:
         """Step along the summed gradients over `divisor`, whose norm is `norm`, after clipping."""
         clip = self.config.clip_norm
-        torch._foreach_mul_(self.gradients, (clip / norm if 0 < clip < norm else 1) / divisor)
         for group, names in self._groups.items():
-            self._step_group(group, names, lr * group.lr_multiplier)
+            gradients: list[Any] = [self.named[name].grad for name in names]
+            torch._foreach_mul_(gradients, (clip / norm if 0 < clip < norm else 1) / divisor)
+            self._step_group(group, names, gradients, lr * group.lr_multiplier)
 
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        self.state = {key: value.to(self.parameters[0].device) for key, value in state.items()}
+    def save(self, file: Writer) -> None:
+        write_tensors(file, "optimizer/", self.state)
 
-    @torch.no_grad()
-    def _step_group(self, group: Group, names: list[str], lr: float) -> None:
+    def restore(self, file: Reader) -> None:
+        for entry, value in read_tensors(file, "optimizer/"):
+            self._entry(*entry.rsplit("/", 1)).copy_(value)
+
+    def _entry(self, name: str, key: str) -> Tensor:
+        if f"{name}/{key}" not in self.state:
+            weight = self.named[name]
+            # Only fused Adam counts its steps on the device. The others would wait for each count.
+            on_host = key == "step" and self.config.name in ("adagrad", "rmsprop")
+            shape = () if key == "step" else weight.shape
+            self.state[f"{name}/{key}"] = torch.zeros(()) if on_host else weight.new_zeros(shape)
+        return self.state[f"{name}/{key}"]
+
+    def _step_group(
+        self, group: Group, names: list[str], gradients: list[Tensor], lr: float
+    ) -> None:
         config, kind = self.config, group.kind
         weights: list[Tensor] = [self.named[name] for name in names]
-        gradients: list[Any] = [weight.grad for weight in weights]
         momentum = DEFAULT_MOMENTUM.get(kind, 0.0) if config.momentum is None else config.momentum
 
         def state(key: str, needed: bool = True) -> list[Any]:
-            for name, weight in zip(names, weights, strict=True):
-                if needed and f"{name}/{key}" not in self.state:
-                    self.state[f"{name}/{key}"] = weight.new_zeros(
-                        () if key == "step" else weight.shape
-                    )
-            return [self.state[f"{name}/{key}"] for name in names if needed]
+            return [self._entry(name, key) for name in names if needed]
 
-        shared: dict[str, Any] = {"lr": lr, "weight_decay": group.weight_decay}
+        options: dict[str, Any] = {"lr": lr, "weight_decay": group.weight_decay}
         if kind == "muon":
-            shared |= {"momentum": momentum, "dtype": self._muon_type}
-            return muon(weights, gradients, state("momentum"), **shared)
-        shared["maximize"] = False
+            options |= {"momentum": momentum, "dtype": self.muon_dtype}
+            return muon(weights, gradients, state("momentum"), **options)
+        options |= {"maximize": False, "foreach": not weights[0].is_cpu}
         if kind == "sgd":
-            options: dict[str, Any] = {"momentum": momentum, "dampening": 0, "nesterov": False}
-            sgd(weights, gradients, state("momentum", momentum > 0), **options, **shared)
+            options |= {"momentum": momentum, "dampening": 0, "nesterov": False}
+            sgd(weights, gradients, state("momentum", momentum > 0), **options)
         elif kind == "adagrad":
-            adagrad(
-                weights,
-                gradients,
-                state("sum"),
-                state("step"),
-                lr_decay=0,
-                eps=config.eps,
-                foreach=False,
-                **shared,
-            )
+            options |= {"lr_decay": 0, "eps": config.eps}
+            adagrad(weights, gradients, state("sum"), state("step"), **options)
         elif kind == "rmsprop":
-            options = {"alpha": config.betas[1], "eps": config.eps, "momentum": momentum}
-            options |= {"centered": False, "foreach": False}
+            options |= {"alpha": config.betas[1], "eps": config.eps, "momentum": momentum}
             squares, momenta = state("square_avg"), state("momentum", momentum > 0)
-            rmsprop(weights, gradients, squares, [], momenta, state("step"), **options, **shared)
+            rmsprop(
+                weights, gradients, squares, [], momenta, state("step"), centered=False, **options
+            )
         else:
-            options = {"beta1": config.betas[0], "beta2": config.betas[1], "eps": config.eps}
+            options |= {"beta1": config.betas[0], "beta2": config.betas[1], "eps": config.eps}
             options |= {"amsgrad": config.amsgrad, "decoupled_weight_decay": kind == "adamw"}
+            options |= {"foreach": False, "fused": True}
             peaks = state("max_exp_avg_sq", config.amsgrad)
-            means, squares, steps = state("exp_avg"), state("exp_avg_sq"), state("step")
-            adam(weights, gradients, means, squares, peaks, steps, fused=True, **options, **shared)
+            means, squares = state("exp_avg"), state("exp_avg_sq")
+            adam(weights, gradients, means, squares, peaks, state("step"), **options)
 
 
 def _matching(names: Iterable[str], patterns: Iterable[str], setting: str) -> list[str]:

@@ -1,7 +1,10 @@
 """The rule for "step now, go on, or discard"."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from torch import Tensor, nn
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,16 @@ class Policy:
     An attempt may be abandoned or made again, so only `conclude` may change what `state` returns.
     """
 
-    watches = False  # whether `has_enough` looks at the gradients, and so must wait for them
+    def __init__(
+        self, layers: Mapping[str, nn.Module], sum_over_ranks: Callable[[Tensor], Tensor], seed: int
+    ) -> None:
+        """The `grad`s in `layers` are this rank's sums so far. All ranks must decide alike."""
+        self.layers, self.sum_over_ranks, self.seed = layers, sum_over_ranks, seed
+
+    @property
+    def watches(self) -> bool:
+        """Whether it may end an update early, and so must be asked after each round."""
+        return type(self).has_enough is not Policy.has_enough
 
     def begin(self, position: int) -> None:
         """An attempt at an update starts at this position of the stream."""

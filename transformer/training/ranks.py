@@ -5,33 +5,21 @@ import json
 import os
 import signal
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, distributed
 
 from .. import signals
 from ..errors import InputError, RunError
 
 
-class _Closing(nn.Module):
-    """A pass that touches every parameter and adds nothing to its gradient."""
-
-    def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
-        super().__init__()
-        self.weights = nn.ParameterList(parameters)
-
-    def forward(self, zero: Tensor) -> Tensor:
-        return torch.stack([weight.sum() for weight in self.weights]).sum() * zero
-
-
 class Ranks:
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank, self.size = rank, size
-        self._closing: nn.Module | None = None
 
     @property
     def leads(self) -> bool:
@@ -84,29 +72,12 @@ class Ranks:
         for is_input, message in filter(None, self.gather(None)):
             raise (InputError if is_input else RunError)(message)
 
-    def average_gradients(self, parameters: Sequence[nn.Parameter]) -> None:
-        """Reduce the accumulated gradients, once per update.
-
-        DistributedDataParallel wraps a closing pass instead of the network. It would otherwise
-        need to know an update's last batch beforehand, which the gate cannot tell, and every rank
-        would need a batch and have to survive it.
-        """
-        if self.size == 1:
-            return
-        with self._talking():
-            if self._closing is None:
-                self._closing = nn.parallel.DistributedDataParallel(
-                    _Closing(parameters), gradient_as_bucket_view=True, init_sync=False
-                )
-            self._closing(parameters[0].new_zeros(())).backward()
-
     def leave(self) -> None:
         """End the process group, and with it gloo's threads.
 
         They end only when nothing refers to the group any more. One that is still freeing a
         tensor when Python shuts down aborts the process, even after a run that went well.
         """
-        self._closing = None
         gc.collect()
         distributed.destroy_process_group()
 

@@ -16,10 +16,10 @@ from ..config import TrainConfig
 from ..errors import InputError, RunError
 from ..log import LevelFormatter, log, progress_bar
 from ..storage.atomic import sync, writing
+from ..tasks.base import Evaluation
 from .accumulator import Update
 from .folder import RunFolder
 from .progress import Limits, Progress
-from .validation import Evaluation
 
 SUMMARY_SECONDS = 30
 
@@ -157,11 +157,7 @@ class FolderReporter(Reporter):
     ) -> None:
         name, scores = evaluation.name, evaluation.scores
         self._write(event, name, update, progress, {"set": name, **scores})
-        log.info(
-            f"{name} at update {update:,}: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, "
-            f"loss {scores['loss']:.3f}, perplexity {min(scores['perplexity'], 1e9):.2f}, "
-            f"error {scores['error']:.1%} (beam {scores['beam']}, {scores['signature']})"
-        )
+        log.info(f"{name} at update {update:,}: {evaluation.summary}")
 
     def _write(
         self, event: str, group: str, update: int, progress: Progress, values: dict[str, Any]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..storage.hdf5 import Reader, Writer
+
 # The loss is a sum over tokens, not a mean, so it needs a far smaller scale than is usual.
 INITIAL, FLOOR, CEILING = 2.0**7, 2.0**-8, 2.0**16
 GROWTH_UPDATES = 500
@@ -28,3 +30,10 @@ class LossScaler:
             return False
         self.value, self.good_updates = self.value / 2, 0
         return True
+
+    def save(self, file: Writer) -> None:
+        file.meta["scaler"] = {"value": self.value, "good_updates": self.good_updates}
+
+    def restore(self, file: Reader) -> None:
+        saved = file.meta["scaler"]
+        self.value, self.good_updates = saved["value"], saved["good_updates"]

@@ -8,6 +8,7 @@ from ..data.dataset import DataSet
 from ..errors import RunError, Stopped
 from ..model.file import Model, ModelInfo, load_model
 from ..storage import hdf5
+from ..tasks.base import Evaluation
 from .accumulator import Accumulator, Update
 from .folder import RunFolder
 from .learner import Learner
@@ -16,7 +17,7 @@ from .progress import Limits, Progress
 from .ranks import Ranks
 from .report import Reporter
 from .schedule import learning_rate
-from .validation import Evaluation, Validator, mean_score, merit
+from .validation import Validator, finite_mean
 
 SKIPS_THAT_SPOIL_THE_END = 3
 
@@ -44,7 +45,9 @@ class Trainer:
                     self.validate()
                 if self.limits.reached(self.progress):
                     break
-                update = self.accumulator.accumulate(self.progress.position, self.limits.position)
+                update = self.accumulator.accumulate(
+                    self.progress.position, self.limits.position, self.learner.scaler.scale
+                )
                 if not update.finite:
                     self.skip(update)
                 elif update.verdict.accepted:
@@ -79,6 +82,9 @@ class Trainer:
             raise RunError(
                 f"the gate discarded {self.progress.discards_in_a_row} updates in a row; "
                 "start a run with a higher gate.max_angle or train.batch_tokens"
+                if self.config.gate.enabled
+                else f"train.policy={self.config.train.policy} discarded "
+                f"{self.progress.discards_in_a_row} updates in a row; gate.max_discards allows more"
             )
 
     def skip(self, update: Update) -> None:
@@ -107,13 +113,14 @@ class Trainer:
         )
 
     def validate(self) -> None:
-        progress, settings = self.progress, self.config.validation
+        progress = self.progress
         self.reporter.summarize(progress)
         if summary := self.policy.summary():
             self.reporter.info(summary)
-        evaluations = self.evaluate("dev", self.model(), settings.beam)
-        scores = merit(evaluations, settings.metric), mean_score(evaluations, "loss")
-        progress.validations.append((progress.updates, *scores))
+        evaluations = self.evaluate("dev", self.model())
+        merit = finite_mean(map(self.validator.task.merit, evaluations))
+        loss = finite_mean(evaluation.scores["loss"] for evaluation in evaluations)
+        progress.validations.append((progress.updates, merit, loss))
         progress.validated_position = progress.position
         self.save()
 
@@ -127,7 +134,7 @@ class Trainer:
         if self.data.held_out("test"):
             with self.ranks.together():
                 best = load_model(self.folder.best)
-            self.evaluate("test", best, self.config.decode.beam)
+            self.evaluate("test", best)
         progress.concluded_position = progress.position
         self.save()
         self.reporter.info(
@@ -135,9 +142,10 @@ class Trainer:
             f"the best model is {self.folder.best}, from update {progress.ranking()[0]:,}"
         )
 
-    def evaluate(self, kind: str, model: Model, beam: int) -> list[Evaluation]:
+    def evaluate(self, kind: str, model: Model) -> list[Evaluation]:
         """Nothing is reported until every set is done, so that a stop leaves no row behind."""
-        evaluations = [self.validator.evaluate(model, s, beam) for s in self.data.held_out(kind)]
+        splits, final = self.data.held_out(kind), kind == "test"
+        evaluations = [self.validator.evaluate(model, split, final) for split in splits]
         event = "validation" if kind == "dev" else kind
         with self.ranks.together():
             for evaluation in evaluations:
@@ -150,7 +158,7 @@ class Trainer:
         update = self.progress.updates
         score = next((merit for at, merit, _ in self.progress.validations if at == update), None)
         info = self.info.model_copy(update={"update": update, "merit": score})
-        return Model(self.learner.average, info)
+        return Model(self.learner.average.network, info)
 
     def save_due(self, stepped: bool) -> bool:
         train = self.config.train
@@ -165,7 +173,7 @@ class Trainer:
         with self.ranks.together():
             if self.ranks.leads:
                 with hdf5.create(self.folder.state(self.progress.updates), "state") as file:
-                    self.learner.write(file)
+                    self.learner.save(file)
                     file.meta |= {
                         "config": self.config.model_dump(mode="json"),
                         "data": self.data.identity(),
@@ -176,6 +184,12 @@ class Trainer:
                     }
                 self.publish()
         self._saved_at = time.monotonic()
+
+    def restore(self, state: hdf5.Reader) -> None:
+        with hdf5.interpreting(state.path):
+            self.learner.restore(state)
+            self.policy.restore(state.meta["policy"])
+            self.progress = Progress(**state.meta["progress"])
 
     def publish(self) -> None:
         self.folder.publish(self.model(), self.progress, self.config.train)

@@ -2,38 +2,60 @@
 
 import inspect
 import json
-from typing import Any
+import threading
+from collections.abc import Mapping
+from typing import Any, Self
 
 import torch
+from pydantic import ConfigDict
 from torch import Tensor, nn
 
-from ...config import DropoutConfig
-from ...data.batch import Batch, Side
+from ...config import ModelSettings
 from ...data.sequences import Sequences
 from ...errors import InputError
-from ...model import fast
-from ...model.file import Model, ModelInfo
-from ...model.interface import Network
+from ...model.batch import Batch, Side
+from ...model.file import Model, ModelInfo, empty_network
+from ...model.interface import Network, is_plain_linear
 from ...text.vocabulary import Vocabularies
 from . import vocabulary
 from .hub import fetching, library, load_config, plain_settings
 
 USUAL_LONGEST_SOURCE = 256  # what a pretrained model saw is not recorded
 MOST_LAYERS = 1000
-_FAST_MODULES = {nn.Linear: fast.Linear, nn.Embedding: fast.Embedding, nn.Dropout: fast.Dropout}
+# The library's names for dropout rates, and the settings that give them.
+_RATES = {
+    "dropout": "dropout",
+    "dropout_rate": "dropout",
+    "attention_dropout": "attention_dropout",
+    "activation_dropout": "activation_dropout",
+}
+_LAYER_DROPS = ("encoder_layerdrop", "decoder_layerdrop")
 
 
-class HubNetwork(Network):
-    """`settings` is the model's own config, and under `ties` the weights that are another's.
+class HubSettings(ModelSettings):
+    """The model's own config, and under `ties` the weights that are another's.
 
     A config alone does not tell these: the library also looks at what a checkpoint holds.
     """
 
-    kind = "huggingface"
+    model_config = ConfigDict(extra="allow")
+    ties: dict[str, str]
 
-    def __init__(self, settings: dict[str, Any], vocabularies: Vocabularies) -> None:
+    def dropout_rates(self) -> dict[str, Any]:
+        return {key: value for key, value in self if key in (*_RATES, *_LAYER_DROPS)}
+
+    def with_dropout(self, rates: Mapping[str, Any]) -> Self:
+        # Dropping whole layers would leave the gate and the optimizer without their gradients.
+        theirs = {key: rates[ours] for key, ours in _RATES.items() if ours in rates}
+        return super().with_dropout(theirs | dict.fromkeys(_LAYER_DROPS, 0.0))
+
+
+class HubNetwork(Network):
+    Settings = HubSettings
+
+    def __init__(self, settings: HubSettings, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
-        transformers, plain = library(), plain_settings(settings)
+        transformers, plain = library(), plain_settings(settings.model_dump(exclude={"kind"}))
         ties = plain.pop("ties")
         depths = (v for key, v in plain.items() if key.endswith("layers") and isinstance(v, int))
         if max(depths, default=0) > MOST_LAYERS:
@@ -48,26 +70,15 @@ class HubNetwork(Network):
             own = nn.Parameter(torch.empty_like(weight), weight.requires_grad)
             tied = self.model.get_parameter(ties[name]) if name in ties else own
             setattr(self.model.get_submodule(owner), attribute, tied)
-        for module in self.model.modules():
-            module.__class__ = _FAST_MODULES.get(type(module), type(module))
         self.max_positions = getattr(config, "max_position_embeddings", None)
-
-    @classmethod
-    def with_dropout(cls, settings: dict[str, Any], dropout: DropoutConfig) -> dict[str, Any]:
-        rates = dropout.model_dump(include={"dropout", "attention_dropout", "activation_dropout"})
-        # Dropping whole layers would leave the gate and the optimizer without their gradients.
-        rates |= {
-            "dropout_rate": dropout.dropout,
-            "encoder_layerdrop": 0.0,
-            "decoder_layerdrop": 0.0,
-        }
-        return {key: rates.get(key, value) for key, value in settings.items()}
 
     def hidden(self, **inputs: Any) -> tuple[Tensor, Any]:
         """Run the model up to its output projection. Return that input, and the other outputs."""
-        caught = []
+        caught, thread = [], threading.get_ident()
 
-        def catch(head: nn.Module, arguments: tuple[Tensor]) -> Tensor:
+        def catch(head: nn.Module, arguments: tuple[Tensor]) -> Tensor | None:
+            if threading.get_ident() != thread:  # another search with the same network
+                return None
             caught.append(arguments[0])
             return arguments[0][:, :0].detach()  # leaves the projection nothing to do
 
@@ -86,9 +97,17 @@ class HubNetwork(Network):
     def forward(self, batch: Batch) -> Tensor:
         return self.hidden(**self.inputs(batch))[0]
 
-    def projection(self) -> tuple[Tensor, Tensor | None]:
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.model.get_output_embeddings()(hidden)
         bias = getattr(self.model, "final_logits_bias", None)
-        return self.model.get_output_embeddings().weight, None if bias is None else bias[0]
+        return logits if bias is None else logits + bias[0]
+
+    def projection(self) -> tuple[Tensor, Tensor | None] | None:
+        head = self.model.get_output_embeddings()
+        if not is_plain_linear(head) or head.bias is not None:
+            return None
+        bias = getattr(self.model, "final_logits_bias", None)
+        return head.weight, None if bias is None else bias[0]
 
     def layers(self) -> dict[str, nn.Module]:
         base = library("modeling_layers").GradientCheckpointingLayer
@@ -142,7 +161,9 @@ def load_pretrained(name: str) -> Model:
             place, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
         )
         settings = plain_settings(json.loads(original.config.to_json_string(use_diff=False)))
-        network = HubNetwork(settings | {"ties": _ties(original)}, vocabularies).eval()
+        settings |= {"kind": "huggingface", "ties": _ties(original)}
+        network = empty_network(HubSettings(**settings), vocabularies).eval()
+        assert isinstance(network, HubNetwork)
         network.model.load_state_dict(original.state_dict())
         _check_agreement(name, original, network)
     longest = min(USUAL_LONGEST_SOURCE, network.max_positions or USUAL_LONGEST_SOURCE)
@@ -159,7 +180,7 @@ def _ties(model: nn.Module) -> dict[str, str]:
 def _check_agreement(name: str, original: Any, network: HubNetwork) -> None:
     """The adapter projects the output itself, so the model must do nothing more there."""
     ids = Sequences.from_lists([[5, 6, network.vocabularies.target.end]])
-    batch = Batch.pad([ids, ids], torch.device("cpu"))
+    batch = Batch.pad([ids, ids])
     expected = original.eval()(**network.inputs(batch)).logits.log_softmax(-1)
     if not torch.allclose(network.predict(network(batch)), expected, atol=1e-3):
         raise InputError(f"{name} computes its output in a way that h5nmt does not support")

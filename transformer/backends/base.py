@@ -1,0 +1,84 @@
+"""What the rest of h5nmt asks of a device, answered without any speed-up."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ..config import TrainConfig
+from ..model.batch import Nested, map_tensors
+from ..model.interface import Network
+from .engine import Engine
+from .layers import checkpoint_layers, compile_layers
+from .threads import own_threads
+
+HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+AUTOMATIC = ("auto", "fastest")  # the precisions that leave the choice to the backend
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: torch.device
+    precision: str = "fp32"
+    threads: int | None = None
+
+    search_tokens: ClassVar[int] = 4_096  # in a batch: source tokens times the beam
+    runs_ahead: ClassVar[bool] = False  # whether the host goes on while the device works
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of the large matrix products."""
+        return HALF_TYPES.get(self.precision, torch.float32)
+
+    @property
+    def muon_dtype(self) -> torch.dtype:
+        return torch.float32
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        half = HALF_TYPES.get(self.precision)
+        return torch.autocast(self.device.type, half, enabled=half is not None)
+
+    def send(self, value: Nested) -> Nested:
+        """Move a tensor or a batch from the host to the device."""
+        return map_tensors(lambda tensor: tensor.to(self.device), value)
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+
+    def keeping_seeds(self) -> AbstractContextManager[Any]:
+        return torch.random.fork_rng(devices=[])
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Set the process up for work on this device, and put it back afterwards."""
+        with own_threads(self.threads):
+            yield
+
+    def speed_up(self, network: Network) -> AbstractContextManager[Any]:
+        """Make a network search and score faster, from now until the context, if any, ends."""
+        return nullcontext()
+
+    def run_each(
+        self, work: Callable[[Item], None], items: Sequence[Item], networks: Sequence[Network]
+    ) -> None:
+        """Do `work`, which uses `networks` without gradients, on each item in any order."""
+        for item in items:
+            work(item)
+
+    def top_k(self, values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        best, places = values.topk(min(k, values.shape[-1]))
+        return best, places
+
+    @contextmanager
+    def training(self, loss: nn.Module, network: Network, config: TrainConfig) -> Iterator[Engine]:
+        """The engine for `loss`, a module around `network`. Both are plain again afterwards."""
+        with ExitStack() as changes:
+            if config.checkpoint_activations:
+                changes.enter_context(checkpoint_layers(network))
+            if config.compile:
+                changes.enter_context(compile_layers(network))
+            yield Engine(self, loss)

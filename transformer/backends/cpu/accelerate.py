@@ -1,0 +1,52 @@
+"""Which module gets which speed-up."""
+
+from contextlib import ExitStack
+from functools import partial
+
+import torch
+from torch import nn
+
+from ...model.attention import DotProductAttention
+from ...model.layers import WordDropout
+from ...model.loss import CrossEntropy
+from ...model.positions import Rotary
+from ..patching import replace_by_type
+from . import layers
+from .attention import ShortAttention
+from .loss import ChunkedLoss
+from .products import Products
+
+
+def speed_up_inference(module: nn.Module) -> ExitStack:
+    return replace_by_type(
+        module,
+        {
+            DotProductAttention: ShortAttention(),
+            Rotary: layers.rotary,
+            nn.LogSoftmax: layers.log_softmax_in_place,
+        },
+    )
+
+
+def speed_up_training(
+    module: nn.Module,
+    products: Products,
+    noise: layers.Noise,
+    generator: torch.Generator | None = None,
+) -> ExitStack:
+    """Weights that have a `grad` get their gradients added to it directly, past their hooks."""
+    dropout = layers.WindowDropout(noise, generator)
+    # For matrices this small, OpenBLAS on one thread beats torch on two.
+    attention = ShortAttention(dropout, products.has_openblas and products.threads <= 2)
+    return replace_by_type(
+        module,
+        {
+            nn.Linear: partial(layers.linear, products),
+            nn.Embedding: layers.embedding,
+            nn.Dropout: dropout,
+            WordDropout: partial(WordDropout.forward, generator=generator),
+            DotProductAttention: attention,
+            Rotary: layers.rotary,
+            CrossEntropy: ChunkedLoss(products),
+        },
+    )

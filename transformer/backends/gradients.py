@@ -1,0 +1,24 @@
+"""The gradients of a module's trained weights, in one buffer that is zeroed but never freed."""
+
+import torch
+from torch import Tensor, nn
+
+ALIGNMENT = 64  # elements; vectorised kernels want their tensors to start on such a boundary
+
+
+class Gradients:
+    def __init__(self, module: nn.Module) -> None:
+        self.weights = [weight for weight in module.parameters() if weight.requires_grad]
+        sizes = [weight.numel() + -weight.numel() % ALIGNMENT for weight in self.weights]
+        self.flat = self.weights[0].new_zeros(sum(sizes))
+        self.each = [
+            part[: weight.numel()].view_as(weight)
+            for weight, part in zip(self.weights, self.flat.split(sizes), strict=True)
+        ]
+        for weight, gradient in zip(self.weights, self.each, strict=True):
+            weight.grad = gradient
+
+    def norm(self) -> Tensor:
+        # Tensor by tensor: a CPU loses digits in one sum over many millions.
+        norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(self.each)))
+        return norm

@@ -1,0 +1,26 @@
+"""Running out of memory."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from ..errors import RunError
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    from_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return from_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+def within_memory(work: Callable[[np.ndarray], None], rows: np.ndarray) -> None:
+    """Do `work` on a batch's rows: on all at once, or if memory runs out, on halves."""
+    try:
+        return work(rows)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+    if len(rows) == 1:
+        raise RunError("out of memory even for a single line; shorten it, or use a smaller beam")
+    for half in np.array_split(rows, 2):
+        within_memory(work, half)

@@ -1,0 +1,35 @@
+"""Changing how modules compute, from outside. Their types, weights and hooks stay as they are."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+Forward = Callable[..., Any]
+
+
+def replace_forwards(replacements: Iterable[tuple[nn.Module, Forward]]) -> ExitStack:
+    """Give each module that `forward`, from now until the returned stack is closed."""
+    undo = ExitStack()
+    for module, forward in replacements:
+        if "forward" in vars(module):
+            undo.callback(setattr, module, "forward", module.forward)
+        else:
+            undo.callback(delattr, module, "forward")
+        module.forward = forward
+    return undo
+
+
+def replace_by_type(root: nn.Module, table: Mapping[type[nn.Module], Forward]) -> ExitStack:
+    """`table` has functions of (module, *inputs).
+
+    A subclass may compute something else, and so may a module whose `forward` was replaced before,
+    so both are left alone.
+    """
+    return replace_forwards(
+        (module, partial(table[type(module)], module))
+        for module in root.modules()
+        if type(module) in table and "forward" not in vars(module)
+    )

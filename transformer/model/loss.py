@@ -1,0 +1,36 @@
+"""A network with its loss, summed over the real target tokens. Training calls one on each batch."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from .batch import Batch
+from .interface import Network
+
+
+class CrossEntropy(nn.Module):
+    def __init__(self, network: Network, smoothing: float) -> None:
+        super().__init__()
+        self.network, self.smoothing = network, smoothing
+
+    def forward(self, batch: Batch) -> Tensor:
+        log_probs = self.network.predict(self.network(batch))  # (batch, time, vocabulary)
+        expected = log_probs.gather(2, batch.target.ids[:, :, None])[:, :, 0]
+        if self.smoothing:
+            expected = torch.lerp(expected, log_probs.mean(2), self.smoothing)
+        return -torch.where(batch.target.mask, expected, 0).sum()
+
+
+class TokenLoss(nn.Module):
+    """Any function of the real tokens' log-probabilities and labels."""
+
+    def __init__(self, network: Network, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.network, self.function = network, function
+
+    def forward(self, batch: Batch) -> Tensor:
+        real = batch.target.mask
+        return self.function(
+            self.network.predict(self.network(batch)[real]), batch.target.ids[real]
+        )

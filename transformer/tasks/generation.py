@@ -1,0 +1,159 @@
+"""Writing a target, token by token, from one source or several."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from .. import registry
+from ..backends import Backend
+from ..backends.memory import within_memory
+from ..config import Config
+from ..data.dataset import DataSet, Split
+from ..data.sequences import Sequences
+from ..errors import InputError
+from ..metrics import Scorer, bleu_problem, tokenizer_for
+from ..model.batch import Batch
+from ..model.file import Model, ModelInfo, empty_network
+from ..model.interface import Network, forced_scores
+from ..model.loss import CrossEntropy, TokenLoss
+from ..translator import Translator
+from .base import Evaluation, Share
+
+FROM_LOGITS = ("loss", "error")
+LOWER_IS_BETTER = (*FROM_LOGITS, "ter")
+ALWAYS_SCORED = ("bleu", "chrf")
+
+
+def check_settings(config: Config) -> None:
+    """Refuse names that nothing answers to, before any work."""
+    Scorer(config.validation.tokenize or "13a", _text_metrics(config))
+    if config.train.loss != "cross_entropy":
+        registry.lookup("loss", config.train.loss, others=("cross_entropy",))
+    for name in config.decode.rules:
+        registry.lookup("rule", name)
+
+
+def _text_metrics(config: Config) -> list[str]:
+    chosen = dict.fromkeys([*ALWAYS_SCORED, config.validation.metric])
+    return [name for name in chosen if name not in FROM_LOGITS]
+
+
+class Generation:
+    def __init__(self, config: Config, data: DataSet) -> None:
+        self.config, self.data = config, data
+
+    def new_model(self, start: Model | None) -> Model:
+        config, data = self.config, self.data
+        longest, tokenize = max(data.train.longest[:-1]), tokenizer_for(data.target_lang)
+        if start:
+            self._check_fits(start.network)
+            settings = start.network.settings.with_dropout(config.model.dropout_rates())
+            network = empty_network(settings, data.vocabularies)
+            network.load_weights(start.network.weights().items())
+            longest = max(longest, start.info.longest_source)
+            tokenize = tokenize if data.target_lang else start.info.tokenize
+        else:
+            seed = torch.default_generator.initial_seed()
+            network = registry.lookup("model", config.model.kind)(config.model, data.vocabularies)
+            torch.default_generator.manual_seed(seed)  # whatever its modules drew for themselves
+            network.initialize()
+        for split in data.splits.values():
+            if network.max_positions and max(split.longest) > network.max_positions:
+                raise InputError(
+                    f"{split.file.path} has a line of {max(split.longest):,} tokens, but this "
+                    f"model takes only {network.max_positions:,}; shorten it, or lower --max-length"
+                )
+        tokenize = config.validation.tokenize or tokenize
+        info = ModelInfo(decode=config.decode, tokenize=tokenize, longest_source=longest)
+        return Model(network, info)
+
+    def _check_fits(self, network: Network) -> None:
+        name, folder = self.config.train.init_from, self.data.folder
+        ours, theirs = self.data.vocabularies, network.vocabularies
+        if len(ours.sources) != len(theirs.sources):
+            raise InputError(
+                f"{name} takes {len(theirs.sources)} source(s), "
+                f"but {folder} has {len(ours.sources)}"
+            )
+        if ours.fingerprint != theirs.fingerprint:
+            raise InputError(
+                f"{folder} has another vocabulary than {name}; "
+                f"prepare the data with --vocab-from {name}"
+            )
+
+    def counts(self, split: Split) -> np.ndarray:
+        counts: np.ndarray = split.target_tokens
+        return counts
+
+    def collate(self, examples: Sequence[Sequences]) -> Batch:
+        return Batch.pad(examples)
+
+    def loss(self, network: Network) -> nn.Module:
+        train = self.config.train
+        if train.loss == "cross_entropy":
+            return CrossEntropy(network, train.label_smoothing)
+        return TokenLoss(network, registry.lookup("loss", train.loss))
+
+    def measure(
+        self, model: Model, split: Split, backend: Backend, share: Share, final: bool
+    ) -> dict[str, Any]:
+        beam = self.config.decode.beam if final else self.config.validation.beam
+        translator = Translator(  # which also puts the network into evaluation mode
+            [model], backend, warn=lambda _: None, rules=[lambda *_: share.check_stop()]
+        )
+        rows = list(zip(*split.text()[: translator.sources], strict=True))
+        findings: dict[str, Any] = {"beam": beam, "loss": 0.0, "error": 0.0}
+
+        @torch.inference_mode()
+        def add_losses(examples: list[Sequences], rows: np.ndarray) -> None:
+            batch = backend.send(self.collate([side.take(rows) for side in examples]))
+            with backend.autocast():
+                logprobs, wrong = forced_scores(model.network, batch)
+            findings["loss"] -= float(logprobs.sum())
+            findings["error"] += float(wrong.sum())
+
+        for index in range(share.rank, len(split), share.ranks):
+            share.check_stop()
+            examples = split.batch(index)
+            within_memory(partial(add_losses, examples), np.arange(len(examples[0])))
+        mine = rows[share.rank :: share.ranks]
+        return findings | {"texts": translator.translate(mine, beam=beam, tag=split.tag)}
+
+    def evaluation(self, model: Model, split: Split, findings: list[dict[str, Any]]) -> Evaluation:
+        hypotheses = [""] * sum(len(each["texts"]) for each in findings)
+        for rank, each in enumerate(findings):
+            hypotheses[rank :: len(findings)] = each["texts"]
+        tokens, target = int(split.target_tokens.sum()), split.vocabularies.target
+        loss, error = (sum(each[key] for each in findings) / tokens for key in ("loss", "error"))
+        perplexity, beam = math.exp(min(loss, 700)), findings[0]["beam"]
+        written = split.text()[len(split.vocabularies.sources) :]
+        references = [[target.present(line) for line in lines] for lines in written]
+        metrics = _text_metrics(self.config)
+        scores = {"loss": loss, "perplexity": perplexity, "error": error, "beam": beam}
+        scores |= Scorer(model.info.tokenize, metrics).score(hypotheses, references)
+        del scores["signatures"]
+        more = "".join(f"{name} {scores[name]:.2f}, " for name in metrics[len(ALWAYS_SCORED) :])
+        summary = (
+            f"{more}BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, loss {loss:.3f}, "
+            f"perplexity {min(perplexity, 1e9):.2f}, error {error:.1%} "
+            f"(beam {beam}, {scores['signature']})"
+        )
+        return Evaluation(split.name, scores, summary, hypotheses)
+
+    def merit(self, evaluation: Evaluation) -> float:
+        metric = self.config.validation.metric
+        return float(evaluation.scores[metric]) * (-1 if metric in LOWER_IS_BETTER else 1)
+
+    def pitfalls(self, model: Model) -> Iterator[str]:
+        dev = self.data.held_out("dev")
+        if dev and self.config.validation.metric == "bleu":
+            problem = bleu_problem(model.info.tokenize, dev[0].text()[-1])
+            if problem:
+                yield (
+                    f"{problem}; start a run with another validation.tokenize or validation.metric"
+                )
