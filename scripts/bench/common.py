@@ -57,7 +57,8 @@ def alternate(contenders: Mapping[str, Callable[[], Figures]], rounds: int, spee
     leader, ours = next(iter(results.items()))
     print(f"| | {speed} | {leader} / this | peak MiB |\n|---|---|---|---|")
     for name, theirs in results.items():
-        ratio = statistics.median(a[speed] / b[speed] for a, b in zip(ours, theirs, strict=True))
+        ratios = [a[speed] / b[speed] for a, b in zip(ours, theirs, strict=True)]
+        ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         median = statistics.median(figures[speed] for figures in theirs)
         peak = max(figures.get("peak_mb", 0) for figures in theirs)
-        print(f"| {name} | {median:,.0f} | {ratio:.2f} | {f'{peak:,.0f}' if peak else ''} |")
+        print(f"| {name} | {median:,.0f} | {ratio} | {f'{peak:,.0f}' if peak else ''} |")

@@ -64,6 +64,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("source")
     parser.add_argument("--eole", nargs=3, metavar=("PYTHON", "MODEL", "PIECES_FILE"))
+    parser.add_argument("--earlier", metavar="PYTHON", help="that has another h5nmt installed")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--ct2-batch", type=int, default=64, help="sentences")
@@ -88,6 +89,8 @@ def main() -> None:
     contenders = {
         name: partial(timed, sys.executable, *sys.argv, "--only", name) for name in LOADERS
     }
+    if args.earlier:
+        contenders["earlier"] = partial(timed, args.earlier, *sys.argv, "--only", "h5nmt")
     if args.eole:
         python, *files = args.eole
         rest = [*files, args.work / "eole.out", "--threads", args.threads]

@@ -2,7 +2,8 @@
 
     python scripts/bench/training.py WORK --corpus MULTI30K_TOK --workload tiny --against plain
 
-Rivals: bf16 (h5nmt with precision=bf16), plain (plain.py), limit and numpy-limit (the matrix
+Rivals: bf16 (h5nmt with precision=bf16), earlier (the h5nmt of the Python given as --earlier),
+plain and plain-bf16 (plain.py), limit and numpy-limit (the matrix
 products alone, at the rate of large ones in torch and in NumPy), and eole and sockeye, for which
 --peers names the folder that peers/install.sh and peers/encode.py (into its `pieces`) have filled.
 Without --corpus the text is generated. Speeds are non-pad target tokens per second.
@@ -58,9 +59,11 @@ def prepare(work: Path, corpus: Path | None) -> Path:
     return work / "data"
 
 
-def h5nmt(data: Path, config: Path, warmup: int, *flags: str) -> Figures:
+def h5nmt(
+    data: Path, config: Path, warmup: int, *flags: str, python: object = sys.executable
+) -> Figures:
     out = config.with_name(f"run-{time.time_ns()}")
-    _, peak = run(*H5NMT, "train", data, "--out", out, "--config", config, *flags)
+    _, peak = run(python, "-P", *H5NMT[1:], "train", data, "--out", out, "--config", config, *flags)
     speed = training_speed(out, warmup)
     shutil.rmtree(out)
     return {"tokens_per_second": speed, "peak_mb": peak}
@@ -83,9 +86,10 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("work", type=Path)
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--workload", choices=WORKLOADS, default="tiny")
-    rivals = ["bf16", "plain", "limit", "numpy-limit", "eole", "sockeye"]
+    rivals = ["bf16", "earlier", "plain", "plain-bf16", "limit", "numpy-limit", "eole", "sockeye"]
     parser.add_argument("--against", nargs="+", choices=rivals, default=["plain"])
     parser.add_argument("--peers", type=Path, default=Path("peers"))
+    parser.add_argument("--earlier", metavar="PYTHON", help="that has another h5nmt installed")
     parser.add_argument("--device", default="cpu")
     counts = {"rounds": 3, "warmup": 2, "updates": 10, "threads": 2}
     for name, default in (counts | {"batch-tokens": 512, "update-tokens": 4000}).items():
@@ -112,12 +116,13 @@ def workload(args: argparse.Namespace) -> tuple[Path, Path]:
 
 def contenders(args: argparse.Namespace) -> dict[str, Callable[[], Figures]]:
     data, config = workload(args)
+    plain = sys.executable, HERE / "plain.py", data, config, args.warmup
     known: dict[str, Callable[[], Figures]] = {
         "h5nmt": partial(h5nmt, data, config, args.warmup),
         "bf16": partial(h5nmt, data, config, args.warmup, "--set", "precision=bf16"),
-        "plain": partial(
-            run_for_figures, sys.executable, HERE / "plain.py", data, config, args.warmup
-        ),
+        "earlier": partial(h5nmt, data, config, args.warmup, python=args.earlier),
+        "plain": partial(run_for_figures, *plain),
+        "plain-bf16": partial(run_for_figures, *plain, "precision=bf16"),
         "limit": partial(limit, data, args.workload, "torch"),
         "numpy-limit": partial(limit, data, args.workload, "numpy"),
     }
