@@ -21,7 +21,8 @@ from .model.batch import Batch, Side
 from .model.file import Model, load_model
 from .model.interface import Predictor, forced_scores
 from .search.ensemble import Ensemble
-from .search.search import Hypothesis, Rule, search
+from .search.finished import Hypothesis
+from .search.search import Rule, search
 from .search.settings import Request, SearchSettings
 from .text.lines import normalize
 from .text.splitting import Row, split_row
@@ -243,16 +244,17 @@ class Translator:
             batch = [requests[member] for member in members]
             sides = zip(*(request.sources for request in batch), strict=True)
             sources = backend.send(tuple(Side.pad(Sequences.from_lists(side)) for side in sides))
-            rules = [*self._rules, *settings.rules_for(batch, target, self._blank)]
+            rules = [*self._rules, *settings.rules_for(batch, target, self._blank, backend)]
             with self._backend.autocast():
                 found = search(
                     self._predictor,
                     sources,
                     settings.chooser(batch, backend),
                     rules,
-                    target.start,
-                    target.end,
+                    target,
                     settings.length_penalty,
+                    max(request.limit for request in batch),
+                    backend,
                 )
             for member, hypotheses in zip(members, found, strict=True):
                 results[member] = hypotheses

@@ -7,7 +7,7 @@ import torch
 
 from tests.helpers import to_batch, toy_examples, toy_network
 from transformer import InputError, Translator
-from transformer.backends import choose_backend
+from transformer.backends import Backend, choose_backend
 from transformer.model.file import Model, ModelInfo
 
 
@@ -88,6 +88,18 @@ def test_results_depend_on_neither_batch_mates_nor_nbest(options):
     together = translator.translate(lines, nbest=3, **options)
     assert together == translator.translate(lines, batch_tokens=1, **options)
     assert together[5:7] == translator.translate(lines[5:7], first_line=6, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"beam": 3, "nbest": 3}, {"sample": True, "min_length": 70}, {"no_repeat_ngram": 1}]
+)
+def test_results_do_not_depend_on_how_often_the_host_looks(options, monkeypatch):
+    translator, lines = toy()[0], toy_lines(12)
+    expected = translator.search(lines, **options)
+    monkeypatch.setattr(Backend, "steps_between_checks", 7)
+    for ours, theirs in zip(translator.search(lines, **options), expected, strict=True):
+        assert [each.text for each in ours] == [each.text for each in theirs]
+        assert [h.logprob for h in ours] == pytest.approx([h.logprob for h in theirs], abs=1e-3)
 
 
 def test_nbest_lists_are_distinct_and_ranked():

@@ -27,6 +27,7 @@ class Backend:
     threads: int | None = None
 
     search_tokens: ClassVar[int] = 4_096  # in a batch: source tokens times the beam
+    steps_between_checks: ClassVar[int] = 1  # of a search, for sentences that are done
     runs_ahead: ClassVar[bool] = False  # whether the host goes on while the device works
 
     @property

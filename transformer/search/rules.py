@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..backends import Backend
 from .search import Live, Rule
 
 FREE = -1
@@ -13,10 +14,10 @@ FREE = -1
 
 @dataclass
 class Never:
-    ids: Sequence[int]
+    ids: Tensor
 
     def __call__(self, log_probs: Tensor, live: Live) -> None:
-        log_probs[:, :, list(self.ids)] = -torch.inf
+        log_probs.index_fill_(2, self.ids, -torch.inf)
 
 
 @dataclass
@@ -26,7 +27,7 @@ class MinLength:
 
     def __call__(self, log_probs: Tensor, live: Live) -> None:
         if live.step < self.length:
-            log_probs[:, :, self.end] = -torch.inf
+            log_probs[:, :, self.end].fill_(-torch.inf)
 
 
 @dataclass
@@ -40,8 +41,19 @@ class NoRepeat:
             return
         ngrams = live.tokens.unfold(2, self.size, 1)  # (sentences, width, ngrams, size)
         context = live.tokens[:, :, None, live.step - self.size + 1 :]
-        sentences, hypotheses, places = (ngrams[..., :-1] == context).all(3).nonzero(as_tuple=True)
-        log_probs[sentences, hypotheses, ngrams[sentences, hypotheses, places, -1]] = -torch.inf
+        repeats = (ngrams[..., :-1] == context).all(3)
+        log_probs.scatter_add_(2, ngrams[..., -1], torch.where(repeats, -torch.inf, 0.0))
+
+
+class Limits:
+    """For each sentence of a batch, the most tokens before its end."""
+
+    def __init__(self, limits: Sequence[int], backend: Backend) -> None:
+        self._values, self._tensor = set(limits), backend.send(torch.tensor(limits))
+
+    def reached(self, live: Live, tokens: int) -> Tensor | None:
+        """(sentences,): whose limit is so many tokens. None if the host knows that nobody's is."""
+        return self._tensor[live.sentences] == tokens if tokens in self._values else None
 
 
 @dataclass
@@ -49,15 +61,15 @@ class NotBlank:
     """An output must show something before it ends, at the latest with its last token."""
 
     blank: Tensor  # (vocabulary,), true for the ids that show nothing
-    limits: Tensor  # (batch,), the most tokens before the end
+    limits: Limits
     end: int
 
     def __call__(self, log_probs: Tensor, live: Live) -> None:
         still_blank = self.blank[live.tokens].all(2)
-        if still_blank.any():
-            log_probs[:, :, self.end].masked_fill_(still_blank, -torch.inf)
-            last_chance = still_blank & (self.limits[live.sentences, None] == live.step + 1)
-            log_probs[last_chance] = log_probs[last_chance].masked_fill(self.blank, -torch.inf)
+        log_probs[:, :, self.end].masked_fill_(still_blank, -torch.inf)
+        if (last_token := self.limits.reached(live, live.step + 1)) is not None:
+            last_chance = still_blank & last_token[:, None]
+            log_probs.masked_fill_(last_chance[:, :, None] & self.blank, -torch.inf)
 
 
 @dataclass
@@ -77,22 +89,30 @@ class Forced:
     def __init__(
         self,
         prefixes: Sequence[Sequence[int]],
-        limits: Tensor,
+        limits: Limits,
         end: int,
         others: Sequence[Rule],
+        backend: Backend,
     ) -> None:
-        width = max(map(len, prefixes)) + 1  # so the last column is free
-        rows = [[*prefix, *[FREE] * (width - len(prefix))] for prefix in prefixes]
-        self.prefixes = torch.tensor(rows, device=limits.device)
+        self.longest = max(map(len, prefixes))
+        rows = [[*prefix, *[FREE] * (self.longest + 1 - len(prefix))] for prefix in prefixes]
+        self.prefixes = backend.send(torch.tensor(rows))  # the last column is free
         self.limits, self.end, self.others = limits, end, others
 
     def __call__(self, log_probs: Tensor, live: Live) -> None:
-        due = self.prefixes[live.sentences, min(live.step, self.prefixes.shape[1] - 1)]
-        due[self.limits[live.sentences] <= live.step] = self.end
-        rows = (due != FREE).nonzero()[:, 0]
-        untouched = log_probs[rows, :, due[rows]]
+        at_limit = self.limits.reached(live, live.step)
+        if at_limit is None and live.step >= self.longest:
+            return self._apply_others(log_probs, live)
+        due = self.prefixes[:, min(live.step, self.longest)][live.sentences]
+        if at_limit is not None:
+            due = due.masked_fill(at_limit, self.end)
+        forced = (due != FREE)[:, None, None]
+        places = due.clamp(min=0)[:, None, None].expand(-1, log_probs.shape[1], 1)
+        untouched = log_probs.gather(2, places)
+        self._apply_others(log_probs, live)
+        kept = torch.where(forced, untouched, log_probs.gather(2, places))
+        log_probs.masked_fill_(forced, -torch.inf).scatter_(2, places, kept)
+
+    def _apply_others(self, log_probs: Tensor, live: Live) -> None:
         for rule in self.others:
             rule(log_probs, live)
-        if len(rows):
-            log_probs[rows] = -torch.inf
-            log_probs[rows, :, due[rows]] = untouched

@@ -7,15 +7,11 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from ..backends import Backend
 from ..model.batch import Side
 from ..model.interface import Predictor
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    ids: list[int]  # without the end token
-    logprob: float  # the model's plain sum, end token included
-    score: float  # what ranks it: `logprob` under the length penalty
+from ..text.vocabulary import Vocabulary
+from .finished import Finished, Hypothesis
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,8 @@ class Chooser(Protocol):
 
 
 # Forbids tokens by setting their log-probabilities (sentences, width, vocabulary) to -inf in place.
-# It leaves the others as they are, so a hypothesis's sum stays the model's own.
+# It leaves the others as they are, so a hypothesis's sum stays the model's own. It should not
+# make the host wait for a GPU, as `.any()`, `.nonzero()` or a boolean index would.
 Rule = Callable[[Tensor, Live], None]
 
 
@@ -55,18 +52,19 @@ def search(
     sources: tuple[Side, ...],
     chooser: Chooser,
     rules: Sequence[Rule],
-    start: int,
-    end: int,
+    target: Vocabulary,
     length_penalty: float,
+    limit: int,
+    backend: Backend,
 ) -> list[list[Hypothesis]]:
-    """Each sentence's finished hypotheses, best first. A rule must force the end at some length.
+    """Each sentence's finished hypotheses, best first. A rule must force the end by `limit` tokens.
 
-    A sentence is done once it has `width` of them and no live one scores better than the best.
+    A sentence is done once it has `width` of them and no live one scores better than the best. The
+    device keeps track of that. Only every few steps does the host look, and drop what is done.
     """
-    count, device, width = len(sources[0].ids), sources[0].ids.device, chooser.width
-    decoding = predictor.begin(sources, width)
-    finished: list[list[Hypothesis]] = [[] for _ in range(count)]
-    latest = torch.full((count, 1), start, device=device)
+    count, device, width = len(sources[0].ids), backend.device, chooser.width
+    decoding, finished = predictor.begin(sources, width), Finished(count, width, device)
+    latest = torch.full((count, 1), target.start, device=device)
     sentences = torch.arange(count, device=device)
     live = Live(sentences, latest.new_empty(count, 1, 0), torch.zeros(count, 1, device=device))
     while True:
@@ -75,42 +73,33 @@ def search(
             rule(log_probs, live)
         logprobs, parents, tokens = chooser.choose(log_probs, live)
         logprobs = logprobs.nan_to_num(nan=-torch.inf, neginf=-torch.inf)
-        penalty = (live.step + 1) ** length_penalty
+        penalty, ends = (live.step + 1) ** length_penalty, tokens == target.end
 
-        ends = tokens == end
-        rows, ranks = (ends & logprobs.isfinite())[:, :width].nonzero(as_tuple=True)
-        for sentence, ids, logprob in zip(
-            live.sentences[rows].tolist(),
-            live.tokens[rows, parents[rows, ranks]].tolist(),
-            logprobs[rows, ranks].tolist(),
-            strict=True,
-        ):
-            finished[sentence].append(Hypothesis(ids, logprob, logprob / penalty))
-
+        ended = torch.where(ends, logprobs, -torch.inf)[:, :width]
+        finished.add(live.tokens.take_along_dim(parents[:, :width, None], 1), ended, penalty)
         logprobs, chosen = logprobs.masked_fill(ends, -torch.inf).topk(min(width, ends.shape[1]))
-        leaders = zip(live.sentences.tolist(), logprobs[:, 0].tolist(), strict=True)
-        going_on = [
-            row
-            for row, (sentence, logprob) in enumerate(leaders)
-            if _can_improve(finished[sentence], logprob / penalty, width)
-        ]
-        if not going_on:
-            return [sorted(each, key=lambda h: -h.score)[:width] for each in finished]
+        going_on = finished.can_improve(logprobs[:, 0].double() / penalty)
+        logprobs = torch.where(going_on[:, None], logprobs, -torch.inf)
+        parents, latest = parents.gather(1, chosen), tokens.gather(1, chosen)
+        history = torch.cat(
+            [live.tokens.take_along_dim(parents[:, :, None], 1), latest[..., None]], 2
+        )
+        live, kept = Live(live.sentences, history, logprobs), None
 
-        kept = torch.tensor(_fill_gaps(going_on), device=device)
-        parents, latest = parents.gather(1, chosen)[kept], tokens.gather(1, chosen)[kept]
-        decoding.reorder(kept if len(kept) < len(live.sentences) else None, parents)
-        history = torch.cat([live.tokens[kept[:, None], parents], latest[:, :, None]], dim=2)
-        live = Live(live.sentences[kept], history, logprobs[kept])
+        if live.step % backend.steps_between_checks == 0 or live.step > limit:
+            rows = finished.collect(going_on)
+            if not rows:
+                return finished.ranked()
+            if len(rows) < len(latest):
+                rows = _fill_gaps(rows)
+                kept = backend.send(torch.tensor(rows))
+                finished.keep(rows, kept)
+                live = Live(live.sentences[kept], history[kept], logprobs[kept])
+                parents, latest = parents[kept], latest[kept]
+        decoding.reorder(kept, parents)
 
 
 def _fill_gaps(rows: list[int]) -> list[int]:
     """Order ascending rows so that most keep their place, and a cache has little to move."""
     staying, last = set(rows), reversed(rows)
     return [row if row in staying else next(last) for row in range(len(rows))]
-
-
-def _can_improve(finished: list[Hypothesis], best_live_score: float, width: int) -> bool:
-    if len(finished) < width:
-        return best_live_score > -torch.inf
-    return best_live_score > max(hypothesis.score for hypothesis in finished)

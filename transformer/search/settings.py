@@ -14,7 +14,7 @@ from ..backends import Backend
 from ..config import Count, DecodeConfig, Positive, Seed
 from ..text.vocabulary import Vocabulary
 from .choosers import Beam, Sampler
-from .rules import Forced, MinLength, Never, NoRepeat, NotBlank, Registered
+from .rules import Forced, Limits, MinLength, Never, NoRepeat, NotBlank, Registered
 from .search import Chooser, Rule
 
 LENGTH_ALLOWANCE = 16  # tokens beyond `max_length_ratio` times the source's
@@ -57,20 +57,20 @@ class SearchSettings(DecodeConfig):
 
     def chooser(self, requests: Sequence[Request], backend: Backend) -> Chooser:
         if not self.sample:
-            return Beam(backend.top_k, self.beam)
+            return Beam(backend, self.beam)
         generators = [np.random.default_rng([self.seed, *each.key]) for each in requests]
-        return Sampler(backend.top_k, generators, self.temperature, self.top_k, self.top_p)
+        return Sampler(backend, generators, self.temperature, self.top_k, self.top_p)
 
     def rules_for(
-        self, requests: Sequence[Request], target: Vocabulary, blank: Tensor
+        self, requests: Sequence[Request], target: Vocabulary, blank: Tensor, backend: Backend
     ) -> list[Rule]:
-        limits = torch.tensor([request.limit for request in requests], device=blank.device)
+        limits = Limits([request.limit for request in requests], backend)
         free: list[Rule] = [
-            Never(target.unwritable),
+            Never(backend.send(torch.tensor(target.unwritable, dtype=torch.long))),
             MinLength(self.min_length, target.end),
             NoRepeat(self.no_repeat_ngram),
             NotBlank(blank, limits, target.end),
             *(Registered(registry.lookup("rule", name), target.pieces) for name in self.rules),
         ]
         prefixes = [request.prefix for request in requests]
-        return [Forced(prefixes, limits, target.end, free)]
+        return [Forced(prefixes, limits, target.end, free, backend)]

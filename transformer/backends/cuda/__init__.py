@@ -14,6 +14,7 @@ from ..base import AUTOMATIC, Backend
 
 class CudaBackend(Backend):
     search_tokens = 65_536
+    steps_between_checks = 6
     runs_ahead = True
 
     @classmethod
