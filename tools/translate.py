@@ -2,7 +2,7 @@
 
 import argparse
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import flags
 from .output import results, to_json
@@ -57,5 +57,9 @@ def run(args: argparse.Namespace) -> None:
 def _format(translations: "list[Translation]", args: argparse.Namespace) -> str:
     if not args.json:
         return "\t".join(each.text for each in translations if each.text)
-    nbest = {"nbest": [asdict(each) for each in translations]} if args.nbest else {}
-    return to_json(asdict(translations[0]) | nbest)
+    nbest = {"nbest": [_fields(each) for each in translations]} if args.nbest else {}
+    return to_json(_fields(translations[0]) | nbest)
+
+
+def _fields(translation: "Translation") -> dict[str, Any]:
+    return {key: value for key, value in asdict(translation).items() if value is not False}

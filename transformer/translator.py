@@ -38,6 +38,7 @@ class Translation:
     logprob: float  # the sum over its tokens, the end of the sentence included
     tokens: int
     score: float  # `logprob` per token, or in search under the length penalty
+    truncated: bool = False  # the length limit ended it, not the model
 
 
 class Translator:
@@ -125,8 +126,10 @@ class Translator:
             raise InputError(f"there are {len(rows):,} lines but {len(prefixes):,} prefixes")
         requests = list(self._requests(rows, prefixes, tag, first_line, settings))
         parts: dict[int, dict[int, list[Hypothesis]]] = defaultdict(lambda: defaultdict(list))
+        limits: dict[int, dict[int, int]] = defaultdict(dict)
         for request, found in zip(requests, self._run(requests, settings), strict=True):
             line, part, _ = request.key
+            limits[line][part] = request.limit
             if not found:
                 self._warn(f"line {line:,}: the model allows no translation under these settings")
             elif len(found[0].ids) == request.limit and not settings.max_length:
@@ -137,7 +140,7 @@ class Translator:
             parts[line][part] += found
         return [
             [
-                self._join(list(parts[line].values()), rank, settings)
+                self._join(parts[line], limits[line], rank, settings)
                 for rank in range(settings.nbest)
             ]
             for line in range(first_line, first_line + len(rows))
@@ -263,14 +266,20 @@ class Translator:
         return results
 
     def _join(
-        self, parts: list[list[Hypothesis]], rank: int, settings: SearchSettings
+        self,
+        parts: dict[int, list[Hypothesis]],
+        limits: dict[int, int],
+        rank: int,
+        settings: SearchSettings,
     ) -> Translation:
         """Join the parts' hypotheses of one rank. A part that has too few repeats its last."""
-        chosen = [part[min(rank, len(part) - 1)] for part in parts if part]
+        by_part = {part: found[min(rank, len(found) - 1)] for part, found in parts.items() if found}
+        chosen = list(by_part.values())
+        truncated = any(len(each.ids) == limits[part] for part, each in by_part.items())
         target = self._vocabularies.target
         text = target.present(" ".join(target.decode([each.ids for each in chosen])))
         logprob = sum((each.logprob for each in chosen), 0.0)
         tokens = sum(len(each.ids) + 1 for each in chosen)
         return Translation(
-            text, logprob, tokens, logprob / max(tokens, 1) ** settings.length_penalty
+            text, logprob, tokens, logprob / max(tokens, 1) ** settings.length_penalty, truncated
         )

@@ -56,6 +56,13 @@ def test_nbest_json_prefixes_and_scores(h5nmt, trained, text, tmp_path):
     )
 
 
+def test_translations_that_the_limit_ends_are_marked(h5nmt, trained, text):
+    line = read_lines(text["test"][0])[0]
+    assert "truncated" not in json.loads(h5nmt("translate", trained, "--json", stdin=line).out)
+    cut = h5nmt("translate", trained, "--json", "--max-length", 2, stdin=line)
+    assert json.loads(cut.out)["truncated"] is True
+
+
 def test_the_output_file_is_whole_or_untouched(h5nmt, trained, tmp_path):
     source, out = write_lines(tmp_path / "in", []), tmp_path / "out"
     h5nmt("translate", trained, "-i", source, "-o", out)
