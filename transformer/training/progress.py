@@ -1,5 +1,6 @@
 """How far a run has come, and how that compares with its limits."""
 
+import math
 from dataclasses import dataclass, field
 
 from ..config import Config
@@ -22,7 +23,11 @@ class Progress:
 
     def ranking(self) -> list[int]:
         """The validated updates, best first. Ties, as at BLEU 0, go by loss and then by age."""
-        scored = [(-m, round(loss or 0, 4), u) for u, m, loss in self.validations if m is not None]
+        scored = [
+            (-merit, math.inf if loss is None else round(loss, 4), update)
+            for update, merit, loss in self.validations
+            if merit is not None
+        ]
         unscored = [update for update, merit, _ in self.validations if merit is None]
         return [update for *_, update in sorted(scored)] + unscored[::-1]
 
