@@ -27,7 +27,7 @@ setup(
         "transformer.tools": "tools",
         "transformer.cnfg": "cnfg",
     },
-    package_data={"transformer": ["py.typed"], "transformer.cnfg": ["*.yaml"]},
+    package_data={"transformer": ["py.typed"], "": ["*.yaml"]},
     install_requires=[
         "torch>=2.11,<3",
         "h5py>=3.11",

@@ -1,6 +1,7 @@
 """Train a model. The same command resumes an interrupted run."""
 
 import argparse
+from pathlib import Path
 
 from transformer import signals
 
@@ -9,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a folder written by prepare")
     add("--out", required=True, metavar="RUN", help="the run's folder")
-    add("--config", default="tiny", metavar="PRESET|FILE", help="default: tiny")
+    add("--config", metavar="PRESET|FILE", help="default: tiny")
     add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override a key")
 
 
@@ -17,7 +18,8 @@ def run(args: argparse.Namespace) -> None:
     from transformer.config import load_config, parse_assignments
 
     overrides = parse_assignments(args.set)
-    load_config(args.config, overrides)  # refuse wrong settings without waiting for torch
+    if not Path(args.out, "states").exists():  # a run under way may have older presets
+        load_config(args.config, overrides)  # refuse wrong settings without waiting for torch
     with signals.postponed():  # an exception in the middle of torch's import can abort the process
         from transformer.training.launch import train
     train(args.data, args.out, args.config, overrides)

@@ -1,6 +1,7 @@
 """Settings: what there is (`sections`), and where the values come from (`loading`)."""
 
-from .loading import load_config, parse_assignments, presets
+from .inheritance import Inheritance, as_when_started
+from .loading import Given, load_config, parse_assignments, presets, read_settings
 from .sections import (
     Config,
     Count,
@@ -21,6 +22,8 @@ __all__ = [
     "Count",
     "DecodeConfig",
     "GateConfig",
+    "Given",
+    "Inheritance",
     "ModelConfig",
     "ModelSettings",
     "OptimConfig",
@@ -28,8 +31,10 @@ __all__ = [
     "Section",
     "Seed",
     "TrainConfig",
+    "as_when_started",
     "checked",
     "load_config",
     "parse_assignments",
     "presets",
+    "read_settings",
 ]

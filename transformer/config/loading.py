@@ -13,6 +13,9 @@ import yaml
 from ..errors import InputError
 from .sections import Config, checked, flatten, settings_of_kind, unknown_setting
 
+DEFAULT_PRESET = "tiny"
+UNNAMED = "(default)"  # stands for the preset of a command that names none
+
 
 @dataclass(frozen=True)
 class Given:
@@ -39,15 +42,16 @@ class Given:
 
 
 def read_settings(
-    source: str | os.PathLike[str] = "tiny", overrides: Mapping[str, Any] | None = None
+    source: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
 ) -> Given:
     """Read a preset or a YAML file, then apply overrides such as `{"optim.lr": 0.001}`."""
-    given = _read(os.fspath(source), Path(), ())
-    return replace(given, own=given.own | flatten(overrides or {}))
+    given = _read(DEFAULT_PRESET if source is None else os.fspath(source), Path(), ())
+    preset = UNNAMED if source is None else given.preset
+    return Given(preset, given.inherited, given.own | flatten(overrides or {}))
 
 
 def load_config(
-    source: str | os.PathLike[str] = "tiny", overrides: Mapping[str, Any] | None = None
+    source: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
 ) -> Config:
     return read_settings(source, overrides).resolve()
 

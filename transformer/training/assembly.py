@@ -2,14 +2,12 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
 
 from .. import registry
 from ..backends import Backend
-from ..config import Config
+from ..config import Config, Inheritance
 from ..data.dataset import DataSet
 from ..data.stream import Stream
-from ..errors import InputError
 from ..model.file import Model, ModelInfo, load_model, read_network
 from ..model.interface import Network
 from ..seeds import torch_seed
@@ -41,7 +39,7 @@ class Setup:
     """What a run has before it has a model. `cleanup` ends with the run."""
 
     config: Config
-    own_settings: dict[str, Any]
+    inheritance: Inheritance
     data: DataSet
     folder: RunFolder
     backend: Backend
@@ -60,8 +58,9 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         backend.seed(torch_seed(config.seed))
         model = task.new_model(start)
         del start
-    if config.train.init_from:
-        config = _with_shape_of(model.network, config, setup.own_settings)
+    if config.train.init_from and model.network.settings.kind != "huggingface":
+        # It keeps its shape, whatever the preset says. A pretrained model's is not h5nmt's to tell.
+        config = config.model_copy(update={"model": model.network.settings})
     if state:
         check_same_run(setup.folder.path, state.meta, config, data.identity())
 
@@ -87,6 +86,7 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
     )
     trainer = Trainer(
         config=config,
+        inheritance=setup.inheritance,
         data=data,
         folder=setup.folder,
         info=model.info,
@@ -116,15 +116,3 @@ def _policy(config: Config, network: Network, ranks: Ranks) -> Policy:
 def policy_kind(config: Config) -> type[Policy]:
     name = config.train.policy
     return Policy if name == "threshold" else registry.lookup("policy", name, ("threshold",))
-
-
-def _with_shape_of(network: Network, config: Config, own_settings: dict[str, Any]) -> Config:
-    """A fine-tuned model keeps its shape, whatever the preset says. Only dropout may change."""
-    pretrained = network.settings.kind == "huggingface"  # its settings are not h5nmt's
-    shape = {} if pretrained else network.settings.shape()
-    for key, value in config.model.shape().items():
-        if f"model.{key}" in own_settings and value != shape.get(key):
-            raise InputError(
-                f"model.{key} cannot be set: the shape comes from {config.train.init_from}"
-            )
-    return config if pretrained else config.model_copy(update={"model": network.settings})

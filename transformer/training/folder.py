@@ -59,7 +59,9 @@ class RunFolder:
     def resume_point(self) -> Path | None:
         """None also if there has been no update to lose, so that the settings may still change."""
         states = self.states()
-        return None if states in ([], [self.state(0)]) and not self.last.exists() else states[-1]
+        if not states or (states == [self.state(0)] and not self.last.exists()):
+            return None
+        return states[-1]
 
     def check_best(self, progress: Progress) -> None:
         try:

@@ -12,7 +12,7 @@ import torch
 from .. import extras, signals
 from ..backends import Backend, choose_backend
 from ..backends.determinism import deterministic
-from ..config import Config, load_config
+from ..config import Config, read_settings
 from ..data.dataset import DataSet
 from ..errors import InputError, RunError
 from ..log import log
@@ -21,8 +21,10 @@ from ..storage.hdf5 import Reader
 from ..tasks.generation import check_settings
 from .assembly import Setup, assemble, policy_kind
 from .folder import RunFolder
+from .pitfalls import check_shape, ignored, pitfalls
 from .ranks import join_ranks
 from .report import FolderReporter, logging_to
+from .resume import settings_of_run
 from .trainer import Trainer
 
 _one_run = threading.Lock()
@@ -32,14 +34,16 @@ PathName = str | os.PathLike[str]
 def train(
     data: PathName,
     out: PathName,
-    config: PathName = "tiny",
+    config: PathName | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Path:
     """Train on the data set `data`, or resume the run in `out`. Return the best model's path.
 
-    `config` is a preset or a YAML file; `overrides` holds settings such as `{"optim.lr": 0.001}`.
+    `config` is a preset (by default `tiny`) or a YAML file; `overrides` holds settings such as
+    `{"optim.lr": 0.001}`.
     """
-    settings, folder = load_config(config, overrides), RunFolder(Path(out))
+    given, folder = read_settings(config, overrides), RunFolder(Path(out))
+    settings, inheritance = settings_of_run(folder, given)
     check_settings(settings)
     policy_kind(settings)
     if settings.train.tensorboard:
@@ -54,14 +58,13 @@ def train(
                 cleanup.enter_context(locked(folder.path))
                 cleanup.enter_context(logging_to(folder.log))
                 folder.recover()
-        setup = Setup(
-            settings, dict(overrides or {}), data_set, folder, backend, ranks, stop, cleanup
-        )
+        setup = Setup(settings, inheritance, data_set, folder, backend, ranks, stop, cleanup)
         with ranks.together():
             newest = folder.resume_point()
             with Reader(newest, "state") if newest else nullcontext() as state:
                 trainer = assemble(setup, state)
                 metrics_bytes = state.meta["metrics_bytes"] if state else None
+            unused = check_shape(settings, trainer.learner.network, given.own, overrides or {})
         progress = trainer.progress
         if len(set(map(str, ranks.gather([progress.position, data_set.identity()])))) > 1:
             raise InputError(f"the ranks see different files; {data} and {out} must be shared")
@@ -78,6 +81,8 @@ def train(
                     log.info(f"{out} has already finished, at {limit}; raise that limit to go on")
                 else:
                     _open_reports(trainer, metrics_bytes, cleanup)
+                    for warning in (*unused, *ignored(settings, given.own), *pitfalls(trainer)):
+                        log.warning(warning)
         if metrics_bytes is None:
             trainer.save()
         if not finished:
@@ -119,19 +124,3 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
     )
     if metrics_bytes is not None:
         log.info(f"resuming from update {progress.updates:,}")
-    for warning in _pitfalls(trainer):
-        log.warning(warning)
-
-
-def _pitfalls(trainer: Trainer) -> Iterator[str]:
-    """What is allowed, but unlikely to be meant."""
-    config = trainer.config
-    if not trainer.data.held_out("dev"):
-        yield "the data has no dev set, so the last model counts as the best"
-    yield from trainer.validator.task.pitfalls(trainer.model())
-    round_tokens = trainer.ranks.size * trainer.accumulator.dealer.counts.mean()
-    if config.gate.enabled and config.train.update_tokens <= 3 * round_tokens:
-        yield (
-            f"the gate cannot end an update early, which takes three rounds of {round_tokens:,.0f} "
-            "tokens; start a run with a higher train.update_tokens or a lower train.batch_tokens"
-        )

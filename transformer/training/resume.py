@@ -1,11 +1,14 @@
 """What may differ between a saved state and the command that resumes it."""
 
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ..config import Config
+from ..config import Config, Given, Inheritance, as_when_started
 from ..errors import InputError
+from ..storage.hdf5 import Reader, interpreting
+from .folder import RunFolder
 
 # docs/resuming.md lists these too.
 MAY_CHANGE = (
@@ -26,6 +29,18 @@ MAY_CHANGE = (
 )
 
 
+def settings_of_run(folder: RunFolder, given: Given) -> tuple[Config, Inheritance]:
+    """What a command means for the run in `folder`, which may be older than today's presets."""
+    inheritance = Inheritance(given.preset, {})
+    for path in reversed(folder.states() if folder.resume_point() else []):
+        # A damaged state is reported later, by whoever gets the folder's lock.
+        with suppress(InputError), Reader(path, "state") as state, interpreting(path):
+            given, inheritance = as_when_started(given, state.meta)
+            break
+    config = given.resolve()
+    return config, inheritance.completed(given, config)
+
+
 def check_same_run(
     run: Path, saved: dict[str, Any], config: Config, data_identity: dict[str, Any]
 ) -> None:
@@ -42,7 +57,8 @@ def check_same_run(
     differences = [
         f"{key} was {then[key]} and is now {now[key]}"
         for key in now
-        if then[key] != now[key] and not any(fnmatchcase(key, free) for free in MAY_CHANGE)
+        if then.get(key, now[key]) != now[key]
+        and not any(fnmatchcase(key, free) for free in MAY_CHANGE)
     ]
     if differences:
         raise InputError(

@@ -3,7 +3,7 @@
 import time
 from dataclasses import asdict, dataclass, field, replace
 
-from ..config import Config
+from ..config import Config, Inheritance
 from ..data.dataset import DataSet
 from ..errors import RunError, Stopped
 from ..model.file import Model, ModelInfo, load_model
@@ -25,6 +25,7 @@ SKIPS_THAT_SPOIL_THE_END = 3
 @dataclass
 class Trainer:
     config: Config
+    inheritance: Inheritance
     data: DataSet
     folder: RunFolder
     info: ModelInfo
@@ -176,6 +177,7 @@ class Trainer:
                     self.learner.save(file)
                     file.meta |= {
                         "config": self.config.model_dump(mode="json"),
+                        "inheritance": asdict(self.inheritance),
                         "data": self.data.identity(),
                         "info": self.info.model_dump(mode="json"),
                         "progress": asdict(self.progress),
