@@ -1,4 +1,4 @@
-"""Translate, and score with BLEU, chrF and TER; optionally against a baseline."""
+"""Translate, and score with BLEU, chrF, TER or others; optionally against a baseline."""
 
 import argparse
 from typing import TYPE_CHECKING, Any
@@ -11,13 +11,26 @@ from .output import results, show, to_json
 if TYPE_CHECKING:
     from transformer.translator import Translator
 
-NAMES = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
+NAMES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
+
+
+def metric(word: str) -> str:
+    """The names may be written as they are printed."""
+    return word.lower() if word.lower() in NAMES else word
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_flags(parser)
     add = parser.add_argument
     add("--ref", nargs="+", action="extend", default=[], metavar="FILE", help="the references")
+    add(
+        "--metrics",
+        nargs="+",
+        action="extend",
+        type=metric,
+        metavar="NAME",
+        help="bleu, chrf and ter (the default), chrf++, accuracy, or your own",
+    )
     add("--tokenize", metavar="NAME", help="sacreBLEU's tokenizer (default: as in validation)")
     add("-o", "--output", metavar="FILE", help="also write the translations here")
     add = parser.add_mutually_exclusive_group().add_argument
@@ -29,28 +42,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import log
-    from transformer.metrics import Scorer, bleu_problem, tokenizer_for
+    from transformer.metrics import DEFAULT_METRICS, Scorer, bleu_problem, tokenizer_for
 
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
     rival = flags.load_translator(args, args.baseline) if args.baseline else None
     by_language = args.target_lang and tokenizer_for(args.target_lang)
     tokenize = args.tokenize or by_language or translator.bleu_tokenizer
-    scorer = Scorer(tokenize)
+    metrics = list(dict.fromkeys(args.metrics or DEFAULT_METRICS))
+    scorer = Scorer(tokenize, metrics)
     more = [*args.ref, *([args.baseline_text] if args.baseline_text else [])]
     rows, references, baseline = _read_test_set(args, translator)
-    if warning := bleu_problem(tokenize, references[0]):
+    if "bleu" in metrics and (warning := bleu_problem(tokenize, references[0])):
         log.warning(warning)
 
     with results(args.output or "/dev/null", [*args.input, *more, *args.models]) as write:
-        hypotheses = translator.translate(rows, **options)
-        write(hypotheses)
+        best = [found[0] for found in translator.search(rows, **options)]
+        write(hypotheses := [each.text for each in best])
+    if args.max_length and (cut := [n for n, each in enumerate(best, 1) if each.truncated]):
+        log.warning(
+            f"{len(cut):,} translation(s) stop at --max-length (the first is line {cut[0]:,}), "
+            "which lowers the scores"
+        )
     if rival:
         baseline = rival.translate([row[: rival.sources] for row in rows], **options)
     report = scorer.score(hypotheses, references)
     if baseline:
         report["baseline"] = scorer.score(baseline, references)
         report["p_values"] = scorer.p_values(hypotheses, baseline, references)
-    show(*([to_json(report)] if args.json else (_format(report, key) for key in NAMES)))
+    show(*([to_json(report)] if args.json else (_format(report, key) for key in metrics)))
 
 
 def _read_test_set(
@@ -97,7 +116,7 @@ def _read_system(args: argparse.Namespace, examples: int) -> list[str]:
 
 
 def _format(report: dict[str, Any], key: str) -> str:
-    line = f"{NAMES[key]} {report[key]:.2f}"
+    line = f"{NAMES.get(key, key)} {report[key]:.2f}"
     if "baseline" in report:
         line += f"  baseline {report['baseline'][key]:.2f}  p = {report['p_values'][key]:.3f}"
-    return f"{line}  {report['signatures'][key]}"
+    return f"{line}  {report['signatures'].get(key, '')}".rstrip()

@@ -78,6 +78,13 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
     add("--max-length", type=count, metavar="N", help="in tokens")
     add("--max-length-ratio", type=float, metavar="R", help="else: R times the source's, plus 16")
     add("--no-repeat-ngram", type=int, metavar="N", help="forbid repeating N tokens in a row")
+    add(
+        "--rule",
+        dest="rules",
+        action="append",
+        metavar="NAME",
+        help="a rule that your own code registers; repeatable",
+    )
 
 
 def search_options(args: argparse.Namespace) -> dict[str, Any]:

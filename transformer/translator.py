@@ -132,7 +132,7 @@ class Translator:
             limits[line][part] = request.limit
             if not found:
                 self._warn(f"line {line:,}: the model allows no translation under these settings")
-            elif len(found[0].ids) == request.limit and not settings.max_length:
+            elif len(found[0].ids) == request.limit and "max_length" not in given:
                 self._warn(
                     f"line {line:,}: the translation stops at the limit of {request.limit} tokens; "
                     "--max-length raises it"

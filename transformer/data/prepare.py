@@ -228,7 +228,9 @@ def _build(
     for name, rows in texts.items():
         writer = SplitWriter(target.scratch, name, vocabularies)
         writer.begin_corpus(tags[name])
-        encoded = _encode(vocabularies, rows.sides[:sides], tags[name], threads)
+        references = zip(*rows.sides[sides - 1 :], strict=True)
+        targets = [next(filter(None, row), "") for row in references]  # for the loss
+        encoded = _encode(vocabularies, [*rows.sides[: sides - 1], targets], tags[name], threads)
         writer.add(encoded, np.arange(len(rows)) + 1)
         writer.write(target.stage, shared, options.batch_tokens, options.seed, rows.sides)
     return True

@@ -45,6 +45,8 @@ class SearchSettings(DecodeConfig):
             raise ValueError("--temperature, --top-k and --top-p need --sample")
         if not self.sample and self.nbest > self.beam:
             raise ValueError(f"--nbest {self.nbest} needs --beam {self.nbest} or more")
+        for name in self.rules:
+            registry.lookup("rule", name)
         return self
 
     @property

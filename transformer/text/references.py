@@ -28,11 +28,17 @@ def arrange_references(name: str, rows: Rows, sources: int, merge: bool) -> Rows
         log.warning(f"{name}: a reference that is the source itself is left out")
         rows = Rows([*inputs, *others], rows.lines)
     if merge:
-        return merge_references(rows, sources)
+        rows = merge_references(rows, sources)
+    by_line = list(zip(rows.lines, zip(*rows.sides, strict=True), strict=True))
+    if bare := [line for line, row in by_line if any(row) and not any(row[sources:])]:
+        log.warning(
+            f"{name}: {len(bare):,} line(s) have a blank reference and no other (the first is "
+            f"line {bare[0]:,}), and are left out of the scores"
+        )
     first_targets: dict[tuple[str, ...], str] = {}
     found = [
         line
-        for line, row in zip(rows.lines, zip(*rows.sides, strict=True), strict=True)
+        for line, row in by_line
         if first_targets.setdefault(row[:sources], row[sources]) != row[sources]
     ]
     if len(found) > len(rows) / 10:
