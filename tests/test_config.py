@@ -1,6 +1,6 @@
 import pytest
 
-from transformer import InputError
+from transformer import InputError, train
 from transformer.config import load_config, parse_assignments, presets
 from transformer.hardware import cpu_quotas, default_threads, usable_cores
 
@@ -46,6 +46,9 @@ def test_wrong_settings_are_refused_before_any_work(h5nmt, data, tmp_path, assig
     assert not (tmp_path / "run").exists()
 
 
+ALIASES = [b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(40)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -56,7 +59,13 @@ def test_wrong_settings_are_refused_before_any_work(h5nmt, data, tmp_path, assig
         (b"model:\n\tdim: 3\n", "line 2"),
         (b"# caf\xe9\n", "UTF-8"),
         (b"extends: nothing\n", "neither a preset"),
+        (b"seed: " + b"[" * 3000 + b"]" * 3000, "nested more than 20 levels"),
+        (b"optim: &a {freeze: *a}", "more than 10,000 values"),
+        (b"a0: &a0 [x]\n" + b"".join(ALIASES), "more than 10,000 values"),
+        (b"# a corpus\n" * 10_000, "too large"),
+        (b"optim: {freeze: [" + b"[x, x, x, x, x, x, x, x], " * 500 + b"]}", "^.{0,600}$"),
     ],
+    ids=range(12),
 )
 def test_wrong_files(tmp_path, content, message):
     (tmp_path / "bad.yaml").write_bytes(content)
@@ -84,3 +93,29 @@ def test_threads_follow_affinity_and_ranks(monkeypatch):
     monkeypatch.setattr("transformer.hardware.cpu_quotas", lambda *_: [8.5])
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     assert (usable_cores(), default_threads()) == (8, 4)
+
+
+@pytest.mark.parametrize("width", [100_000, 10**20])
+def test_a_model_that_cannot_fit_is_refused(fit, width):
+    assert "model.dim" in fit({"model.dim": width, "model.ffn_dim": width}, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ({"optim.name": "adam", "optim.momentum": 0.5}, "optim.momentum has no effect"),
+        ({"optim.name": "sgd", "optim.betas": [0.5, 0.5]}, "optim.betas has no effect"),
+        ({"optim.schedule": "cosine", "optim.decay_share": 0.2}, "optim.decay_share has no effect"),
+        ({"gate.alpha": 1.5}, "gate.alpha has no effect with gate.enabled=false"),
+        ({"optim.name": "sgd", "optim.momentum": 0.5, "optim.decay_share": 0.2}, None),
+    ],
+)
+def test_a_setting_without_effect_gets_a_warning(fit, settings, warning):
+    error = fit(settings | {"train.max_updates": 1}).err
+    assert warning in error if warning else "no effect" not in error
+
+
+def test_a_shape_that_fine_tuning_ignores_gets_a_warning(trained, tmp_path):
+    settings = {"train.init_from": trained, "train.max_updates": 1, "model": {"dim": 64}}
+    train(trained.parent / "data", tmp_path, "finetune", settings)
+    assert "model.dim can have no effect" in (tmp_path / "train.log").read_text()

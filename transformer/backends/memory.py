@@ -1,11 +1,16 @@
 """Running out of memory."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
 import torch
 
 from ..errors import RunError
+
+
+def host_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,16 +1,14 @@
 """How presets, files and overrides combine into the settings of a run."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ..errors import InputError
+from .parsing import MOST_BYTES, parse
 from .sections import Config, checked, flatten, settings_of_kind, unknown_setting
 
 DEFAULT_PRESET = "tiny"
@@ -65,7 +63,7 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
             raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
         # Only lists, mappings, quotes and null need YAML; a path may hold any character.
         plain = value[:1] not in "[{'\"" and value != "null"
-        overrides[key] = value if plain else _parse(value, f"--set {key}")
+        overrides[key] = value if plain else parse(value, f"--set {key}")
     return overrides
 
 
@@ -79,7 +77,8 @@ def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> Given:
     if path.resolve() in chain:
         raise InputError(f"{path} extends itself; remove one 'extends' from the circle")
     try:
-        tree = _parse(path.read_bytes(), str(path)) or {}
+        with path.open("rb") as file:
+            tree = parse(file.read(MOST_BYTES + 1), str(path)) or {}
     except OSError as error:
         raise InputError(
             f"'{name}' is neither a preset ({', '.join(presets())}) "
@@ -94,31 +93,3 @@ def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> Given:
     if name in presets():
         return Given(name, base.inherited | flatten(tree), {})
     return replace(base, own=base.own | flatten(tree))
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for pydantic: YAML 1.1 takes `1e-3` for text and `no` for false."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                problem = f"'{key.value}' is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-_NULL = re.compile("^(~|null|Null|NULL|)$")
-_Loader.add_implicit_resolver("tag:yaml.org,2002:null", _NULL, None)
-
-
-def _parse(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line} is not valid YAML: {error.problem}") from None
-    except yaml.YAMLError:
-        raise InputError(f"{where} is not UTF-8 text; save it as UTF-8") from None

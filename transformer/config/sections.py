@@ -1,6 +1,7 @@
 """The settings of a run. See docs/settings.md."""
 
 import difflib
+import reprlib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -24,6 +25,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Depth = Annotated[int, Field(ge=1, le=1000)]
+Width = Annotated[int, Field(ge=1, le=2**24)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -59,8 +61,8 @@ class ModelConfig(ModelSettings):
     activation_dropout: Share = 0.0
     source_word_dropout: Share = 0.0
     target_word_dropout: Share = 0.0
-    dim: Count = 128
-    ffn_dim: Count = 256
+    dim: Width = 128
+    ffn_dim: Width = 256
     heads: Count = 4
     encoder_layers: Depth = 4
     decoder_layers: Depth = 4
@@ -222,6 +224,7 @@ class Config(Section):
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
+MOST_COMPLAINTS = 5
 SECTIONS = [name for name, value in Config() if isinstance(value, Section)]
 AnySection = TypeVar("AnySection", bound=Section)
 
@@ -240,8 +243,8 @@ def checked(kind: type[AnySection], values: Mapping[str, Any]) -> AnySection:
                 messages.append(unknown_setting(key, list(kind.model_fields)))
             else:
                 advice = problem["msg"][0].lower() + problem["msg"][1:]
-                messages.append(f"'{key}' cannot be {problem['input']!r}: {advice}")
-        raise InputError("; ".join(messages)) from None
+                messages.append(f"'{key}' cannot be {reprlib.repr(problem['input'])}: {advice}")
+        raise InputError("; ".join(messages[:MOST_COMPLAINTS])) from None
 
 
 def unknown_setting(key: str, known: list[str]) -> str:

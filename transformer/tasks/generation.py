@@ -11,7 +11,7 @@ from torch import nn
 
 from .. import registry
 from ..backends import Backend
-from ..backends.memory import within_memory
+from ..backends.memory import host_memory, within_memory
 from ..config import Config
 from ..data.dataset import DataSet, Split
 from ..data.sequences import Sequences
@@ -58,6 +58,7 @@ class Generation:
             longest = max(longest, start.info.longest_source)
             tokenize = tokenize if data.target_lang else start.info.tokenize
         else:
+            self._check_size()
             seed = torch.default_generator.initial_seed()
             network = registry.lookup("model", config.model.kind)(config.model, data.vocabularies)
             torch.default_generator.manual_seed(seed)  # whatever its modules drew for themselves
@@ -71,6 +72,16 @@ class Generation:
         tokenize = config.validation.tokenize or tokenize
         info = ModelInfo(decode=config.decode, tokenize=tokenize, longest_source=longest)
         return Model(network, info)
+
+    def _check_size(self) -> None:
+        with torch.device("meta"):
+            outline = empty_network(self.config.model, self.data.vocabularies)
+        count, room = sum(weight.numel() for weight in outline.parameters()), host_memory()
+        if 4 * count > room:
+            raise InputError(
+                f"this model has {count:,} parameters, more than this machine's "
+                f"{room / 2**30:,.0f} GiB can hold; lower model.dim, or another of its sizes"
+            )
 
     def _check_fits(self, network: Network) -> None:
         name, folder = self.config.train.init_from, self.data.folder
@@ -121,8 +132,13 @@ class Generation:
             share.check_stop()
             examples = split.batch(index)
             within_memory(partial(add_losses, examples), np.arange(len(examples[0])))
-        mine = rows[share.rank :: share.ranks]
-        return findings | {"texts": translator.translate(mine, beam=beam, tag=split.tag)}
+        mine = slice(share.rank, None, share.ranks)
+        found = [best for best, *_ in translator.search(rows[mine], beam=beam, tag=split.tag)]
+        # A young model runs into the limit all the time. That misleads only if it is too low.
+        references = split.vocabularies.target.encode(split.text()[translator.sources][mine])
+        pairs = zip(found, references, strict=True)
+        findings["cut"] = sum(best.truncated and best.tokens < len(ids) for best, ids in pairs)
+        return findings | {"texts": [best.text for best in found]}
 
     def evaluation(self, model: Model, split: Split, findings: list[dict[str, Any]]) -> Evaluation:
         hypotheses = [""] * sum(len(each["texts"]) for each in findings)
@@ -143,7 +159,14 @@ class Generation:
             f"perplexity {min(perplexity, 1e9):.2f}, error {error:.1%} "
             f"(beam {beam}, {scores['signature']})"
         )
-        return Evaluation(split.name, scores, summary, hypotheses)
+        warnings = []
+        if cut := sum(each["cut"] for each in findings):
+            setting = "max_length" if model.info.decode.max_length else "max_length_ratio"
+            warnings.append(
+                f"the length limit cut {cut:,} of {len(hypotheses):,} translations short of their "
+                f"references, so the scores are too low; raise decode.{setting} in a new run"
+            )
+        return Evaluation(split.name, scores, summary, hypotheses, warnings)
 
     def merit(self, evaluation: Evaluation) -> float:
         metric = self.config.validation.metric
