@@ -12,7 +12,7 @@ import h5py
 import pytest
 import torch
 
-from tests.helpers import assert_same_run, finish, micro, rows, spawn, wait_for, weights
+from tests.helpers import assert_same_run, finish, interrupt, micro, rows, spawn, wait_for, weights
 from transformer.backends.engine import Engine
 from transformer.model.file import load_model
 from transformer.model.transformer import Transformer
@@ -65,7 +65,7 @@ pathlib.Path.replace = dying
 def test_signals_save_a_second_trainer_is_refused_and_translating_works(fit, h5nmt, data, tmp_path):
     run, settings, done = tmp_path / "run", LONG | {"train.validate_every": 5}, 0
     settings |= {"optim.schedule": "constant"}
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGHUP):
         process = spawn(
             "train", data, "--out", run, *micro(settings | {"train.max_updates": 10**6})
         )
@@ -83,6 +83,39 @@ def test_signals_save_a_second_trainer_is_refused_and_translating_works(fit, h5n
         assert states(run)[-1].name == f"update-{done:09d}.h5"
     settings["train.max_updates"] = done + 3
     assert_same_run(fit(settings).run, fit(settings, "unbroken").run)
+
+
+def test_a_hangup_is_ignored_under_nohup(fit, monkeypatch):
+    interrupt(monkeypatch, Engine, "run", 5, signal.SIGHUP)
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert len(rows(fit().run)) == 12
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.parametrize("settings", [{}, {"train.log_every": 100}])
+def test_a_trainer_whose_folder_was_moved_leaves_its_successor_alone(
+    fit, trained, tmp_path, monkeypatch, settings
+):
+    run, plain, before = tmp_path / "run", Engine.run, {}
+
+    def contents():
+        return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+
+    def moved_meanwhile(self, planned, scale):
+        if planned.parts[0].position > 12 and not before:
+            run.rename(tmp_path / "moved")
+            shutil.copytree(trained, run)
+            (run / ".lock").touch()
+            before.update(contents())
+        return plain(self, planned, scale)
+
+    settings = settings | {"train.save_every": 2}
+    monkeypatch.setattr(Engine, "run", moved_meanwhile)
+    assert "was moved or deleted" in fit(settings, status=1).err
+    assert contents() == before
+    assert_same_run(fit(settings, "moved").run, fit(settings, "unbroken").run)
 
 
 def test_states_are_saved_by_the_clock(fit):

@@ -18,7 +18,8 @@ from tests.helpers import (
     wait_for,
     write_lines,
 )
-from transformer import prepare
+from transformer import RunError, prepare
+from transformer.training.ranks import Ranks
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 ADAMW = {"optim.name": "adamw", "optim.schedule": "inverse_sqrt", "train.max_updates": 25}
@@ -184,3 +185,36 @@ Reduction.finish = once
     (status, error), (other, _) = map(finish, start_ranks(2, data, tmp_path, ADAMW, {1: prelude}))
     assert (status, other) == (1, 9)
     assert "lost contact" in error and "Traceback" not in error
+
+
+def test_a_signal_ends_a_rank_that_waits_for_a_stalled_one(data, tmp_path):
+    prelude = "from transformer.training import watchdog; watchdog.PATIENCE = 0.5"
+    first, second = start_ranks(2, data, tmp_path, {"train.max_updates": 10**6}, {0: prelude})
+    try:
+        wait_for(lambda: (tmp_path / "last.h5").exists(), first)
+        second.send_signal(signal.SIGSTOP)
+        first.terminate()
+        status, error = finish(first)
+    finally:
+        second.kill()
+        finish(second)
+    assert status == 128 + signal.SIGTERM and "does not answer" in error
+
+
+def test_ranks_save_and_stop_when_their_launcher_dies(data, tmp_path):
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "-m", "transformer"]
+    command += ["train", data, "--out", tmp_path, *micro({"train.max_updates": 10**4})]
+    launcher = subprocess.Popen(
+        command, env=os.environ | LOOPBACK, stderr=subprocess.PIPE, text=True
+    )
+    wait_for(lambda: (tmp_path / "last.h5").exists(), launcher)
+    launcher.kill()
+    error = finish(launcher)[1]  # the pipe closes only when the ranks have ended
+    assert "launcher of rank" in error and "Traceback" not in error
+    assert f"stopping at update {rows(tmp_path)[-1]['update']:,};" in error
+
+
+def test_running_out_of_memory_in_a_reduction_is_called_that():
+    with pytest.raises(RunError, match="out of memory"), Ranks(0, 2).talking():
+        raise RuntimeError("NCCL error: unhandled cuda error\nCuda failure 2 'out of memory'")

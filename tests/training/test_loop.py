@@ -1,5 +1,7 @@
 import json
 import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -22,6 +24,7 @@ from transformer.backends.cpu.loss import ChunkedLoss
 from transformer.backends.engine import Engine
 from transformer.data.dataset import DataSet
 from transformer.metrics import Scorer
+from transformer.training.learner import Learner
 from transformer.training.progress import Progress
 from transformer.training.validation import Validator
 
@@ -255,3 +258,38 @@ def test_tensorboard_and_plots(fit, h5nmt, trained, tmp_path):
     h5nmt("plot", run, trained, "--out", tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert "no metrics" in h5nmt("plot", tmp_path, "--out", tmp_path / "x.png", status=2).err
+
+
+def test_a_loss_that_is_not_finite_loses_a_tie():
+    validations = [(1, 0.0, None), (2, 0.0, 7.5), (3, 0.0, None)]
+    assert Progress(validations=validations).ranking() == [2, 1, 3]
+
+
+def test_validation_says_when_the_length_limit_lowers_its_scores(fit):
+    settings = {"train.max_updates": 2, "train.validate_every": 1, "decode.min_length": 2}
+    error = fit(settings | {"decode.max_length": 2}).err
+    assert error.count("cut 12 of 12 translations short") == 1
+    assert "short of" not in fit(settings | {"decode.max_length": 40}, "roomy").err
+
+
+def test_a_second_run_in_the_process_is_refused_and_the_process_is_left_as_it_was(
+    fit, data, tmp_path, monkeypatch
+):
+    def process():
+        modes = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
+        return (*modes, threading.active_count(), torch.get_rng_state().tolist())
+
+    settings = {"threads": 2, "deterministic": True}
+    alone, before, step, refusals = fit(settings, "alone").run, process(), Learner.step, []
+
+    def intruding(*arguments):
+        with ThreadPoolExecutor(1) as pool:
+            refusals.append(pool.submit(train, data, tmp_path / "other").exception())
+        step(*arguments)
+
+    monkeypatch.setattr(Learner, "step", intruding)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(train, data, tmp_path / "run", overrides=MICRO | settings).result()
+    assert process() == before
+    assert len(refusals) == 12 and all("another train()" in str(each) for each in refusals)
+    assert_same_run(tmp_path / "run", alone)

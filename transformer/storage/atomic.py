@@ -4,7 +4,7 @@ import errno
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -83,25 +83,35 @@ def sweep(folder: Path) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other writers out of `folder`. The kernel frees the lock when its holder dies."""
+def locked(folder: Path) -> Iterator[Callable[[], bool]]:
+    """Keep other writers out of `folder`. The kernel frees the lock when its holder dies.
+
+    Gives a function that tells whether the path still leads to the folder that was locked.
+    """
     path = folder / ".lock"
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         file = path.open("a")
+
+    def held() -> bool:
+        with suppress(OSError):
+            return os.path.samestat(os.fstat(file.fileno()), path.stat())
+        return False
+
     with file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The holder before us may have deleted the file between our opening and locking it.
-            if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            if not held():
                 raise BlockingIOError
-        except (BlockingIOError, FileNotFoundError):
+        except BlockingIOError:
             raise InputError(
                 f"{folder} is in use by another h5nmt process; wait for it, or choose another --out"
             ) from None
         except OSError as error:
             log.warning(f"cannot lock {folder} ({error.strerror}); start only one writer on it")
         try:
-            yield
+            yield held
         finally:
-            remove(path)
+            if held():
+                remove(path)

@@ -54,8 +54,8 @@ class Accumulator:
         while True:
             last, own_loss = self._attempt(start, end, scale)
             self.reduction.finish()
-            # The one place where the host waits for a GPU.
-            figures = torch.stack([own_loss, self.worker.engine.gradients.norm()]).tolist()
+            with self.ranks.talking():  # the one place where the host waits for a GPU
+                figures = torch.stack([own_loss, self.worker.engine.gradients.norm()]).tolist()
             mine = (*figures, self.worker.failed, self.stop.signal, time.perf_counter() - began)
             losses, norms, failures, signals, seconds = self.ranks.table(*mine).T.tolist()
             if any(signals):

@@ -1,12 +1,14 @@
 """The files of a run."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..config import TrainConfig
-from ..errors import DamagedFileError, InputError
+from ..errors import DamagedFileError, InputError, RunError
 from ..log import log
 from ..model.file import Model
-from ..storage.atomic import remove, sweep, write_text, writing
+from ..storage.atomic import locked, remove, sweep, write_text, writing
 from ..storage.hdf5 import Reader
 from .progress import Progress
 
@@ -21,6 +23,20 @@ class RunFolder:
         self.best, self.last = path / "best.h5", path / "last.h5"
         self.config, self.metrics = path / "config.yaml", path / "metrics.jsonl"
         self.log, self.kept = path / "train.log", path / "models"
+        self._held: Callable[[], bool] = lambda: True
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        with locked(self.path) as self._held:
+            yield
+
+    def check_held(self) -> None:
+        """Call it before each write: by now the path may lead to another run."""
+        if not self._held():
+            raise RunError(
+                f"{self.path} was moved or deleted, or its .lock was, so training stops; "
+                "if the run is elsewhere now, give that place as --out to resume"
+            )
 
     def state(self, update: int) -> Path:
         return self.path / "states" / _file_name(update)
@@ -99,6 +115,7 @@ class RunFolder:
 
         They follow the state, never lead it: after a kill in between, resuming writes them.
         """
+        self.check_held()
         if not progress.updates:
             return
         model.save(self.last)
@@ -115,4 +132,5 @@ class RunFolder:
                 remove(self.kept / _file_name(update))
 
     def write_hypotheses(self, name: str, lines: list[str]) -> None:
+        self.check_held()
         write_text(self.path / f"{name}.hyp", "".join(f"{line}\n" for line in lines))

@@ -12,11 +12,12 @@ import torch
 from .. import extras, signals
 from ..backends import Backend, choose_backend
 from ..backends.determinism import deterministic
+from ..backends.memory import is_out_of_memory
 from ..config import Config, read_settings
 from ..data.dataset import DataSet
 from ..errors import InputError, RunError
 from ..log import log
-from ..storage.atomic import locked, write_text, writing
+from ..storage.atomic import write_text, writing
 from ..storage.hdf5 import Reader
 from ..tasks.generation import check_settings
 from .assembly import Setup, assemble, policy_kind
@@ -26,6 +27,7 @@ from .ranks import join_ranks
 from .report import FolderReporter, logging_to
 from .resume import settings_of_run
 from .trainer import Trainer
+from .watchdog import watching
 
 _one_run = threading.Lock()
 PathName = str | os.PathLike[str]
@@ -55,11 +57,11 @@ def train(
         with ranks.together():
             data_set = cleanup.enter_context(DataSet(Path(data), settings.train.batch_tokens))
             if ranks.leads:
-                cleanup.enter_context(locked(folder.path))
-                cleanup.enter_context(logging_to(folder.log))
+                cleanup.enter_context(folder.holding())
+                cleanup.enter_context(logging_to(folder))
                 folder.recover()
         setup = Setup(settings, inheritance, data_set, folder, backend, ranks, stop, cleanup)
-        with ranks.together():
+        with ranks.together(), _explaining_memory():
             newest = folder.resume_point()
             with Reader(newest, "state") if newest else nullcontext() as state:
                 trainer = assemble(setup, state)
@@ -70,6 +72,7 @@ def train(
             raise InputError(f"the ranks see different files; {data} and {out} must be shared")
 
         cleanup.enter_context(signals.handling(stop))  # up to here, there was nothing to save
+        cleanup.enter_context(watching(ranks))
         limit = trainer.limits.reached(progress)
         finished = limit and progress.concluded_position == progress.position
         with ranks.together():
@@ -86,7 +89,8 @@ def train(
         if metrics_bytes is None:
             trainer.save()
         if not finished:
-            trainer.run()
+            with _explaining_memory():
+                trainer.run()
     return folder.best
 
 
@@ -104,6 +108,18 @@ def _claiming_process(config: Config) -> Iterator[Backend]:
             yield backend
     finally:
         _one_run.release()
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise RunError(
+            "out of memory for the model and its optimizer; choose a smaller model"
+        ) from None
 
 
 def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStack) -> None:

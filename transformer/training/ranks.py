@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import signal
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +15,14 @@ import torch
 from torch import Tensor, distributed
 
 from .. import signals
+from ..backends.memory import is_out_of_memory
 from ..errors import InputError, RunError
 
 
 class Ranks:
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank, self.size = rank, size
+        self.waiting_since: float | None = None  # for the others
 
     @property
     def leads(self) -> bool:
@@ -27,21 +30,32 @@ class Ranks:
         return self.rank == 0
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def talking(self) -> Iterator[None]:
+        """Goes around whatever may wait for another rank."""
+        self.waiting_since = time.monotonic()
         try:
             yield
         except RuntimeError as error:
+            if self.size == 1:
+                raise
             traceback.clear_frames(error.__traceback__)  # they hold the group; see `leave`
+            if is_out_of_memory(error) or "out of memory" in str(error):  # NCCL's is only text
+                raise RunError(
+                    f"rank {self.rank} ran out of memory while the ranks summed their gradients; "
+                    "resume with a lower train.pack_tokens, or train.checkpoint_activations=true"
+                ) from None
             reason = str(error).partition("\n")[0][:200]
             raise RunError(
                 f"rank {self.rank} lost contact with another rank ({reason}); "
                 "see that rank's message, then run the same command again"
             ) from None
+        finally:
+            self.waiting_since = None
 
     def sum(self, tensor: Tensor) -> Tensor:
         """Sum over the ranks, in place."""
         if self.size > 1:
-            with self._talking():
+            with self.talking():
                 distributed.all_reduce(tensor)
         return tensor
 

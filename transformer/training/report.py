@@ -25,20 +25,22 @@ SUMMARY_SECONDS = 30
 
 
 class _LogFile(logging.Handler):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         super().__init__()
-        self.path = path
+        self.folder = folder
         self.setFormatter(LevelFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
 
     def emit(self, record: logging.LogRecord) -> None:
         # A full disk is reported by the next write that matters.
-        with suppress(OSError), self.path.open("a", encoding="utf-8", errors="replace") as file:
-            file.write(self.format(record) + "\n")
+        with suppress(OSError, RunError):
+            self.folder.check_held()
+            with self.folder.log.open("a", encoding="utf-8", errors="replace") as file:
+                file.write(self.format(record) + "\n")
 
 
 @contextmanager
-def logging_to(path: Path) -> Iterator[None]:
-    handler = _LogFile(path)
+def logging_to(folder: RunFolder) -> Iterator[None]:
+    handler = _LogFile(folder)
     log.addHandler(handler)
     try:
         yield
@@ -98,6 +100,7 @@ class FolderReporter(Reporter):
         with writing(folder.metrics), folder.metrics.open("ab") as file:
             file.truncate(min(metrics_bytes, os.fstat(file.fileno()).st_size))
         self._recent: list[tuple[Update, bool]] = []
+        self._warned: set[str] = set()
         self._summarized, self._lr = time.monotonic(), 0.0
         layout = "{percentage:3.0f}%|{bar}| {remaining} left{postfix}"
         start = limits.share(progress.updates, progress.position, progress.seconds)
@@ -158,6 +161,10 @@ class FolderReporter(Reporter):
         name, scores = evaluation.name, evaluation.scores
         self._write(event, name, update, progress, {"set": name, **scores})
         log.info(f"{name} at update {update:,}: {evaluation.summary}")
+        for warning in evaluation.warnings:
+            if name not in self._warned:  # once, as it would be much the same each time
+                log.warning(f"{name}: {warning}")
+        self._warned |= {name} if evaluation.warnings else set()
 
     def _write(
         self, event: str, group: str, update: int, progress: Progress, values: dict[str, Any]
@@ -166,6 +173,7 @@ class FolderReporter(Reporter):
         row |= values | {"total_tokens": progress.tokens, "seconds": round(progress.seconds, 4)}
         # JSON has no NaN.
         row |= {k: None for k, v in row.items() if isinstance(v, float) and not math.isfinite(v)}
+        self.folder.check_held()
         with writing(self.folder.metrics), self.folder.metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
         if self._board:

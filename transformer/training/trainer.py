@@ -173,6 +173,7 @@ class Trainer:
             raise self.diverged("its weights are no longer finite")
         with self.ranks.together():
             if self.ranks.leads:
+                self.folder.check_held()
                 with hdf5.create(self.folder.state(self.progress.updates), "state") as file:
                     self.learner.save(file)
                     file.meta |= {
