@@ -23,7 +23,7 @@ from .model.interface import Predictor, forced_scores
 from .search.ensemble import Ensemble
 from .search.finished import Hypothesis
 from .search.search import Rule, search
-from .search.settings import Request, SearchSettings
+from .search.settings import Alphabet, Request, SearchSettings
 from .text.lines import normalize
 from .text.splitting import Row, split_row
 from .text.vocabulary import Vocabularies
@@ -57,8 +57,7 @@ class Translator:
         self._networks = networks
         self._backend, self._warn, self._rules = backend, warn, rules
         self._info, self._vocabularies = models[0].info, vocabularies or networks[0].vocabularies
-        target = self._vocabularies.target
-        self._blank = backend.send(torch.from_numpy(np.isin(range(len(target)), target.blank_ids)))
+        self._alphabet = Alphabet(self._vocabularies.target, backend)
 
     @classmethod
     def load(
@@ -247,7 +246,7 @@ class Translator:
             batch = [requests[member] for member in members]
             sides = zip(*(request.sources for request in batch), strict=True)
             sources = backend.send(tuple(Side.pad(Sequences.from_lists(side)) for side in sides))
-            rules = [*self._rules, *settings.rules_for(batch, target, self._blank, backend)]
+            rules = [*self._rules, *settings.rules_for(batch, self._alphabet, backend)]
             with self._backend.autocast():
                 found = search(
                     self._predictor,

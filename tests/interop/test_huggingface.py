@@ -1,6 +1,7 @@
 """Tiny random models of each family, made here with no download."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -98,6 +99,10 @@ def generate(folder, lines, **options):
     ]
 
 
+def is_text(line):
+    return line and line.isprintable() and "\ufffd" not in line
+
+
 @pytest.mark.parametrize("backend", [PLAIN, choose_backend("cpu")], ids=["plain", "accelerated"])
 def test_loss_and_gradients_match_the_librarys(folder, text, backend):
     sources, targets = map(read_lines, text["dev"])
@@ -128,13 +133,13 @@ def test_greedy_search_matches_generate_and_beams_score_as_forced(folder, text):
         "forced_bos_token_id": lead[0] if lead else None,
         "suppress_tokens": list(target.unwritable),
     }
-    # h5nmt never leaves a line blank, which a random model under `generate` may.
+    # h5nmt never writes a blank line or broken text, which a random model under `generate` may.
     pairs = zip(
         translator.translate(lines, beam=1, max_length=8),
         generate(folder, lines, **options),
         strict=True,
     )
-    compared = [(ours, theirs) for ours, theirs in pairs if theirs]
+    compared = [(ours, theirs) for ours, theirs in pairs if is_text(theirs)]
     assert len(compared) > 6 and all(ours == theirs for ours, theirs in compared)
 
     network = load_model(f"hf:{folder}").network
@@ -255,3 +260,11 @@ def test_a_table_of_positions_is_never_overrun(folder, h5nmt):
     assert len(result.lines) == 1 and "pieces" in result.err
     network = load_model(f"hf:{folder}").network
     assert network.settings.with_dropout({"dropout": 0.25}).dropout == 0.25
+
+
+@pytest.mark.parametrize("folder", ["bart"], indirect=True)
+def test_byte_level_pieces_spell_only_text(folder, h5nmt):
+    flags = ["--sample", "--temperature", 50, "--max-length", 9]
+    lines = h5nmt("translate", f"hf:{folder}", *flags, stdin="We\n" * 100).lines
+    assert not re.search("[\0-\x1f\x7f-\x9f\ufffd]", "".join(lines))
+    assert not "".join(lines).isascii()

@@ -13,14 +13,6 @@ FREE = -1
 
 
 @dataclass
-class Never:
-    ids: Tensor
-
-    def __call__(self, log_probs: Tensor, live: Live) -> None:
-        log_probs.index_fill_(2, self.ids, -torch.inf)
-
-
-@dataclass
 class MinLength:
     length: int
     end: int
@@ -50,10 +42,14 @@ class Limits:
 
     def __init__(self, limits: Sequence[int], backend: Backend) -> None:
         self._values, self._tensor = set(limits), backend.send(torch.tensor(limits))
+        self.least = min(limits)
+
+    def of(self, live: Live) -> Tensor:
+        return self._tensor[live.sentences]
 
     def reached(self, live: Live, tokens: int) -> Tensor | None:
         """(sentences,): whose limit is so many tokens. None if the host knows that nobody's is."""
-        return self._tensor[live.sentences] == tokens if tokens in self._values else None
+        return self.of(live) == tokens if tokens in self._values else None
 
 
 @dataclass
@@ -63,9 +59,14 @@ class NotBlank:
     blank: Tensor  # (vocabulary,), true for the ids that show nothing
     limits: Limits
     end: int
+    may_look: bool  # whether the host can read a result without waiting for the device
+    settled: bool = False  # every hypothesis shows something, and so will all that follow
 
     def __call__(self, log_probs: Tensor, live: Live) -> None:
+        if self.settled:
+            return
         still_blank = self.blank[live.tokens].all(2)
+        self.settled = self.may_look and not still_blank.any()
         log_probs[:, :, self.end].masked_fill_(still_blank, -torch.inf)
         if (last_token := self.limits.reached(live, live.step + 1)) is not None:
             last_chance = still_blank & last_token[:, None]

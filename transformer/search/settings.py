@@ -7,15 +7,15 @@ from typing import Annotated, Self
 import numpy as np
 import torch
 from pydantic import Field, model_validator
-from torch import Tensor
 
 from .. import registry
 from ..backends import Backend
 from ..config import Count, DecodeConfig, Positive, Seed
 from ..text.vocabulary import Vocabulary
 from .choosers import Beam, Sampler
-from .rules import Forced, Limits, MinLength, Never, NoRepeat, NotBlank, Registered
+from .rules import Forced, Limits, MinLength, NoRepeat, NotBlank, Registered
 from .search import Chooser, Rule
+from .valid_text import Transitions, ValidText
 
 LENGTH_ALLOWANCE = 16  # tokens beyond `max_length_ratio` times the source's
 
@@ -28,6 +28,15 @@ class Request:
     prefix: list[int]
     limit: int  # the most tokens before the end, prefix included
     key: tuple[int, ...]  # seeds its sampling, whatever batch it is in
+
+
+class Alphabet:
+    """What the rules need to know of a target vocabulary, ready on the device."""
+
+    def __init__(self, target: Vocabulary, backend: Backend) -> None:
+        self.target = target
+        self.blank = backend.send(torch.from_numpy(np.isin(range(len(target)), target.blank_ids)))
+        self.transitions = Transitions.of(target.spellings(), target.unwritable, backend)
 
 
 class SearchSettings(DecodeConfig):
@@ -64,14 +73,15 @@ class SearchSettings(DecodeConfig):
         return Sampler(backend, generators, self.temperature, self.top_k, self.top_p)
 
     def rules_for(
-        self, requests: Sequence[Request], target: Vocabulary, blank: Tensor, backend: Backend
+        self, requests: Sequence[Request], alphabet: Alphabet, backend: Backend
     ) -> list[Rule]:
         limits = Limits([request.limit for request in requests], backend)
+        target, may_look = alphabet.target, not backend.runs_ahead
         free: list[Rule] = [
-            Never(backend.send(torch.tensor(target.unwritable, dtype=torch.long))),
+            ValidText(alphabet.transitions, limits, may_look),
             MinLength(self.min_length, target.end),
             NoRepeat(self.no_repeat_ngram),
-            NotBlank(blank, limits, target.end),
+            NotBlank(alphabet.blank, limits, target.end, may_look),
             *(Registered(registry.lookup("rule", name), target.pieces) for name in self.rules),
         ]
         prefixes = [request.prefix for request in requests]

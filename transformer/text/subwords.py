@@ -81,3 +81,9 @@ class SubwordVocabulary(Vocabulary):
     def decode(self, rows: list[list[int]]) -> list[str]:
         known = ([index for index in row if index < self._known] for row in rows)
         return [self._model.decode(row).replace(_STAND_IN, _MARK) if row else "" for row in known]
+
+    def spellings(self) -> list[bytes]:
+        spelled = super().spellings()
+        for index in filter(self._model.is_byte, range(self._known)):
+            spelled[index] = bytes([int(self.pieces[index][1:-1], 16)])  # from "<0x0A>"
+        return [each.replace(_STAND_IN.encode(), _MARK.encode()) for each in spelled]

@@ -43,6 +43,10 @@ class Vocabulary(ABC):
         """A target or a prefix in the form that the training targets had."""
         return normalize(text, self.keeps_no_break_spaces)
 
+    def spellings(self) -> list[bytes]:
+        """The bytes that each id stands for, which may be only a part of a character."""
+        return [piece.encode() for piece in self.pieces]
+
     def for_language(self, code: str) -> "Vocabulary":
         """Only pretrained multilingual vocabularies mark the language of a line."""
         return self

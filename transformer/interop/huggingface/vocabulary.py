@@ -73,6 +73,27 @@ class HubVocabulary(Vocabulary):
         known = ([index for index in row if index < self._known] for row in rows)
         return [self.tokenizer.decode(row, skip_special_tokens=True) for row in known]
 
+    def spellings(self) -> list[bytes]:
+        # Pretrained models know line breaks and tabs, which come out as spaces.
+        return [re.sub(rb"\s", b" ", each) for each in self._piece_bytes()]
+
+    def _piece_bytes(self) -> list[bytes]:
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        decoder = repr(backend.decoder) if backend else type(self.tokenizer).__name__
+        byte_pieces: dict[str, int] = {}
+        if "ByteLevel" in decoder:  # as BART: every character of a piece stands for a byte
+            letters = library("convert_slow_tokenizer").bytes_to_unicode()
+            as_bytes = {ord(letter): byte for byte, letter in letters.items()}
+            return [each.translate(as_bytes).encode("latin-1", "replace") for each in self.pieces]
+        if "ByteFallback" in decoder:
+            byte_pieces = {f"<0x{byte:02X}>": byte for byte in range(256)}
+        elif "ByT5" in decoder:
+            byte_pieces = {chr(byte): byte for byte in range(256)}
+        return [
+            bytes([byte_pieces[piece]]) if piece in byte_pieces else piece.encode()
+            for piece in self.pieces
+        ]
+
     @property
     def language(self) -> str | None:
         code: str | None = self._content["language"]
