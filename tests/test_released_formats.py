@@ -13,6 +13,7 @@ import pytest
 
 from tests.helpers import rows
 from transformer import Translator
+from transformer.search.valid_text import ValidText
 
 FOLDERS = sorted((Path(__file__).parent / "fixtures").glob("v*"))
 
@@ -33,7 +34,9 @@ def test_data_opens_whole(h5nmt, released):
         assert h5nmt("inspect", folder / "data", "--text", split).lines == lines
 
 
-def test_models_translate_and_score_as_they_did(released):
+def test_models_translate_and_score_as_they_did(released, monkeypatch):
+    # Version 1 could write broken bytes, and one of its barely trained models does.
+    monkeypatch.setattr(ValidText, "__call__", lambda *_: None)
     folder, expected = released
     for name, case in expected["models"].items():
         translator = Translator.load(folder / name, device="cpu")

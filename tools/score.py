@@ -15,15 +15,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    translator = flags.load_translator(args, args.models)
+    from transformer.log import once_of_each_kind
+
+    translator, line = flags.load_translator(args, args.models), 1
     more = [args.target] if args.target else []
     if not more and not flags.holds_targets(args, translator.sources):
         raise InputError("give the translations with --target, or as the last of --columns")
-    with results(args.output, [*args.input, *more, *args.models]) as write:
+    with once_of_each_kind(), results(args.output, [*args.input, *more, *args.models]) as write:
         for read in flags.read_input(args, translator, more):
             *sources, targets = read.sides
             rows = list(zip(*sources, strict=True))
-            scored = translator.score(rows, targets, tag=args.tag, batch_tokens=args.batch_tokens)
+            scored = translator.score(
+                rows, targets, tag=args.tag, batch_tokens=args.batch_tokens, first_line=line
+            )
+            line += len(rows)
             write(
                 to_json({"text": s.text, "logprob": s.logprob, "tokens": s.tokens, "mean": s.score})
                 if args.json

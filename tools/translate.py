@@ -34,16 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.log import progress_bar
+    from transformer.log import once_of_each_kind, progress_bar
 
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
-    translator.search([], **options)  # refuse wrong options before waiting for input
     sources, more = translator.sources, [args.prefix_file] if args.prefix_file else []
     line = 1
     with (
+        once_of_each_kind(),
         results(args.output, [*args.input, *more, *args.models]) as write,
         progress_bar("translating", " lines", shown=args.output != "-") as bar,
     ):
+        translator.search([], **options)  # refuse wrong options before waiting for input
         for read in flags.read_input(args, translator, beside=more):
             block = read.sides
             rows = list(zip(*block[:sources], strict=True))

@@ -2,8 +2,10 @@
 
 import logging
 import sys
-from contextlib import suppress
-from typing import Any, NoReturn
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn, Self
 
 from tqdm import tqdm
 
@@ -19,6 +21,39 @@ class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # a closed terminal is no reason to lose a run
             tqdm.write(self.format(record), file=sys.stderr)
+
+
+class LinesWarning(str):
+    """A warning that later blocks of the same input may give again."""
+
+    kind: str  # what the lines have
+    lines: int
+
+    def __new__(cls, kind: str, lines: int, message: str) -> Self:
+        warning = super().__new__(cls, message)
+        warning.kind, warning.lines = kind, lines
+        return warning
+
+
+@contextmanager
+def once_of_each_kind() -> Iterator[None]:
+    """Show the first `LinesWarning` of a kind at once, and only count the others, at the end."""
+    later: Counter[str] = Counter()
+
+    def is_first(record: logging.LogRecord) -> bool:
+        if not isinstance(record.msg, LinesWarning):
+            return True
+        first = record.msg.kind not in later
+        later[record.msg.kind] += 0 if first else record.msg.lines
+        return first
+
+    log.addFilter(is_first)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_first)
+    for kind, lines in (+later).items():
+        log.warning(f"{lines:,} later line(s) also have {kind}")
 
 
 def progress_bar(description: str, unit: str, shown: bool = True, **more: Any) -> "tqdm[NoReturn]":

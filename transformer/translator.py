@@ -24,11 +24,13 @@ from .search.ensemble import Ensemble
 from .search.finished import Hypothesis
 from .search.search import Rule, search
 from .search.settings import Alphabet, Request, SearchSettings
-from .text.lines import normalize
+from .text.arguments import as_rows, as_texts
 from .text.splitting import Row, split_row
+from .text.unfamiliar import dropped_text, unfamiliar_tag
 from .text.vocabulary import Vocabularies
 
 SCORE_BATCH_TOKENS = 2_048
+PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
 Lines = Sequence[str] | Sequence[Sequence[str]]
 
 
@@ -73,6 +75,11 @@ class Translator:
         """Load a model file, a run's best model or `hf:NAME`; or several, as an ensemble."""
         if not models:
             raise InputError("name a model to load")
+        if precision not in PRECISIONS:
+            log.warning(f"unknown precision {precision!r}; using fp32, not tf32, bf16 or fp16")
+            precision = "fp32"
+        if threads and (not isinstance(threads, int) or threads < 0):
+            raise InputError(f"threads cannot be {threads!r}; give a whole number above 0")
         backend = choose_backend(device, precision, threads)
         with backend.working():
             loaded = [load_model(name) for name in models]
@@ -120,9 +127,13 @@ class Translator:
         """
         given = {key: value for key, value in options.items() if value is not None}
         settings = checked(SearchSettings, self._info.decode.model_dump() | given)
-        rows = self._rows(lines)
-        if prefixes is not None and len(prefixes) != len(rows):
-            raise InputError(f"there are {len(rows):,} lines but {len(prefixes):,} prefixes")
+        for warning in settings.ignored(given):
+            self._warn(warning)
+        rows = as_rows(lines, self.sources)
+        prefixes = self._targets(
+            [""] * len(rows) if prefixes is None else prefixes, rows, "prefixes"
+        )
+        self._check_known(rows, tag, prefixes, "prefix", first_line)
         requests = list(self._requests(rows, prefixes, tag, first_line, settings))
         parts: dict[int, dict[int, list[Hypothesis]]] = defaultdict(lambda: defaultdict(list))
         limits: dict[int, dict[int, int]] = defaultdict(dict)
@@ -152,14 +163,12 @@ class Translator:
         *,
         tag: str = "",
         batch_tokens: int | None = None,
+        first_line: int = 1,
     ) -> list[Translation]:
         """How likely the model finds each target, given its line."""
-        rows, texts = (
-            self._rows(lines),
-            list(map(self._vocabularies.target.normalize_target, targets)),
-        )
-        if len(rows) != len(texts):
-            raise InputError(f"there are {len(rows):,} lines but {len(texts):,} targets")
+        rows = as_rows(lines, self.sources)
+        texts = self._targets(targets, rows, "targets")
+        self._check_known(rows, tag, texts, "target", first_line)
         if not rows:
             return []
         block = [*(list(side) for side in zip(*rows, strict=True)), texts]
@@ -184,13 +193,21 @@ class Translator:
         with self._backend.working():
             self._backend.run_each(partial(within_memory, work), batches[::-1], self._networks)
 
-    def _rows(self, lines: Lines) -> list[Row]:
-        if isinstance(lines, str):
-            raise InputError("give a list of lines, not one string")
-        rows = [(line,) if isinstance(line, str) else tuple(line) for line in lines]
-        if wrong := {len(row) for row in rows} - {self.sources}:
-            raise InputError(f"this model takes {self.sources} source(s), not {wrong.pop()}")
-        return [tuple(map(normalize, row)) for row in rows]
+    def _targets(self, texts: Sequence[str], rows: list[Row], what: str) -> list[str]:
+        normalize = self._vocabularies.target.normalize_target
+        return list(map(normalize, as_texts(texts, what, len(rows))))
+
+    def _check_known(
+        self, rows: list[Row], tag: str, targets: list[str], what: str, first_line: int
+    ) -> None:
+        vocabularies = self._vocabularies
+        warnings = list(unfamiliar_tag(vocabularies, tag, [row[0] for row in rows], first_line))
+        for vocabulary, lines in zip(vocabularies.sources, zip(*rows, strict=True), strict=False):
+            warnings += dropped_text(vocabulary, lines, "source", first_line)
+        if any(targets):
+            warnings += dropped_text(vocabularies.target, targets, what, first_line)
+        for warning in warnings:
+            self._warn(warning)
 
     def _encode(self, rows: Sequence[Row], tag: str) -> list[list[list[int]]]:
         """For each row, the ids of each source."""
@@ -200,7 +217,7 @@ class Translator:
     def _requests(
         self,
         rows: list[Row],
-        prefixes: Sequence[str] | None,
+        prefixes: list[str],
         tag: str,
         first_line: int,
         settings: SearchSettings,
@@ -210,9 +227,8 @@ class Translator:
             return
         room = self._predictor.max_positions or 1 << 30
         familiar = min(max(self._info.longest_source, 16), room)
-        texts = ["", *map(self._vocabularies.target.normalize_target, prefixes or [""] * len(rows))]
         # Even an empty prefix has ids, where a vocabulary starts targets with a language code.
-        no_prefix, *starts = (ids[:-1] for ids in self._vocabularies.target.encode(texts))
+        no_prefix, *starts = (ids[:-1] for ids in self._vocabularies.target.encode(["", *prefixes]))
 
         def fits(row: Row) -> bool:
             return max(map(len, self._encode([row], tag)[0])) <= familiar

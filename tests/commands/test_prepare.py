@@ -128,7 +128,7 @@ def test_a_shifted_file_is_noticed(prepare, tmp_path, slip):
         for name, side in (("a", sizes[:-1]), ("b", targets))
     ]
     warnings = prepare(files, "--tokenizer", "words").err
-    assert ("stop correlating near line 1,001" in warnings) if slip else "warning" not in warnings
+    assert ("stop correlating near line 1,001" in warnings) if slip else "correl" not in warnings
 
 
 def test_corpora_keep_their_order_and_tags(prepare, files, stored):

@@ -252,6 +252,9 @@ def test_languages_must_be_named_and_known(folder, h5nmt):
     flags = ["translate", f"hf:{folder}"]
     assert "--source-lang and --target-lang" in h5nmt(*flags, stdin="We\n", status=2).err
     assert "no language code 'de'" in h5nmt(*flags, "--target-lang", "de", status=2).err
+    assert "en" in plain(folder)[0].get_vocab()
+    said = h5nmt(*flags, "--source-lang", "en", "--target-lang", "deu_Latn", status=2).err
+    assert "no language code 'en'" in said and "'eng_Latn'" in said
 
 
 @pytest.mark.parametrize("folder", ["bart"], indirect=True)
@@ -268,3 +271,14 @@ def test_byte_level_pieces_spell_only_text(folder, h5nmt):
     lines = h5nmt("translate", f"hf:{folder}", *flags, stdin="We\n" * 100).lines
     assert not re.search("[\0-\x1f\x7f-\x9f\ufffd]", "".join(lines))
     assert not "".join(lines).isascii()
+
+
+@pytest.mark.parametrize("folder", ["t5", "marian", "nllb"], indirect=True)
+def test_characters_that_vanish_are_named(folder, h5nmt):
+    flags = ["translate", f"hf:{folder}", *LANGUAGE_FLAGS, "--max-length", 3]
+    assert h5nmt(*flags, stdin="We will.\n").err == ""
+    said = h5nmt(*flags, "--prefix", "ź", stdin="We will.\nWe {will}.\nWe Ł.\n").err
+    assert (
+        "lacks '{', '}', 'Ł', so 2 line(s) lose some of their source (the first is line 2)" in said
+    )
+    assert "lacks 'ź', so 3 line(s) lose some of their prefix" in said

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -97,7 +98,9 @@ class DataSet:
             raise InputError(f"{folder} has no train.h5; give the --out folder of 'h5nmt prepare'")
         with ExitStack() as files:
             first = files.enter_context(Reader(folder / "train.h5", "data"))
-            self.vocabularies = Vocabularies.read(first)
+            with interpreting(first.path):
+                tags = sorted({corpus["tag"] for corpus in first.meta["corpora"]})
+            self.vocabularies = replace(Vocabularies.read(first), tags=tuple(tags))
             self.train = Split(first, self.vocabularies, batch_tokens)
             self.splits = {"train": self.train}
             with interpreting(first.path):

@@ -24,6 +24,7 @@ from ..text.formats.rows import Block, Rows
 from ..text.options import ReadOptions, parse_columns
 from ..text.references import arrange_references
 from ..text.streams import STDIN, display_name
+from ..text.unfamiliar import dropped_text, unfamiliar_tag
 from ..text.vocabulary import Vocabularies
 from . import vocabularies as vocabulary_sources
 from .cleaning import Filters, Reason, count_dropped
@@ -34,7 +35,6 @@ from .sequences import Sequences
 from .summary import summarize
 from .writer import DEFAULT_BATCH_TOKENS, Destination, SplitWriter, destination, split_names
 
-NOTABLE_UNKNOWN_SHARE = 0.005
 FIT_SAMPLE_PAIRS = 1_000
 PathName = str | os.PathLike[str]
 
@@ -225,7 +225,9 @@ def _build(
         "target_lang": options.target_lang,
     }
     training.write(target.stage, shared | dropped, options.batch_tokens, options.seed, text=[])
+    trained = replace(vocabularies, tags=tuple(sorted({corpus.tag for corpus in corpora})))
     for name, rows in texts.items():
+        _check_held_out(name, trained, rows.sides, tags[name])
         writer = SplitWriter(target.scratch, name, vocabularies)
         writer.begin_corpus(tags[name])
         references = zip(*rows.sides[sides - 1 :], strict=True)
@@ -234,6 +236,14 @@ def _build(
         writer.add(encoded, np.arange(len(rows)) + 1)
         writer.write(target.stage, shared, options.batch_tokens, options.seed, rows.sides)
     return True
+
+
+def _check_held_out(name: str, vocabularies: Vocabularies, block: Block, tag: str) -> None:
+    warnings = list(unfamiliar_tag(vocabularies, tag, block[0]))
+    for vocabulary, lines in zip(vocabularies.sources, block, strict=False):
+        warnings += dropped_text(vocabulary, lines, "source")
+    for warning in warnings:
+        log.warning(f"the {name} set: {warning}")
 
 
 def _read(
@@ -309,6 +319,7 @@ def _encode_corpus(
     remaining = np.flatnonzero(kept)
     lead = len(vocabularies.encode([[""]], corpus.tag)[0][0]) - 1
     unknown, tokens = np.zeros((2, len(vocabularies.sides)), np.int64)
+    first_rows: dict[int, int] = {}  # with an unknown token, by side
     writer.begin_corpus(corpus.tag)
     with progress_bar("encoding", " pairs", total=len(remaining)) as bar:
         for sides in _encode_ahead(vocabularies, corpus.spool.blocks(kept), corpus.tag, threads):
@@ -319,18 +330,21 @@ def _encode_corpus(
             whole = len(rows) == len(lines)
             writer.add(sides if whole else [side.take(rows) for side in sides], lines[rows] + 1)
             for index, (side, vocabulary) in enumerate(zip(sides, vocabularies.sides, strict=True)):
-                unknown[index] += np.count_nonzero(side.tokens == vocabulary.unknown)
+                places = np.flatnonzero(side.tokens == vocabulary.unknown)
+                if len(places) and index not in first_rows:
+                    first_rows[index] = lines[side.lengths.cumsum().searchsorted(places[0] + 1)]
+                unknown[index] += len(places)
                 tokens[index] += len(side.tokens) - len(side)
             bar.update(len(lines))
     corpus.spool.delete()
     corpus.check_not_empty()
-    for index, share in enumerate(unknown / np.maximum(tokens, 1)):
-        if share > NOTABLE_UNKNOWN_SHARE:
-            side_name = "target" if index == len(tokens) - 1 else f"source {index + 1}"
-            log.warning(
-                f"{corpus.name}: {share:.1%} of the {side_name} tokens are unknown to the "
-                "vocabulary, and their text is lost; choose a vocabulary that covers this text"
-            )
+    for index, row in sorted(first_rows.items()):
+        side_name = "target" if index == len(tokens) - 1 else f"source {index + 1}"
+        log.warning(
+            f"{corpus.name}: {unknown[index] / tokens[index]:.1%} of the {side_name} tokens are "
+            f"unknown to the vocabulary ({unknown[index]:,}; the first is in line "
+            f"{corpus.lines()[row]:,}), and their text is lost; another vocabulary may cover it"
+        )
 
 
 def _report_dropped(corpora: list[SpooledCorpus], path: Path) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The options of a search, and the chooser and rules that they stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from .. import registry
 from ..backends import Backend
 from ..config import Count, DecodeConfig, Positive, Seed
+from ..log import LinesWarning
 from ..text.vocabulary import Vocabulary
 from .choosers import Beam, Sampler
 from .rules import Forced, Limits, MinLength, NoRepeat, NotBlank, Registered
@@ -57,6 +58,17 @@ class SearchSettings(DecodeConfig):
         for name in self.rules:
             registry.lookup("rule", name)
         return self
+
+    def ignored(self, given: Collection[str]) -> Iterator[LinesWarning]:
+        """A warning for each of the options given that has no effect."""
+        reasons = {
+            "beam": self.sample and "with --sample",
+            "seed": not self.sample and "without --sample",
+            "max_length_ratio": self.max_length and f"at a maximum length of {self.max_length}",
+        }
+        for name in given:
+            if reason := reasons.get(name):
+                yield LinesWarning(name, 0, f"--{name.replace('_', '-')} has no effect {reason}")
 
     @property
     def width(self) -> int:

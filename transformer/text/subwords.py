@@ -82,6 +82,9 @@ class SubwordVocabulary(Vocabulary):
         known = ([index for index in row if index < self._known] for row in rows)
         return [self._model.decode(row).replace(_STAND_IN, _MARK) if row else "" for row in known]
 
+    def dropped(self, lines: list[str]) -> dict[int, list[str]]:
+        return {} if self._lossless else super().dropped(lines)
+
     def spellings(self) -> list[bytes]:
         spelled = super().spellings()
         for index in filter(self._model.is_byte, range(self._known)):

@@ -4,7 +4,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -27,6 +27,7 @@ class Vocabulary(ABC):
     @abstractmethod
     def __init__(self, stored: bytes) -> None:
         self.stored = stored
+        self._keeps: dict[str, bool] = {}  # by character
 
     @abstractmethod
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]: ...
@@ -42,6 +43,24 @@ class Vocabulary(ABC):
     def normalize_target(self, text: str) -> str:
         """A target or a prefix in the form that the training targets had."""
         return normalize(text, self.keeps_no_break_spaces)
+
+    def dropped(self, lines: list[str]) -> dict[int, list[str]]:
+        """By the index of a line, its characters or words that encoding loses."""
+        characters = set("".join(lines))
+        if new := [each for each in characters if each not in self._keeps]:
+            rows = [ids[:-1] for ids in self.encode(new)]
+            for character, ids, back in zip(new, rows, self.decode(rows), strict=True):
+                kept = self.unknown not in ids and not is_blank(back)
+                self._keeps[character] = kept or is_blank(character)
+        lost, found = {each for each in characters if not self._keeps[each]}, {}
+        for index, ids in enumerate(self.encode(lines) if lines else []):
+            if not lost.isdisjoint(lines[index]):
+                found[index] = [character for character in lines[index] if character in lost]
+            elif self.unknown in ids:  # a piece is missing, though its characters are there
+                words = lines[index].split()
+                pairs = zip(words, self.encode(words), strict=True)
+                found[index] = [word for word, ids in pairs if self.unknown in ids] or words
+        return found
 
     def spellings(self) -> list[bytes]:
         """The bytes that each id stands for, which may be only a part of a character."""
@@ -73,6 +92,7 @@ class Vocabularies:
 
     sides: tuple[Vocabulary, ...]
     source_prefix: str = ""
+    tags: tuple[str, ...] | None = None  # of the training corpora, with "" for none; if known
 
     @property
     def sources(self) -> tuple[Vocabulary, ...]:
@@ -98,7 +118,8 @@ class Vocabularies:
         codes = zip(self.sides, [*[source_lang] * len(self.sources), target_lang], strict=True)
         sides = tuple(side.for_language(code) if code else side for side, code in codes)
         sides[-1].keeps_no_break_spaces = self.target.keeps_no_break_spaces
-        return Vocabularies(sides, self.source_prefix if source_prefix is None else source_prefix)
+        prefix = self.source_prefix if source_prefix is None else source_prefix
+        return replace(self, sides=sides, source_prefix=prefix)
 
     def encode(
         self, block: Sequence[list[str]], tag: str = "", threads: int = 1
@@ -122,6 +143,8 @@ class Vocabularies:
         }
         if self.target.keeps_no_break_spaces:
             file.meta["vocabularies"]["no_break_spaces"] = True
+        if self.tags is not None:
+            file.meta["vocabularies"]["tags"] = list(self.tags)
 
     @classmethod
     def read(cls, file: Reader) -> Self:
@@ -131,7 +154,9 @@ class Vocabularies:
                 registry.lookup("vocabulary", kind)(file.read_bytes(f"vocabularies/{index}"))
                 for index, kind in enumerate(meta["kinds"])
             ]
-            found = cls(tuple(distinct[index] for index in meta["sides"]), meta["source_prefix"])
+            sides = tuple(distinct[index] for index in meta["sides"])
+            tags = tuple(map(str, meta["tags"])) if "tags" in meta else None
+            found = cls(sides, meta["source_prefix"], tags)
             found.target.keeps_no_break_spaces = bool(meta.get("no_break_spaces"))
             if found.fingerprint != meta["fingerprint"]:
                 raise ValueError("its vocabulary does not match its fingerprint")

@@ -57,6 +57,10 @@ class WordVocabulary(Vocabulary):
     def decode(self, rows: list[list[int]]) -> list[str]:
         return [" ".join(self.pieces[index] for index in row) for row in rows]
 
+    def dropped(self, lines: list[str]) -> dict[int, list[str]]:
+        lacking = ([w for w in _words(x) if w not in self._ids and w != "<unk>"] for x in lines)
+        return {index: words for index, words in enumerate(lacking) if words}
+
     def present(self, text: str) -> str:
         if self._join_word_starts and _WORD_START in text:
             text = text.replace(" ", "").replace(_WORD_START, " ")

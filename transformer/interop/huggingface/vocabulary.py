@@ -46,10 +46,15 @@ class HubVocabulary(Vocabulary):
             self._set_language(content["language"])
 
     def _set_language(self, code: str) -> None:
-        if code not in getattr(self.tokenizer, "lang_code_to_token", self.pieces):
+        # Without a list of its own, a tokenizer would take any piece for a code, such as "en".
+        codes = getattr(self.tokenizer, "lang_code_to_token", None) or [
+            piece for piece in self.tokenizer.get_added_vocab() if not piece.startswith("<")
+        ]
+        if code not in codes:
+            similar = [each for each in codes if each.lower().startswith(code[:2].lower())]
+            examples = ", ".join(map(repr, similar[:8] or [self.tokenizer.src_lang]))
             raise InputError(
-                f"this model has no language code {code!r}; its codes look like "
-                f"{self.tokenizer.src_lang!r}"
+                f"this model has no language code {code!r}; its codes look like {examples}"
             )
         setattr(self.tokenizer, self._language_key, code)
 
@@ -133,4 +138,6 @@ def load_pretrained(name: str) -> Vocabularies:
     ]
     with fetching(name):
         built = tuple(HubVocabulary(json.dumps(shared | side).encode()) for side in sides)
-    return Vocabularies(built, saved.get("source_prefix", ""))
+    # A Marian model for several target languages needs a tag such as ">>deu<<".
+    tags = tuple(getattr(tokenizer, "supported_language_codes", ()))
+    return Vocabularies(built, saved.get("source_prefix", ""), tags if len(tags) > 1 else None)
