@@ -26,6 +26,11 @@ class Sequences:
         lengths = np.fromiter(map(len, rows), np.int32, len(rows))
         return cls(np.fromiter(chain.from_iterable(rows), np.int32, int(lengths.sum())), lengths)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Sequences"]) -> Self:
+        tokens, lengths = zip(*((part.tokens, part.lengths) for part in parts), strict=True)
+        return cls(np.concatenate(tokens), np.concatenate(lengths))
+
     def __len__(self) -> int:
         return len(self.lengths)
 

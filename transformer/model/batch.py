@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.fillers import fillers_for
 from ..data.sequences import Sequences, offsets_of
 
 Nested = TypeVar("Nested")
@@ -76,6 +77,13 @@ class Batch(NamedTuple):
     @classmethod
     def pad(cls, sides: Sequence[Sequences]) -> Self:
         *sources, target = map(Side.pad, sides)
+        return cls(tuple(sources), target)
+
+    @classmethod
+    def pack(cls, sides: Sequence[Sequences], length_step: int = 8) -> Self:
+        """The layouts' `longest` is a multiple of `length_step`."""
+        fillers = fillers_for([side.lengths for side in sides], length_step)
+        *sources, target = (Side.pack(s, *f) for s, f in zip(sides, fillers, strict=True))
         return cls(tuple(sources), target)
 
     def decoder_input(self, start: int) -> Tensor:
