@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..config import TrainConfig
 from ..model.batch import Nested, map_tensors
 from ..model.interface import Network
-from .engine import Engine
+from .engine import Engine, Sample
 from .layers import checkpoint_layers, compile_layers
 from .threads import own_threads
 
@@ -25,6 +25,7 @@ class Backend:
     device: torch.device
     precision: str = "fp32"
     threads: int | None = None
+    chose_precision: bool = False  # whether the user left that to the backend
 
     search_tokens: ClassVar[int] = 4_096  # in a batch: source tokens times the beam
     steps_between_checks: ClassVar[int] = 1  # of a search, for sentences that are done
@@ -38,6 +39,18 @@ class Backend:
     @property
     def muon_dtype(self) -> torch.dtype:
         return torch.float32
+
+    def suited_to(self, network: Network) -> Self:
+        """With another precision, if the one that it chose would overflow in `network`."""
+        return self
+
+    def free_memory(self) -> int | None:
+        """In bytes, if the device has memory of its own."""
+        return None
+
+    def meter(self, operations_per_token: float) -> Callable[[float], str] | None:
+        """A function from tokens per second to a remark on how well the device is used."""
+        return None
 
     def autocast(self) -> AbstractContextManager[Any]:
         half = HALF_TYPES.get(self.precision)
@@ -74,12 +87,19 @@ class Backend:
         best, places = values.topk(min(k, values.shape[-1]))
         return best, places
 
-    @contextmanager
-    def training(self, loss: nn.Module, network: Network, config: TrainConfig) -> Iterator[Engine]:
+    def training(
+        self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
+    ) -> AbstractContextManager[Engine]:
         """The engine for `loss`, a module around `network`. Both are plain again afterwards."""
+        return self.plain_training(loss, network, config)
+
+    @contextmanager
+    def plain_training(
+        self, loss: nn.Module, network: Network, config: TrainConfig
+    ) -> Iterator[Engine]:
         with ExitStack() as changes:
-            if config.checkpoint_activations:
-                changes.enter_context(checkpoint_layers(network))
             if config.compile:
                 changes.enter_context(compile_layers(network))
+            if config.checkpoint_activations:
+                changes.enter_context(checkpoint_layers(network))
             yield Engine(self, loss)

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from ..model.batch import map_tensors
 from ..model.interface import Network
+from ..model.layers import Layer
 from .patching import Forward, replace_forwards
 
 
@@ -20,14 +22,27 @@ def checkpoint_layers(network: Network) -> ExitStack:
 
 
 def compile_layers(network: Network) -> ExitStack:
-    return replace_forwards((layer, _compiled(layer)) for layer in network.layers().values())
+    """One at a time, so that like layers share code, and each one's gradient is ready early."""
+    undo = replace_forwards((layer, _compiled(layer)) for layer in network.layers().values())
+    undo.enter_context(torch._dynamo.config.patch(optimize_ddp=False))  # it would cut layers up
+    return undo
 
 
 def _compiled(layer: nn.Module) -> Forward:
-    eager, compiled = layer.forward, torch.compile(layer.forward, dynamic=True)
+    known = type(layer) is Layer
+    eager, compiled = layer.forward, torch.compile(layer.forward, dynamic=None if known else True)
 
     def forward(*inputs: Any, **named: Any) -> Any:
-        # Search has other shapes at each step, and would use up the compiler's patience.
-        return (compiled if layer.training else eager)(*inputs, **named)
+        if not torch.is_grad_enabled():  # search has other shapes at each step
+            return eager(*inputs, **named)
+        if known:
+            map_tensors(_mark_lengths, inputs)
+        return compiled(*inputs, **named)
 
     return forward
+
+
+def _mark_lengths(tensor: Tensor) -> None:
+    """Time, batch and a bias's last axis vary. The widths stay fixed, which makes better code."""
+    for axis in (0, 3) if tensor.ndim == 4 else (0, 1)[: tensor.ndim]:
+        torch._dynamo.maybe_mark_dynamic(tensor, axis)

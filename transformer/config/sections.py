@@ -117,6 +117,7 @@ class OptimConfig(Section):
 class TrainConfig(Section):
     batch_tokens: Count | None = None
     update_tokens: Count = 1900
+    pack_tokens: Natural | None = None
     max_updates: Count | None = None
     max_epochs: Count | None = None
     max_minutes: Positive | None = None
@@ -137,7 +138,7 @@ class TrainConfig(Section):
     keep_best: Natural = 0
     max_skips: Count = 20
     tensorboard: bool = False
-    compile: bool = False
+    compile: bool | None = None
     checkpoint_activations: bool = False
 
     @model_validator(mode="after")
@@ -169,6 +170,7 @@ class ValidationConfig(Section):
     patience: Count | None = None
     beam: Count = 1
     tokenize: str | None = None
+    precision: Literal["fp32", "tf32", "bf16", "fp16"] = "fp32"
 
 
 class DecodeConfig(Section):

@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from ..backends import Backend
+from ..backends.engine import Packing
 from ..data.dataset import Split
 from ..data.sequences import Sequences
 from ..model.batch import Batch
@@ -39,7 +40,8 @@ class Task(Protocol):
     def counts(self, split: Split) -> np.ndarray:
         """For each stored batch, how many terms its loss sums. An update's size is in these."""
 
-    def collate(self, examples: Sequence[Sequences]) -> Batch: ...
+    def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
+        """Padded, or packed end to end."""
 
     def loss(self, network: Network) -> nn.Module:
         """A module around the network that turns a batch into its summed loss."""

@@ -11,6 +11,7 @@ from torch import nn
 
 from .. import registry
 from ..backends import Backend
+from ..backends.engine import Packing
 from ..backends.memory import host_memory, within_memory
 from ..config import Config
 from ..data.dataset import DataSet, Split
@@ -101,8 +102,8 @@ class Generation:
         counts: np.ndarray = split.target_tokens
         return counts
 
-    def collate(self, examples: Sequence[Sequences]) -> Batch:
-        return Batch.pad(examples)
+    def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
+        return Batch.pack(examples, packing.length_step) if packing else Batch.pad(examples)
 
     def loss(self, network: Network) -> nn.Module:
         train = self.config.train

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..errors import Stopped
 from ..signals import StopRequest
+from .passes import PackedPasses
 from .policy import Policy, Verdict
 from .ranks import Ranks
 from .reduction import Reduction
@@ -51,9 +52,10 @@ class Accumulator:
         """
         began = time.perf_counter()
         self.worker.passes.begin_update()
+        busy_ranks = next(self.dealer.rounds(start, end)).after - start
         while True:
-            last, own_loss = self._attempt(start, end, scale)
-            self.reduction.finish()
+            with self.reduction.attempt(busy_ranks):
+                last, own_loss = self._attempt(start, end, scale)
             with self.ranks.talking():  # the one place where the host waits for a GPU
                 figures = torch.stack([own_loss, self.worker.engine.gradients.norm()]).tolist()
             mine = (*figures, self.worker.failed, self.stop.signal, time.perf_counter() - began)
@@ -65,11 +67,20 @@ class Accumulator:
             with self.ranks.together():
                 if self.worker.error:
                     raise self.worker.error
+            self.agree_on_passes()
+            self.reduction.recover()
 
         divisor = last.tokens * scale / self.ranks.size
         loss, norm = sum(losses) / last.tokens, norms[0] / divisor
         verdict = self.policy.conclude(finite=math.isfinite(loss + norm))
         return Update(last.after - start, last.tokens, max(seconds), loss, divisor, norm, verdict)
+
+    def agree_on_passes(self) -> None:
+        """All ranks take the smallest size of pass, so that a state needs only one number."""
+        passes = self.worker.passes
+        least = self.ranks.table(passes.tokens if isinstance(passes, PackedPasses) else math.inf)
+        if isinstance(passes, PackedPasses):
+            passes.tokens = int(least.min())
 
     def _attempt(self, start: int, end: int | None, scale: float) -> tuple[Round, Tensor]:
         """Learn rounds until the policy has enough. Return the last one, and this rank's loss."""

@@ -2,17 +2,23 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from .. import registry
 from ..backends import Backend
+from ..backends.engine import Sample
 from ..config import Config, Inheritance
 from ..data.dataset import DataSet
+from ..data.sequences import Sequences
 from ..data.stream import Stream
 from ..model.file import Model, ModelInfo, load_model, read_network
 from ..model.interface import Network
 from ..seeds import torch_seed
 from ..signals import StopRequest
 from ..storage.hdf5 import Reader
+from ..tasks.base import Task
 from ..tasks.generation import Generation
 from .accumulator import Accumulator
 from .average import WeightAverage
@@ -20,11 +26,11 @@ from .folder import RunFolder
 from .gate import Gate
 from .learner import Learner
 from .optimizer import Optimizer, freeze
-from .passes import PaddedPasses
+from .passes import PackedPasses, PaddedPasses
 from .policy import Policy
 from .progress import Limits, Progress
 from .ranks import Ranks
-from .reduction import Reduction
+from .reduction import OverlappedReduction, Reduction
 from .report import Reporter
 from .resume import check_same_run
 from .rounds import Dealer
@@ -65,6 +71,7 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         check_same_run(setup.folder.path, state.meta, config, data.identity())
 
     network = model.network.to(backend.device).train()
+    backend = backend.suited_to(network)
     freeze(network, config.optim.freeze)
     learner = Learner(
         network,
@@ -72,18 +79,8 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         WeightAverage(network, config.train.ema_decay),
         LossScaler(enabled=backend.precision == "fp16"),
     )
-    stream, policy = Stream(data.train, config.train, config.seed), _policy(config, network, ranks)
-    engine = setup.cleanup.enter_context(
-        backend.training(task.loss(network), network, config.train)
-    )
-    accumulator = Accumulator(
-        Dealer(stream, task.counts(data.train), config.train.update_tokens, ranks),
-        Worker(engine, PaddedPasses(stream, task.collate, setup.stop)),
-        policy,
-        Reduction(engine.gradients, ranks),
-        ranks,
-        setup.stop,
-    )
+    policy = _policy(config, network, ranks)
+    accumulator = _accumulator(setup, config, backend, task, network, policy, state)
     trainer = Trainer(
         config=config,
         inheritance=setup.inheritance,
@@ -93,9 +90,10 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         learner=learner,
         policy=policy,
         accumulator=accumulator,
-        # Without autocast, as `evaluate` is by default, so that the two give the same figures.
-        validator=Validator(task, replace(backend, precision="fp32"), ranks, setup.stop),
-        limits=Limits(config, stream.epoch_batches),
+        validator=Validator(
+            task, replace(backend, precision=config.validation.precision), ranks, setup.stop
+        ),
+        limits=Limits(config, accumulator.dealer.stream.epoch_batches),
         progress=Progress(),
         ranks=ranks,
         reporter=Reporter(),
@@ -103,6 +101,50 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
     if state:
         trainer.restore(state)
     return trainer
+
+
+def _accumulator(
+    setup: Setup,
+    config: Config,
+    backend: Backend,
+    task: Task,
+    network: Network,
+    policy: Policy,
+    state: Reader | None,
+) -> Accumulator:
+    split, ranks, stop = setup.data.train, setup.ranks, setup.stop
+    stream = Stream(split, config.train, config.seed)
+    engine = setup.cleanup.enter_context(
+        backend.training(task.loss(network), network, config.train, _sample(setup.data, task))
+    )
+    passes = PaddedPasses(stream, task.collate, stop)
+    if packing := engine.packing:
+        tokens = packing.tokens
+        if state and state.meta["config"]["train"].get("pack_tokens") == config.train.pack_tokens:
+            tokens = state.meta.get("pass_tokens") or tokens
+        passes = PackedPasses(stream, partial(task.collate, packing=packing), stop, tokens)
+    dealer = Dealer(stream, task.counts(split), config.train.update_tokens, ranks)
+    worker = Worker(engine, passes)
+    return Accumulator(dealer, worker, policy, Reduction(engine, ranks), ranks, stop)
+
+
+def _sample(data: DataSet, task: Task) -> Sample:
+    """From two stored batches, so that the lengths differ."""
+    sides = zip(data.train.batch(len(data.train) // 2), data.train.batch(0), strict=True)
+    return Sample([Sequences.joined([a, b.take(np.arange(1))]) for a, b in sides], task.collate)
+
+
+def connect(trainer: Trainer, cleanup: ExitStack) -> None:
+    """What the ranks must do together, once each has assembled its trainer."""
+    accumulator, ranks = trainer.accumulator, trainer.ranks
+    engine = accumulator.worker.engine
+    accumulator.agree_on_passes()
+    # Of other kinds of model, it is not known that each weight gets a gradient in each pass.
+    overlaps = engine.packing and trainer.config.model.kind == "transformer"
+    if ranks.size > 1 and all(ranks.gather(bool(overlaps) and not trainer.policy.watches)):
+        small_pass = _sample(trainer.data, trainer.validator.task).few().as_pass(engine.packing)
+        accumulator.reduction = reduction = OverlappedReduction(engine, ranks, small_pass)
+        cleanup.callback(reduction.close)
 
 
 def _policy(config: Config, network: Network, ranks: Ranks) -> Policy:

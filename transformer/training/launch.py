@@ -17,10 +17,11 @@ from ..config import Config, read_settings
 from ..data.dataset import DataSet
 from ..errors import InputError, RunError
 from ..log import log
+from ..model.cost import operations_per_token
 from ..storage.atomic import write_text, writing
 from ..storage.hdf5 import Reader
 from ..tasks.generation import check_settings
-from .assembly import Setup, assemble, policy_kind
+from .assembly import Setup, assemble, connect, policy_kind
 from .folder import RunFolder
 from .pitfalls import check_shape, ignored, pitfalls
 from .ranks import join_ranks
@@ -70,6 +71,8 @@ def train(
         progress = trainer.progress
         if len(set(map(str, ranks.gather([progress.position, data_set.identity()])))) > 1:
             raise InputError(f"the ranks see different files; {data} and {out} must be shared")
+        with _explaining_memory():
+            connect(trainer, cleanup)
 
         cleanup.enter_context(signals.handling(stop))  # up to here, there was nothing to save
         cleanup.enter_context(watching(ranks))
@@ -127,16 +130,25 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
     with writing(folder.path):
         folder.state(0).parent.mkdir(exist_ok=True)
     write_text(folder.config, config.to_yaml())
+    worker, train = trainer.accumulator.worker, trainer.data.train
+    backend, tokens = worker.engine.backend, train.tokens.sum(axis=1)
+    operations = operations_per_token(trainer.learner.network, tokens.tolist())
     trainer.reporter = FolderReporter(
-        folder, config.train, trainer.limits, progress, metrics_bytes or 0, cleanup
+        folder,
+        config.train,
+        trainer.limits,
+        progress,
+        metrics_bytes or 0,
+        cleanup,
+        backend.meter(operations / trainer.ranks.size),
     )
-
-    backend, train = trainer.accumulator.worker.engine.backend, trainer.data.train
     parameters = sum(weight.numel() for weight in trainer.learner.optimizer.named.values())
     log.info(
         f"training {parameters:,} parameters on {train.meta['examples']:,} examples for "
         f"{trainer.limits}; {backend.device}, {backend.precision}, "
         f"{trainer.ranks.size} rank(s) of {torch.get_num_threads()} thread(s)"
     )
+    size = f"; a pass has up to {most:,} tokens" if (most := worker.passes.state()) else ""
+    log.info(f"path: {', '.join(worker.engine.path)}{size}")
     if metrics_bytes is not None:
         log.info(f"resuming from update {progress.updates:,}")

@@ -1,8 +1,9 @@
 """Turning a rank's stored batches into passes that fit into memory."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ..seeds import SeedStream, torch_seed
 from ..signals import StopRequest
 
 Collate = Callable[[Sequence[Sequences]], Batch]
+SHRINKAGE = 0.7
 HOPELESS = (
     "out of memory even for a single example; resume with "
     "train.checkpoint_activations=true, or start a run on shorter examples"
@@ -78,7 +80,7 @@ class PaddedPasses:
         if parts in self._ahead:
             return self._ahead.pop(parts)
         sides = zip(*map(self._read, parts), strict=True)
-        return self.collate([_joined(side) for side in sides])
+        return self.collate([Sequences.joined(side) for side in sides])
 
     def load_ahead(self, planned: PlannedPass) -> None:
         self._ahead = {planned.parts: planned.load()}
@@ -90,10 +92,52 @@ class PaddedPasses:
         rows = np.array_split(np.arange(len(sides[0])), part.parts)[part.number]
         return [side.take(rows) for side in sides]
 
-    def state(self) -> dict[str, Any]:
-        return {}
+    def state(self) -> int | None:
+        """What a resumed run needs in order to make the same passes."""
+        return None
 
 
-def _joined(parts: Sequence[Sequences]) -> Sequences:
-    tokens, lengths = zip(*((part.tokens, part.lengths) for part in parts), strict=True)
-    return Sequences(np.concatenate(tokens), np.concatenate(lengths))
+class PackedPasses(PaddedPasses):
+    """Several stored batches make a pass, of up to `tokens` a side. That limit only ever falls."""
+
+    def __init__(self, stream: Stream, collate: Collate, stop: StopRequest, tokens: int) -> None:
+        super().__init__(stream, collate, stop)
+        self.tokens = tokens
+
+    def plan(self, positions: Sequence[int]) -> list[PlannedPass]:
+        if not positions:
+            return []
+        parts = [part for position in positions for part in self._parts_of(position)]
+        sizes = [self._size(part) for part in parts]
+        total = float(np.sum(sizes, axis=0).max())
+        even_share = total / max(1, math.ceil(total / self.tokens))  # or the last might be tiny
+        passes: list[list[Part]] = []
+        filled = np.array(math.inf)
+        for part, size in zip(parts, sizes, strict=True):
+            if filled.max() >= even_share or (filled + size).max() > self.tokens:
+                passes.append([])
+                filled = np.zeros(len(size))
+            passes[-1].append(part)
+            filled += size
+        return [PlannedPass(tuple(members), self) for members in passes]
+
+    def shrink(self, failed: PlannedPass) -> None:
+        first, *others = failed.parts
+        if not others and first.parts >= self.examples(first.position):
+            raise RunError(HOPELESS)
+        size = float(np.sum([self._size(part) for part in failed.parts], axis=0).max())
+        self.tokens = max(1, int(min(size, self.tokens) * SHRINKAGE))
+        log.warning(f"out of memory; from now on a pass has at most {self.tokens:,} tokens")
+
+    def state(self) -> int:
+        return self.tokens
+
+    def _parts_of(self, position: int) -> list[Part]:
+        parts = math.ceil(self._size(Part(position)).max() / self.tokens)
+        parts = min(parts, self.examples(position))
+        return [Part(position, number, parts) for number in range(parts)]
+
+    def _size(self, part: Part) -> np.ndarray:
+        """The tokens of each side. A batch's examples are of much the same length."""
+        whole: np.ndarray = self.stream.split.tokens[:, self.stream.index(part.position)]
+        return whole / part.parts

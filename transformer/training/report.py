@@ -6,7 +6,7 @@ import math
 import os
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -94,8 +94,9 @@ class FolderReporter(Reporter):
         progress: Progress,
         metrics_bytes: int,
         cleanup: ExitStack,
+        meter: Callable[[float], str] | None = None,
     ) -> None:
-        self.folder, self.config, self.limits = folder, config, limits
+        self.folder, self.config, self.limits, self.meter = folder, config, limits, meter
         # Rows written after the state was saved will be written again.
         with writing(folder.metrics), folder.metrics.open("ab") as file:
             file.truncate(min(metrics_bytes, os.fstat(file.fileno()).st_size))
@@ -148,6 +149,8 @@ class FolderReporter(Reporter):
             f"update {progress.updates:,}, epoch {self.limits.epoch(progress.position)}: "
             f"loss {loss:.3f}, lr {self._lr:.2e}, {speed:,.0f} tokens/s"
         )
+        if self.meter:
+            line += f" ({self.meter(speed)})"
         if sizes := [update.tokens for update, applied in recent if applied]:
             mean = statistics.mean(sizes)
             line += f", update size {mean:,.0f} ({min(sizes):,} to {max(sizes):,})"

@@ -22,9 +22,11 @@ MAY_CHANGE = (
     "train.tensorboard",
     "train.save_*",
     "train.keep_*",
+    "train.pack_tokens",
     "train.compile",
     "train.checkpoint_activations",
     "validation.patience",
+    "validation.precision",
     "gate.max_discards",
 )
 

@@ -183,6 +183,7 @@ class Trainer:
                         "info": self.info.model_dump(mode="json"),
                         "progress": asdict(self.progress),
                         "policy": self.policy.state(),
+                        "pass_tokens": self.accumulator.worker.passes.state(),
                         "metrics_bytes": self.reporter.commit(),
                     }
                 self.publish()

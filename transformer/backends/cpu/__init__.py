@@ -1,7 +1,7 @@
 """What makes training and search faster on a CPU. docs/design.md gives each speed-up's worth."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Self
 
 import torch
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from ...config import TrainConfig
 from ...model.interface import Network
 from ..base import AUTOMATIC, Backend, Item
-from ..engine import Engine
+from ..cuda.training import can_pack, fast_training
+from ..engine import Engine, Sample
 from ..layers import checkpoint_layers
 from .accelerate import speed_up_inference, speed_up_training
 from .allocator import reusing_freed_memory
@@ -55,18 +56,24 @@ class CpuBackend(Backend):
     def top_k(self, values: Tensor, k: int) -> tuple[Tensor, Tensor]:
         return grouped_top_k(values, k) or super().top_k(values, k)
 
-    @contextmanager
-    def training(self, loss: nn.Module, network: Network, config: TrainConfig) -> Iterator[Engine]:
+    def training(
+        self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
+    ) -> AbstractContextManager[Engine]:
+        if config.pack_tokens and can_pack(network, config):
+            return fast_training(self, loss, network, config, sample, packs=True)
         if config.compile or self.dtype == torch.float16:  # the speed-ups suit neither
-            with super().training(loss, network, config) as engine:
-                yield engine
-            return
+            return super().training(loss, network, config)
+        return self._tuned(loss, network, config)
+
+    @contextmanager
+    def _tuned(self, loss: nn.Module, network: Network, config: TrainConfig) -> Iterator[Engine]:
         threads, noise, recomputes = torch.get_num_threads(), Noise(), config.checkpoint_activations
         # Recomputing a layer restores only torch's global generator, and lanes have their own.
         lanes = 1 if recomputes else lane_count([loss])
         with ExitStack() as changes:
             openblas = changes.enter_context(lend_openblas())
             generators: dict[nn.Module, torch.Generator | None] = {loss: None}
+            engine: Engine
             if lanes > 1:
                 engine, threads = LanesEngine(self, loss, lanes), threads // lanes
                 generators = {lane.loss: lane.generator for lane in engine.lanes}

@@ -1,15 +1,26 @@
-"""NVIDIA's GPUs."""
+"""NVIDIA's GPUs. docs/gpu.md says what runs where, and why."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
+from torch import nn
 
+from ...config import TrainConfig
 from ...errors import InputError
+from ...log import log
 from ...model.batch import Nested, map_tensors
+from ...model.interface import Network
 from ..base import AUTOMATIC, Backend
+from ..engine import Engine, Sample
+from .attention import kernel_problem
+from .meter import Meter
+from .overflow import FP16_COMFORT, largest_activation
+from .switches import switched
+from .training import can_pack, fast_training
 
 
 class CudaBackend(Backend):
@@ -19,19 +30,38 @@ class CudaBackend(Backend):
 
     @classmethod
     def choose(cls, index: int | None, precision: str, threads: int | None) -> Self:
-        index = int(os.environ.get("LOCAL_RANK", "0")) if index is None else index
-        if index >= torch.cuda.device_count():
+        count = torch.cuda.device_count()
+        if index is None:
+            # A scheduler may show each task just its own GPU. torchrun shows all ranks the same.
+            bound = count == 1 and "TORCHELASTIC_RUN_ID" not in os.environ
+            index = 0 if bound else int(os.environ.get("LOCAL_RANK", "0"))
+        if index >= count:
             raise InputError(
-                f"there is no device cuda:{index}, as torch sees {torch.cuda.device_count()} GPUs; "
+                f"there is no device cuda:{index}, as torch sees {count} GPUs; "
                 "choose another device, or start fewer ranks"
             )
-        if precision in AUTOMATIC:
-            precision = "bf16" if _has_bf16(index) else "fp16"
-        return cls(torch.device("cuda", index), precision, threads)
+        if automatic := precision in AUTOMATIC:
+            precision = "bf16" if _is_ampere_or_later(index) else "fp16"
+        return cls(torch.device("cuda", index), precision, threads, automatic)
 
     @property
     def muon_dtype(self) -> torch.dtype:
-        return torch.bfloat16 if _has_bf16(self.device.index) else torch.float32
+        return torch.bfloat16 if _is_ampere_or_later(self.device.index) else torch.float32
+
+    def suited_to(self, network: Network) -> Self:
+        if not self.chose_precision or self.precision != "fp16":
+            return self
+        if (largest := largest_activation(network, self)) <= FP16_COMFORT:
+            return self
+        log.warning(f"this model's activations reach {largest:,.0f}, too much for fp16; using fp32")
+        return replace(self, precision="fp32")
+
+    def free_memory(self) -> int:
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached
+
+    def meter(self, operations_per_token: float) -> Callable[[float], str]:
+        return Meter(self.device, self.dtype, operations_per_token)
 
     def send(self, value: Nested) -> Nested:
         # Only a copy from pinned memory lets the host run ahead of the GPU.
@@ -46,10 +76,19 @@ class CudaBackend(Backend):
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        torch.set_float32_matmul_precision("highest" if self.precision == "fp32" else "high")
-        with super().working(), torch.cuda.device(self.device):
+        with super().working(), torch.cuda.device(self.device), switched(self.precision != "fp32"):
             yield
 
+    def training(
+        self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
+    ) -> AbstractContextManager[Engine]:
+        problem = kernel_problem(network, self.dtype, _is_ampere_or_later(self.device.index))
+        packs = config.pack_tokens != 0 and can_pack(network, config, problem)
+        if not packs and not network.projection():  # nothing is known about this kind of model
+            return self.plain_training(loss, network, config)
+        return fast_training(self, loss, network, config, sample, packs)
 
-def _has_bf16(index: int) -> bool:
+
+def _is_ampere_or_later(index: int) -> bool:
+    """Those cards multiply in bf16, and have the kernel for packed attention."""
     return bool(torch.cuda.get_device_properties(index).major >= 8)

@@ -1,0 +1,33 @@
+"""How much of a card a run uses."""
+
+import time
+
+import torch
+
+PRODUCTS = 10
+WIDTH_PER_PROCESSOR = 64  # of a matrix that keeps the whole card busy
+
+
+def matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
+    """The operations per second of large products on this card, measured now."""
+    width = WIDTH_PER_PROCESSOR * torch.cuda.get_device_properties(device).multi_processor_count
+    # Not constants, which a card multiplies faster, as they draw less power.
+    matrix = torch.arange(width**2, device=device).sin().view(width, width).to(dtype)
+    for _ in range(2):  # the first round warms up
+        torch.cuda.synchronize(device)
+        began = time.perf_counter()
+        for _ in range(PRODUCTS):
+            matrix @ matrix
+        torch.cuda.synchronize(device)
+    return float(PRODUCTS * 2 * width**3 / (time.perf_counter() - began))
+
+
+class Meter:
+    def __init__(self, device: torch.device, dtype: torch.dtype, per_token: float) -> None:
+        self.device, self.operations_per_token = device, per_token
+        self.rate = matrix_rate(device, dtype)
+
+    def __call__(self, tokens_per_second: float) -> str:
+        share = tokens_per_second * self.operations_per_token / self.rate
+        peak = torch.cuda.max_memory_allocated(self.device) / 2**30
+        return f"{share:.0%} of the card's {self.rate / 1e12:,.0f} TFLOP/s, peak {peak:.1f} GiB"
