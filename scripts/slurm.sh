@@ -18,7 +18,8 @@ set -uo pipefail
 # kill its workers 30 s after a signal, and hide their exit status.
 MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 export MASTER_ADDR MASTER_PORT=${MASTER_PORT:-$((20000 + SLURM_JOB_ID % 10000))}
-srun --kill-on-bad-exit=0 --wait=120 bash -c '
+# Some versions of SLURM do not pass --cpus-per-task on to srun by themselves.
+srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --kill-on-bad-exit=0 --wait=120 bash -c '
     export RANK=$SLURM_PROCID LOCAL_RANK=$SLURM_LOCALID WORLD_SIZE=$SLURM_NTASKS
     exec h5nmt train "$@"' rank "$@"
 status=$?

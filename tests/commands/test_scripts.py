@@ -43,14 +43,15 @@ def test_multi30k_downloads_trains_scores_and_continues(text, tmp_path):
 )
 def test_slurm_requeues_only_at_the_time_limit(tmp_path, status, requeued):
     stand_ins = {
-        "srun": 'shift 2; SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_NTASKS=8 "$@"',
+        "srun": '[ "$1" = --cpus-per-task=4 ] && shift 3 && '
+        'SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_NTASKS=8 "$@"',
         "scontrol": '[ "$1" = show ] && echo 127.0.0.1 || echo "$@"',
         "h5nmt": f'echo "$RANK $LOCAL_RANK $WORLD_SIZE $MASTER_ADDR $*"; exit {status}',
     }
     for name, body in stand_ins.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
-    job = {"SLURM_JOB_ID": 7, "SLURM_JOB_NODELIST": "node"}
+    job = {"SLURM_JOB_ID": 7, "SLURM_JOB_NODELIST": "node", "SLURM_CPUS_PER_TASK": 4}
     result = bash("slurm.sh", "data", "--out", "run", first_in_path=[tmp_path], **job)
     assert (
         result.stdout.splitlines()
