@@ -19,9 +19,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
+@pytest.fixture
+def card():
+    """A pretend GPU, even beside a real one."""
+    from tests.pretend_gpu import pretend_gpu
+
+    with pretend_gpu() as pretended:
+        yield pretended
+
+
+@pytest.fixture
+def gpu(request):
+    """The machine's GPU, or else a pretend one."""
+    if not torch.cuda.is_available():
+        request.getfixturevalue("card")
 
 
 @dataclass

@@ -17,7 +17,7 @@ from transformer import Translator
 from transformer.backends import choose_backend
 from transformer.backends.engine import Engine
 
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.usefixtures("gpu")
 
 
 def test_gradients_match_the_cpus():
@@ -45,7 +45,7 @@ def test_training_lowers_the_loss(fit, settings):
 def test_deterministic_kernels_resume_exactly(fit, monkeypatch):
     settings = {"device": "cuda", "deterministic": True}
     unbroken = fit(settings, "unbroken").run
-    interrupt(monkeypatch, Engine, "run", call=17)
+    interrupt(monkeypatch, Engine, "learn", call=11)
     fit(settings, status=143)
     assert_same_run(fit(settings).run, unbroken)
 

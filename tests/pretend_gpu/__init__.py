@@ -1,0 +1,70 @@
+"""A GPU for a machine that has none: `with pretend_gpu() as card`, and `device="cuda"` works.
+
+Its tensors hold real values, computed by the CPU, and say that they are on cuda:0. It is as strict
+as a card about mixing devices and about what a CUDA graph may capture, and it counts operators and
+host synchronisations. It cannot show what real kernels, NCCL or Triton do: `torch.compile` leaves
+functions as they are.
+"""
+
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from types import SimpleNamespace
+from unittest import mock
+
+import torch
+from torch.utils._foreach_utils import _foreach_supported_types
+
+from . import kernels  # noqa: F401  (the import registers them)
+from .calls import Calls
+from .card import Card, GpuTensor, Operators
+from .graphs import Graph, capture
+
+
+def _stream():
+    return SimpleNamespace(wait_stream=lambda other: None)
+
+
+def _cuda_module(card, major):
+    properties = SimpleNamespace(major=major, minor=0, multi_processor_count=1)
+    return {
+        "_initialized": True,
+        "is_available": lambda: True,
+        "is_bf16_supported": lambda including_emulation=True: major >= 8 or including_emulation,
+        "device_count": lambda: 1,
+        "current_device": lambda: 0,
+        "device": lambda device: nullcontext(),
+        "get_device_name": lambda device=None: "Pretend GPU",
+        "get_device_properties": lambda device=None: properties,
+        "manual_seed": card.generator.manual_seed,
+        "get_rng_state": lambda device=None: card.generator.get_state(),
+        "set_rng_state": lambda state, device=None: card.generator.set_state(state),
+        "mem_get_info": lambda device=None: (card.free_bytes, 2 * card.free_bytes),
+        "memory_reserved": lambda device=None: 0,
+        "memory_allocated": lambda device=None: 0,
+        "max_memory_allocated": lambda device=None: 0,
+        "synchronize": lambda device=None: card.wait(),
+        "Stream": _stream,
+        "current_stream": _stream,
+        "stream": lambda stream: nullcontext(),
+        "CUDAGraph": partial(Graph, card),
+        "graph": capture,
+    }
+
+
+@contextmanager
+def pretend_gpu(major=9, values=True):
+    """`major` is the card's generation. Without `values`, tensors have only shapes."""
+    card = GpuTensor.card = Card(torch.device("cpu" if values else "meta"))
+    with ExitStack() as undo:
+        for change in (
+            mock.patch.multiple(torch.cuda, **_cuda_module(card, major)),
+            mock.patch.object(torch, "compile", lambda function, **options: function),
+            mock.patch.object(torch, "inference_mode", torch.no_grad),  # it bars wrappers' views
+            mock.patch.object(torch.__future__, "_swap_module_params_on_conversion", True),
+            Calls(),
+            Operators(),
+        ):
+            undo.enter_context(change)
+        _foreach_supported_types.append(GpuTensor)
+        undo.callback(_foreach_supported_types.remove, GpuTensor)
+        yield card
