@@ -6,7 +6,7 @@ from pathlib import Path
 from transformer.errors import InputError
 
 from . import flags
-from .output import refuse_overwriting
+from .overwriting import refuse_input, refuse_stored
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import log
-    from transformer.model.averaging import average_models
+    from transformer.model.averaging import is_average, write_average
     from transformer.training.folder import RunFolder
 
     models = args.models
@@ -28,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
         models = [path for run in runs for path in run.kept_models(count, bool(args.best))]
     elif len(models) < 2:
         raise InputError("name two or more models, or a run with --last N or --best N")
-    refuse_overwriting(args.out, [*args.models, *models])
-    average_models(models).save(args.out)
+    refuse_input(args.out, args)
+    if not is_average(args.out):
+        refuse_stored(args.out)
+    write_average(models, args.out)
     log.info(f"wrote {args.out}, the mean of {', '.join(map(str, models))}")

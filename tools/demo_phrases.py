@@ -8,6 +8,7 @@ import random
 from collections.abc import Mapping
 from pathlib import Path
 
+from transformer.errors import InputError
 from transformer.storage.atomic import write_text, writing
 
 Pair = tuple[str, str]
@@ -83,5 +84,8 @@ def write_corpus(folder: Path, sizes: Mapping[str, int]) -> dict[str, list[Path]
         chosen, remaining = remaining[:size], remaining[size:]
         files[split] = [folder / f"{split}.en", folder / f"{split}.de"]
         for side, path in enumerate(files[split]):
-            write_text(path, "".join(f"{pair[side]}\n" for pair in chosen))
+            text = "".join(f"{pair[side]}\n" for pair in chosen)
+            if path.is_file() and path.read_bytes() != text.encode():
+                raise InputError(f"{path} holds other text; choose another --out")
+            write_text(path, text)
     return files

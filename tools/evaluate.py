@@ -50,12 +50,11 @@ def run(args: argparse.Namespace) -> None:
     tokenize = args.tokenize or by_language or translator.bleu_tokenizer
     metrics = list(dict.fromkeys(args.metrics or DEFAULT_METRICS))
     scorer = Scorer(tokenize, metrics)
-    more = [*args.ref, *([args.baseline_text] if args.baseline_text else [])]
     rows, references, baseline = _read_test_set(args, translator)
     if "bleu" in metrics and (warning := bleu_problem(tokenize, references[0])):
         log.warning(warning)
 
-    with results(args.output or "/dev/null", [*args.input, *more, *args.models]) as write:
+    with results(args.output or "/dev/null", args) as write:
         best = [found[0] for found in translator.search(rows, **options)]
         write(hypotheses := [each.text for each in best])
     if args.max_length and (cut := [n for n, each in enumerate(best, 1) if each.truncated]):

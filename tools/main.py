@@ -81,7 +81,23 @@ def _end(message: str, status: int) -> int:
     return status
 
 
+def _occupy_closed_streams() -> None:
+    """Or the next file opened would take a closed stream's number, and receive its text."""
+    # Input and output are opened the wrong way round, so that using them is still an error.
+    streams = [
+        ("stdin", os.O_WRONLY, "r"),
+        ("stdout", os.O_RDONLY, "w"),
+        ("stderr", os.O_WRONLY, "w"),
+    ]
+    for name, access, mode in streams:
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode, errors="backslashreplace"))
+
+
 def run() -> NoReturn:
+    _occupy_closed_streams()
     status = main()
     if status:  # or Python would complain about output that it cannot flush
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

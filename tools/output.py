@@ -1,17 +1,18 @@
 """Where results go: standard output or a file, always in UTF-8."""
 
+import argparse
 import json
 import math
-import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from transformer.errors import InputError
 from transformer.storage.atomic import replacing, writing
+
+from .overwriting import refuse_input, refuse_stored
 
 
 def _write(file: BinaryIO, name: str, lines: Iterable[str]) -> None:
@@ -32,24 +33,16 @@ def to_json(values: dict[str, Any]) -> str:
     return json.dumps(values | odd, ensure_ascii=False)
 
 
-def refuse_overwriting(path: str | Path, inputs: Sequence[str | Path]) -> None:
-    """`inputs` are files, "-" for standard input, or runs, which stand for their two models."""
-    for name in inputs:
-        for source in (name, Path(name, "best.h5"), Path(name, "last.h5")):
-            with suppress(OSError):
-                status = os.fstat(0) if source == "-" else os.stat(source)
-                if os.path.isfile(path) and os.path.samestat(status, os.stat(path)):
-                    raise InputError(f"{path} is also an input; write the result to another file")
-
-
 @contextmanager
-def results(name: str, inputs: Sequence[str]) -> Iterator[Callable[[Iterable[str]], None]]:
+def results(name: str, args: argparse.Namespace) -> Iterator[Callable[[Iterable[str]], None]]:
     """Give a function that writes lines. A regular file appears only once it is complete."""
     if name in ("-", "/dev/stdout"):
+        refuse_input("-", args)
         yield lambda lines: show(*lines)
         return
-    refuse_overwriting(name, inputs)
     path = Path(name)
+    refuse_input(path, args)
+    refuse_stored(path)
     if path.exists() and not path.is_file():  # a pipe or a device must not be renamed over
         with writing(name), path.open("wb") as file:
             yield partial(_write, file, name)

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from .overwriting import refuse_stored
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -14,4 +16,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from transformer.training.plot import plot_runs
 
+    refuse_stored(args.out)
     plot_runs(args.runs, args.out, args.x)

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     more = [args.target] if args.target else []
     if not more and not flags.holds_targets(args, translator.sources):
         raise InputError("give the translations with --target, or as the last of --columns")
-    with once_of_each_kind(), results(args.output, [*args.input, *more, *args.models]) as write:
+    with once_of_each_kind(), results(args.output, args) as write:
         for read in flags.read_input(args, translator, more):
             *sources, targets = read.sides
             rows = list(zip(*sources, strict=True))

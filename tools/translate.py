@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     line = 1
     with (
         once_of_each_kind(),
-        results(args.output, [*args.input, *more, *args.models]) as write,
+        results(args.output, args) as write,
         progress_bar("translating", " lines", shown=args.output != "-") as bar,
     ):
         translator.search([], **options)  # refuse wrong options before waiting for input

@@ -19,8 +19,9 @@ class LevelFormatter(logging.Formatter):
 
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        with suppress(OSError):  # a closed terminal is no reason to lose a run
-            tqdm.write(self.format(record), file=sys.stderr)
+        if sys.stderr:  # without it, tqdm would write to standard output
+            with suppress(OSError):  # a closed terminal is no reason to lose a run
+                tqdm.write(self.format(record), file=sys.stderr)
 
 
 class LinesWarning(str):
@@ -57,7 +58,7 @@ def once_of_each_kind() -> Iterator[None]:
 
 
 def progress_bar(description: str, unit: str, shown: bool = True, **more: Any) -> "tqdm[NoReturn]":
-    hidden = not (shown and sys.stderr.isatty())
+    hidden = not (shown and sys.stderr and sys.stderr.isatty())
     return tqdm(desc=description, unit=unit, unit_scale=True, leave=False, disable=hidden, **more)
 
 

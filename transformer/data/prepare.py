@@ -33,7 +33,15 @@ from .intake import Intake, SpooledCorpus
 from .recipe import FIRST_DEFAULTS, defaults_of, digest, recipe_for, under_defaults
 from .sequences import Sequences
 from .summary import summarize
-from .writer import DEFAULT_BATCH_TOKENS, Destination, SplitWriter, destination, split_names
+from .writer import (
+    DEFAULT_BATCH_TOKENS,
+    DROPPED_FILE,
+    DROPPED_HEADER,
+    Destination,
+    SplitWriter,
+    destination,
+    split_names,
+)
 
 FIT_SAMPLE_PAIRS = 1_000
 PathName = str | os.PathLike[str]
@@ -216,7 +224,7 @@ def _build(
     )
     for spooled in intake.corpora:
         _encode_corpus(spooled, training, options, threads)
-    dropped = _report_dropped(intake.corpora, target.stage / "dropped.tsv")
+    dropped = _report_dropped(intake.corpora, target.stage / DROPPED_FILE)
     defaults = defaults_of(options)
     shared = {
         "recipe": recipe_for(options, defaults, *contents),
@@ -350,7 +358,7 @@ def _encode_corpus(
 def _report_dropped(corpora: list[SpooledCorpus], path: Path) -> dict[str, Any]:
     total: Counter[str] = Counter()
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-        file.write("corpus\tline\treason\n")
+        file.write(DROPPED_HEADER)
         for number, corpus in enumerate(corpora, 1):
             lines = corpus.lines()
             for row in np.flatnonzero(corpus.reasons):

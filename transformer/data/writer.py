@@ -21,6 +21,7 @@ from .sequences import Sequences, offsets_of
 from .spool import TokenSpool
 
 DEFAULT_BATCH_TOKENS = 512
+DROPPED_FILE, DROPPED_HEADER = "dropped.tsv", "corpus\tline\treason\n"
 
 
 def split_names(kind: str, count: int) -> list[str]:
@@ -131,6 +132,10 @@ def destination(folder: Path, force: bool) -> Iterator[Destination]:
     for path in split_files(folder):
         if hdf5.is_foreign(path, "data"):
             raise InputError(f"{path} is not h5nmt's data, and would be lost; choose another --out")
+    report = folder / DROPPED_FILE
+    with suppress(OSError), report.open(encoding="utf-8", errors="replace") as file:
+        if file.readline(len(DROPPED_HEADER)) != DROPPED_HEADER:
+            raise InputError(f"{report} is not h5nmt's, and would be lost; choose another --out")
     with staging(folder) as stage:
         target = Destination(folder, stage, force)
         target.scratch.mkdir()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError
@@ -31,6 +32,17 @@ def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
     network.load_weights((key, total / len(names)) for key, total in sums.items())
     newest = max(infos, key=lambda info: info.update)
     return Model(network, newest.model_copy(update={"merit": None}))
+
+
+def write_average(names: Sequence[str | os.PathLike[str]], path: Path) -> None:
+    average_models(names).save(path, average_of=len(names))
+
+
+def is_average(path: Path) -> bool:
+    if os.path.isfile(path):
+        with suppress(InputError), Reader(path, "model") as file:
+            return "average_of" in file.meta
+    return False
 
 
 def _identity(name: str) -> str:

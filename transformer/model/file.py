@@ -34,9 +34,9 @@ class Model:
     network: Network
     info: ModelInfo
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, **meta: Any) -> None:
         with hdf5.create(path, "model") as file:
-            file.meta["info"] = self.info.model_dump(mode="json")
+            file.meta |= {"info": self.info.model_dump(mode="json"), **meta}
             write_network(file, self.network)
 
 

@@ -12,6 +12,7 @@ from ..errors import InputError, RunError
 from ..log import log
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+_locked_folders: list[Path] = []  # by this process
 
 
 @contextmanager
@@ -48,7 +49,10 @@ def remove(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Give a temporary name. The file or folder made there becomes `path` if the block succeeds."""
     final = path.resolve()  # through a symbolic link, not over it
-    temporary = final.with_name(f".{final.name}.{os.getpid()}.partial")
+    # A sweep cannot tell whether a writer without the lock is alive, so it must spare its file.
+    under_lock = any(map(path.absolute().is_relative_to, _locked_folders))
+    ending = "partial" if under_lock else "unfinished"
+    temporary = final.with_name(f".{final.name}.{os.getpid()}.{ending}")
     with writing(path):
         try:
             yield temporary
@@ -77,7 +81,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def sweep(folder: Path) -> None:
-    """Delete what killed writers left behind. The caller must hold the folder's lock."""
+    """Delete what killed holders of the folder's lock left behind. The caller must hold it now."""
     for path in folder.glob(".*.partial"):
         remove(path)
 
@@ -110,8 +114,10 @@ def locked(folder: Path) -> Iterator[Callable[[], bool]]:
             ) from None
         except OSError as error:
             log.warning(f"cannot lock {folder} ({error.strerror}); start only one writer on it")
+        _locked_folders.append(absolute := folder.absolute())
         try:
             yield held
         finally:
+            _locked_folders.remove(absolute)
             if held():
                 remove(path)
