@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ from .text.unfamiliar import dropped_text, unfamiliar_tag
 from .text.vocabulary import Vocabularies
 
 SCORE_BATCH_TOKENS = 2_048
+MOST_THREADS = 4_096
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
 Lines = Sequence[str] | Sequence[Sequence[str]]
 
@@ -78,8 +80,10 @@ class Translator:
         if precision not in PRECISIONS:
             log.warning(f"unknown precision {precision!r}; using fp32, not tf32, bf16 or fp16")
             precision = "fp32"
-        if threads and (not isinstance(threads, int) or threads < 0):
-            raise InputError(f"threads cannot be {threads!r}; give a whole number above 0")
+        if threads and not (isinstance(threads, Integral) and 0 < threads <= MOST_THREADS):
+            raise InputError(
+                f"threads cannot be {threads!r}; give a number from 1 to {MOST_THREADS:,}"
+            )
         backend = choose_backend(device, precision, threads)
         with backend.working():
             loaded = [load_model(name) for name in models]

@@ -63,6 +63,14 @@ def test_translations_that_the_limit_ends_are_marked(h5nmt, trained, text):
     assert json.loads(cut.out)["truncated"] is True
 
 
+def test_search_flags_have_limits(h5nmt, trained):
+    for flag in ("--length-penalty", "--beam", "--nbest", "--min-length", "--threads"):
+        assert "cannot be" in h5nmt("translate", trained, flag, 10**30, status=2).err
+    assert "the most is 50" in h5nmt("translate", trained, "--length-penalty", 1000, status=2).err
+    for flags in (["--length-penalty", 50], ["--max-length-ratio", 1e308]):
+        assert h5nmt("translate", trained, *flags, stdin="We will.\n").lines[0]
+
+
 def test_the_output_file_is_whole_or_untouched(h5nmt, trained, tmp_path):
     source, out = write_lines(tmp_path / "in", []), tmp_path / "out"
     h5nmt("translate", trained, "-i", source, "-o", out)

@@ -19,6 +19,8 @@ from .search import Chooser, Rule
 from .valid_text import Transitions, ValidText
 
 LENGTH_ALLOWANCE = 16  # tokens beyond `max_length_ratio` times the source's
+# Beyond the first, a length to that power overflows. Beyond the others, a search never ends.
+MOST = {"length_penalty": 50, "beam": 100_000, "nbest": 100_000, "min_length": 100_000}
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ class SearchSettings(DecodeConfig):
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
+        for name, most in MOST.items():
+            if (value := getattr(self, name)) > most:
+                raise ValueError(f"{_flag(name)} cannot be {value:,}; the most is {most:,}")
         if not self.sample and (self.temperature != 1 or self.top_k or self.top_p != 1):
             raise ValueError("--temperature, --top-k and --top-p need --sample")
         if not self.sample and self.nbest > self.beam:
@@ -68,14 +73,15 @@ class SearchSettings(DecodeConfig):
         }
         for name in given:
             if reason := reasons.get(name):
-                yield LinesWarning(name, 0, f"--{name.replace('_', '-')} has no effect {reason}")
+                yield LinesWarning(name, 0, f"{_flag(name)} has no effect {reason}")
 
     @property
     def width(self) -> int:
         return 1 if self.sample else self.beam
 
     def limit(self, source_tokens: int, prefix_tokens: int) -> int:
-        natural = int(self.max_length_ratio * source_tokens) + LENGTH_ALLOWANCE + prefix_tokens
+        scaled = min(self.max_length_ratio * source_tokens, 1 << 30)
+        natural = int(scaled) + LENGTH_ALLOWANCE + prefix_tokens
         return max(self.max_length or natural, self.min_length, prefix_tokens)
 
     def chooser(self, requests: Sequence[Request], backend: Backend) -> Chooser:
@@ -98,3 +104,7 @@ class SearchSettings(DecodeConfig):
         ]
         prefixes = [request.prefix for request in requests]
         return [Forced(prefixes, limits, target.end, free, backend)]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,16 +1,18 @@
 """Pictures of runs, from their `metrics.jsonl`."""
 
+import json
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import extras
 from ..errors import InputError
 from ..storage.atomic import replacing
-from .report import read_metrics
 
 Row = dict[str, Any]
 LOSS, BLEU, RATE, SPEED, SIZE, ANGLE = PANELS = (
@@ -24,6 +26,33 @@ LOSS, BLEU, RATE, SPEED, SIZE, ANGLE = PANELS = (
 MOST_POINTS = 400  # a longer curve is drawn as the means of stretches
 
 
+class Line(NamedTuple):
+    panel: str
+    style: str
+    dev_set: str = ""
+
+
+class Curve:
+    """Takes any number of points, and keeps the sums of at most `MOST_POINTS` stretches of them."""
+
+    def __init__(self) -> None:
+        self._sums: list[list[float]] = []  # x, y and the number of points
+        self._stretch = 1
+
+    def add(self, x: float, y: float) -> None:
+        if len(self._sums) == MOST_POINTS and self._sums[-1][2] == self._stretch:
+            self._sums = np.reshape(self._sums, (-1, 2, 3)).sum(1).tolist()
+            self._stretch *= 2
+        if not self._sums or self._sums[-1][2] == self._stretch:
+            self._sums.append([0, 0, 0])
+        x_sum, y_sum, count = self._sums[-1]
+        self._sums[-1] = [x_sum + x, y_sum + y, count + 1]
+
+    def means(self) -> tuple[np.ndarray, np.ndarray]:
+        x, y, counts = np.array(self._sums).T
+        return x / counts, y / counts
+
+
 def plot_runs(runs: Sequence[Path], out: Path, x_axis: str = "update") -> None:
     figure = extras.require("matplotlib.figure", "plot").Figure((14, 7.5), layout="constrained")
     file_format = out.suffix[1:].lower()
@@ -31,20 +60,15 @@ def plot_runs(runs: Sequence[Path], out: Path, x_axis: str = "update") -> None:
         raise InputError(f"cannot tell the format of {out}; end its name in .png, .svg or .pdf")
     axes = dict(zip(PANELS, figure.subplots(2, 3, sharex=True).flat, strict=True))
     for index, run in enumerate(runs):
-        try:
-            rows = read_metrics(run / "metrics.jsonl")
-        except OSError:
-            rows = []
-        if not rows:
+        curves = _read_curves(run / "metrics.jsonl", x_axis)
+        if not curves:
             raise InputError(f"{run} has no metrics yet; give the --out folder of 'h5nmt train'")
         colour = f"C{index % 10}"
         axes[RATE].plot([], [], color=colour, label=str(run))
-        for panel, style, points in _curves(rows):
-            xy = [(r["update"] if x_axis == "update" else r["seconds"] / 60, y) for r, y in points]
-            if xy:
-                stretches = np.array_split(np.array(xy, float), min(len(xy), MOST_POINTS))
-                x, y = np.array([stretch.mean(0) for stretch in stretches]).T
-                axes[panel].plot(x, y, style, color=colour, linewidth=1, markersize=4)
+        for line, curve in curves.items():
+            axes[line.panel].plot(
+                *curve.means(), line.style, color=colour, linewidth=1, markersize=4
+            )
     for title, panel_axes in axes.items():
         panel_axes.set_title(title, fontsize=10)
         panel_axes.set_xlabel("update" if x_axis == "update" else "minutes of training")
@@ -58,23 +82,37 @@ def plot_runs(runs: Sequence[Path], out: Path, x_axis: str = "update") -> None:
         figure.savefig(temporary, format=file_format, dpi=100)
 
 
-def _curves(rows: list[Row]) -> Iterator[tuple[str, str, list[tuple[Row, Any]]]]:
-    """Each curve's panel, line style and points."""
-    updates, discards, validations = (
-        [row for row in rows if row["event"] == event]
-        for event in ("update", "discard", "validation")
-    )
-    for panel, key in ((LOSS, "loss"), (RATE, "lr"), (SIZE, "tokens")):
-        yield panel, "-", [(row, row[key]) for row in updates]
-    speeds = [
-        (now, (now["total_tokens"] - then["total_tokens"]) / (now["seconds"] - then["seconds"]))
-        for then, now in pairwise(updates)
-        if now["seconds"] > then["seconds"]
-    ]
-    yield SPEED, "-", speeds
-    for style, chosen in (("-", updates), ("x", discards)):
-        yield ANGLE, style, [(row, row["angles"][-1]) for row in chosen if row.get("angles")]
-    for index, name in enumerate(dict.fromkeys(row["set"] for row in validations)):
-        chosen, marker = [row for row in validations if row["set"] == name], "os^D"[index % 4]
-        yield LOSS, marker, [(row, row["loss"]) for row in chosen]
-        yield BLEU, f"{marker}-", [(row, row["bleu"]) for row in chosen]
+def _read_curves(path: Path, x_axis: str) -> dict[Line, Curve]:
+    curves: dict[Line, Curve] = defaultdict(Curve)
+    for row, line, y in _points(_rows(path)):
+        x = row["update"] if x_axis == "update" else row["seconds"] / 60
+        curves[line].add(x, math.nan if y is None else y)
+    return curves
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    """The complete rows; a run may be writing the last one right now."""
+    with suppress(OSError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                yield json.loads(line)
+
+
+def _points(rows: Iterator[Row]) -> Iterator[tuple[Row, Line, float | None]]:
+    previous: Row | None = None
+    dev_sets: dict[str, int] = {}
+    for row in rows:
+        event = row["event"]
+        if event == "update":
+            for panel, key in ((LOSS, "loss"), (RATE, "lr"), (SIZE, "tokens")):
+                yield row, Line(panel, "-"), row[key]
+            if previous and (seconds := row["seconds"] - previous["seconds"]) > 0:
+                tokens = row["total_tokens"] - previous["total_tokens"]
+                yield row, Line(SPEED, "-"), tokens / seconds
+            previous = row
+        if event in ("update", "discard") and row.get("angles"):
+            yield row, Line(ANGLE, "-" if event == "update" else "x"), row["angles"][-1]
+        if event == "validation":
+            marker = "os^D"[dev_sets.setdefault(row["set"], len(dev_sets)) % 4]
+            yield row, Line(LOSS, marker, row["set"]), row["loss"]
+            yield row, Line(BLEU, f"{marker}-", row["set"]), row["bleu"]
