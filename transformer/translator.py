@@ -87,17 +87,15 @@ class Translator:
         backend = choose_backend(device, precision, threads)
         with backend.working():
             loaded = [load_model(name) for name in models]
-        for model in loaded:
-            backend.speed_up(model.network)
-        fingerprints = [model.network.vocabularies.fingerprint for model in loaded]
-        for name, fingerprint in zip(models, fingerprints, strict=True):
-            if fingerprint != fingerprints[0]:
-                raise InputError(
-                    f"{models[0]} and {name} have different vocabularies or sources; "
-                    "an ensemble needs models prepared with --vocab-from"
-                )
-        vocabularies = loaded[0].network.vocabularies
-        return cls(loaded, backend, vocabularies.adapted(source_prefix, source_lang, target_lang))
+            _check_ensemble(models, loaded)
+            vocabularies = loaded[0].network.vocabularies
+            adapted = vocabularies.adapted(source_prefix, source_lang, target_lang)
+            for model in loaded:
+                model.network.vocabularies = adapted
+                backend = backend.suited_to(model.network.to(backend.device))
+            for model in loaded:
+                backend.speed_up(model.network)
+            return cls(loaded, backend)
 
     @property
     def sources(self) -> int:
@@ -302,3 +300,13 @@ class Translator:
         return Translation(
             text, logprob, tokens, logprob / max(tokens, 1) ** settings.length_penalty, truncated
         )
+
+
+def _check_ensemble(names: Sequence[str | os.PathLike[str]], models: Sequence[Model]) -> None:
+    fingerprints = [model.network.vocabularies.fingerprint for model in models]
+    for name, fingerprint in zip(names, fingerprints, strict=True):
+        if fingerprint != fingerprints[0]:
+            raise InputError(
+                f"{names[0]} and {name} have different vocabularies or sources; "
+                "an ensemble needs models prepared with --vocab-from"
+            )

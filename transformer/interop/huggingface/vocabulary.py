@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import threading
 from pathlib import Path
@@ -13,6 +14,15 @@ from ...text.vocabulary import Vocabularies, Vocabulary
 from .hub import fetching, library, load_config, plain_settings
 
 MOST_IDS = 1 << 22
+
+# A call switches a tokenizer between its source and target modes. A fork waits for the call to
+# end, or the child would have a lock that nobody releases.
+_tokenizing = threading.Lock()
+os.register_at_fork(
+    before=_tokenizing.acquire,
+    after_in_parent=_tokenizing.release,
+    after_in_child=_tokenizing.release,
+)
 
 
 class HubVocabulary(Vocabulary):
@@ -26,7 +36,7 @@ class HubVocabulary(Vocabulary):
         if content["size"] > MOST_IDS:
             raise ValueError("its vocabulary is absurdly large")
         self.tokenizer = tokenizer = _open_tokenizer(content["files"])
-        self._is_target, self._lock = content["is_target"], threading.Lock()
+        self._is_target = content["is_target"]
         self._language_key = "tgt_lang" if self._is_target else "src_lang"
         self._multilingual = hasattr(tokenizer, "src_lang")
         self.start, self.end, self.unknown = (
@@ -66,7 +76,7 @@ class HubVocabulary(Vocabulary):
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
         if self._multilingual and not self._content["language"]:
             raise InputError("this model marks languages; give --source-lang and --target-lang")
-        with self._lock:  # a call switches the tokenizer between its source and target modes
+        with _tokenizing:
             side = "text_target" if self._is_target else "text"
             encoded = self.tokenizer(**{side: lines}, return_attention_mask=False)
         rows: list[list[int]] = encoded["input_ids"]
