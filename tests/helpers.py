@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import h5py
 import numpy as np
+import pytest
 import torch
 
 from transformer.backends import Backend
@@ -67,6 +68,13 @@ def assert_same_run(first, second):
         assert same_weights(first / name, second / name)
     untimed = [[row | {"seconds": 0} for row in rows(run, None)] for run in (first, second)]
     assert untimed[0] == untimed[1]
+
+
+def assert_same_updates(ours, theirs, tolerance=1e-3):
+    assert [row["tokens"] for row in rows(ours)] == [row["tokens"] for row in rows(theirs)]
+    for event, key in (("update", "loss"), ("update", "grad_norm"), ("validation", "loss")):
+        found, expected = ([row[key] for row in rows(run, event)] for run in (ours, theirs))
+        assert found == pytest.approx(expected, abs=tolerance)
 
 
 def spawn(*arguments, prelude=None, env=None, **options):

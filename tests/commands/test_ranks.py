@@ -10,6 +10,7 @@ import pytest
 
 from tests.helpers import (
     assert_same_run,
+    assert_same_updates,
     finish,
     micro,
     read_lines,
@@ -68,13 +69,6 @@ def start_ranks(count, data, run, settings, preludes=()):
 def run_ranks(*arguments, **options):
     results = [finish(process) for process in start_ranks(*arguments, **options)]
     assert not any(status for status, _ in results), results
-
-
-def assert_same_updates(ours, theirs):
-    assert [row["tokens"] for row in rows(ours)] == [row["tokens"] for row in rows(theirs)]
-    for event, key in (("update", "loss"), ("update", "grad_norm"), ("validation", "loss")):
-        found, expected = ([row[key] for row in rows(run, event)] for run in (ours, theirs))
-        assert found == pytest.approx(expected, abs=1e-3)
 
 
 def test_three_ranks_make_the_same_updates_as_one(fit, data, tmp_path):
@@ -170,6 +164,65 @@ Engine.run = troubled
     assert losses == pytest.approx(
         [row["loss"] for row in rows(fit(settings).run)][: len(losses)], abs=1e-3
     )
+
+
+PACKED = ADAMW | {"train.pack_tokens": 200, "train.update_tokens": 600, "train.max_updates": 14}
+
+
+def test_packed_ranks_make_the_padded_updates_though_one_runs_out_of_memory(
+    fit, drafted_data, tmp_path
+):
+    """That happens half-way through a backward pass, when some buckets may have been sent."""
+    prelude = """
+import itertools
+from transformer.model.transformer import Transformer
+plain, calls = Transformer.encode, itertools.count()
+def encode(self, sources):
+    memories = plain(self, sources)
+    reduces = torch.nn.parallel.DistributedDataParallel._active_ddp_module
+    if reduces and next(calls) == 5:
+        memories[0].states.register_hook(lambda _: torch.empty(1 << 60, dtype=torch.uint8))
+    return memories
+Transformer.encode = encode
+"""
+    settings = PACKED | {"model.dropout": 0, "train.max_updates": 99, "train.max_epochs": 1}
+    ranks = start_ranks(2, drafted_data, tmp_path / "two", settings, {1: prelude})
+    (status, log), (other, error) = map(finish, ranks)
+    assert (status, other) == (0, 0), (log, error)
+    assert "overlapped reduction" in log and "out of memory" in error
+    padded = fit(settings | {"train.pack_tokens": 0}, data=drafted_data).run
+    assert_same_updates(tmp_path / "two", padded)
+
+
+def test_packed_ranks_stop_on_a_signal_and_resume_exactly(data, tmp_path):
+    prelude = """
+import itertools, signal
+from transformer.backends.engine import Engine
+plain, calls = Engine.backward, itertools.count()
+def backward(*arguments):
+    if next(calls) == 12:
+        signal.raise_signal(signal.SIGUSR1)
+    return plain(*arguments)
+Engine.backward = backward
+"""
+    ranks = start_ranks(2, data, tmp_path / "run", PACKED, {1: prelude})
+    assert [finish(process)[0] for process in ranks] == [138, 138]
+    assert 0 < len(rows(tmp_path / "run")) < 14
+    for name in ("run", "unbroken"):
+        run_ranks(2, data, tmp_path / name, PACKED)
+    assert_same_run(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_a_packed_rank_that_dies_is_reported(data, tmp_path):
+    prelude = """
+import itertools
+from transformer.backends.engine import Engine
+plain, calls = Engine.backward, itertools.count()
+Engine.backward = lambda *arguments: os._exit(9) if next(calls) == 12 else plain(*arguments)
+"""
+    (status, error), (other, _) = map(finish, start_ranks(2, data, tmp_path, PACKED, {1: prelude}))
+    assert (status, other) == (1, 9)
+    assert "lost contact" in error and "Traceback" not in error
 
 
 def test_a_rank_that_dies_while_gradients_are_reduced_is_reported(data, tmp_path):

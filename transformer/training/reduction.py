@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from torch import Tensor, distributed
 from torch.futures import Future
@@ -69,7 +68,7 @@ class OverlappedReduction(Reduction):
         """
         self.close()
         with self.ranks.talking():
-            self._parallel = DistributedDataParallel(self.engine.loss, broadcast_buffers=False)
+            self._parallel = DistributedDataParallel(self.engine.loss)
         self._parallel.register_comm_hook(self._sent, _average)
         for _ in range(2):
             with self._wrapped():
@@ -94,7 +93,10 @@ class OverlappedReduction(Reduction):
             self.engine.last_loss = self.engine.current = self.engine.loss
 
 
-def _average(sent: list[Tensor], bucket: Any) -> Future[Tensor]:
+def _average(
+    sent: list[Tensor],
+    bucket: distributed.GradBucket,  # type: ignore[name-defined]
+) -> Future[Tensor]:
     sent.append(bucket.buffer().div_(distributed.get_world_size()))
     work = distributed.all_reduce(sent[-1], async_op=True)
     future: Future[Tensor] = work.get_future().then(lambda done: done.value()[0])
