@@ -1,9 +1,14 @@
 """Tiny random models of each family, made here with no download."""
 
+import hashlib
 import json
+import os
 import re
 import shutil
 import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import sentencepiece
@@ -14,10 +19,12 @@ from tokenizers import ByteLevelBPETokenizer, SentencePieceBPETokenizer
 from tests.helpers import (
     PLAIN,
     assert_same_run,
+    finish,
     interrupt,
     loss_and_gradients,
     read_lines,
     rows,
+    spawn,
     to_batch,
     write_lines,
 )
@@ -221,6 +228,83 @@ def test_gated_fine_tuning_resumes_exactly_stands_alone_and_exports(
     assert again.lines == ours
 
 
+class Maker:
+    """Unpickling it makes a folder."""
+
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+@pytest.fixture
+def pickled(folder, tmp_path):
+    """The model as older ones are published, with only `pytorch_model.bin`."""
+    copy = shutil.copytree(folder, tmp_path / "old", ignore=shutil.ignore_patterns("*.safetensors"))
+    torch.save(plain(folder)[1].state_dict(), copy / "pytorch_model.bin")
+    return copy
+
+
+@contextmanager
+def serving_as_hub(folder):
+    """Give the address of a hub whose every model is `folder`, and the paths asked of it."""
+    asked = []
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            file = folder / self.path.partition("/resolve/")[2].partition("/")[2]
+            body = file.read_bytes() if file.is_file() else b""
+            self.send_response(200 if body else 404)
+            self.send_header("X-Error-Code", "" if body else "EntryNotFound")
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", hashlib.sha1(body).hexdigest())
+            self.send_header("Content-Length", len(body))
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        def do_HEAD(self):
+            self.do_GET()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", asked
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("folder", ["marian"], indirect=True)
+def test_pickled_weights_load_from_a_folder_and_by_name(folder, pickled, h5nmt, text, tmp_path):
+    flags = ["-i", text["dev"][0], "--max-length", 4, "--json"]
+    expected = h5nmt("translate", f"hf:{folder}", *flags).out
+    assert h5nmt("translate", f"hf:{pickled}", *flags).out == expected
+
+    no_service = (
+        "import os, transformers.modeling_utils as loading\n"
+        "loading.auto_conversion = lambda *_, **__: os._exit(9)"
+    )
+    with serving_as_hub(pickled) as (address, asked):
+        env = {"HF_ENDPOINT": address, "HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": str(tmp_path / "hub")}
+        env |= {"DISABLE_SAFETENSORS_CONVERSION": "0", "no_proxy": "127.0.0.1"}
+        flags += ["-o", tmp_path / "out"]
+        status, said = finish(
+            spawn("translate", "hf:some/model", *flags, prelude=no_service, env=env)
+        )
+    assert status == 0 and (tmp_path / "out").read_text() == expected, said
+    assert any(path.endswith("pytorch_model.bin") for path in asked)
+
+
+@pytest.mark.parametrize("folder", ["marian"], indirect=True)
+def test_missing_weights_are_named_and_a_folder_is_an_input(pickled, h5nmt):
+    weights = torch.load(pickled / "pytorch_model.bin")
+    del weights["model.encoder.layers.0.fc1.weight"]
+    torch.save(weights, pickled / "pytorch_model.bin")
+    said = h5nmt("translate", f"hf:{pickled}", "-o", pickled / "vocab.json", status=2).err
+    assert "lacks 1 of its weights (the first is model.encoder" in said and "also an input" in said
+
+
 @pytest.mark.parametrize("folder", ["t5"], indirect=True)
 def test_messages(folder, h5nmt, tmp_path, monkeypatch):
     def refusal(name):
@@ -236,9 +320,9 @@ def test_messages(folder, h5nmt, tmp_path, monkeypatch):
     assert "not an encoder-decoder" in refusal(tmp_path / "gpt")
 
     pickled = shutil.copytree(folder, tmp_path / "pickled")
-    torch.save(plain(folder)[1].state_dict(), pickled / "pytorch_model.bin")
+    torch.save({"shared.weight": Maker(tmp_path / "ran")}, pickled / "pytorch_model.bin")
     (pickled / "model.safetensors").unlink()
-    assert "safetensors" in refusal(pickled)
+    assert "holds more than weights" in refusal(pickled)
     custom = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
     (pickled / "config.json").write_text(json.dumps(custom))
     (pickled / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")

@@ -1,9 +1,11 @@
-"""Access to `transformers`: safetensors only, and never code that comes with a model."""
+"""Access to `transformers`: weights only, and never code that comes with a model."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 from ... import extras, registry
@@ -13,6 +15,8 @@ from ...errors import InputError
 def library(part: str = "") -> Any:
     """`transformers`, quietened, or one of its modules."""
     transformers = extras.require("transformers", "transformers")
+    # Or it asks a web service to convert each hub model that has no safetensors.
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return import_module(f"transformers.{part}") if part else transformers
@@ -27,9 +31,11 @@ def fetching(name: str) -> Iterator[str]:
         if isinstance(error, InputError):
             raise
         reason = str(error).partition("\n")[0]
+        if isinstance(error, UnpicklingError):  # torch's own words suggest running the file's code
+            reason = "its weights file is damaged, or holds more than weights"
         raise InputError(
             f"cannot load {name} ({reason}); give a hub name or a folder with a config, "
-            "a tokenizer and safetensors weights, of a model that needs no code of its own"
+            "a tokenizer and weights, of a model that needs no code of its own"
         ) from None
 
 

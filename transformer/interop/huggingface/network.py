@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ...config import ModelSettings
 from ...data.sequences import Sequences
 from ...errors import InputError
+from ...log import log
 from ...model.batch import Batch, Side
 from ...model.file import Model, ModelInfo, empty_network
 from ...model.interface import Network, is_plain_linear
@@ -157,9 +158,19 @@ class HubDecoding:
 def load_pretrained(name: str) -> Model:
     config, vocabularies = load_config(name), vocabulary.load_pretrained(name)
     with fetching(name) as place:
-        original = library().AutoModelForSeq2SeqLM.from_pretrained(
-            place, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+        original, report = library().AutoModelForSeq2SeqLM.from_pretrained(
+            place,
+            config=config,
+            dtype=torch.float32,
+            weights_only=True,
+            trust_remote_code=False,
+            output_loading_info=True,
         )
+        if missing := sorted(report["missing_keys"]):
+            log.warning(
+                f"{name} lacks {len(missing):,} of its weights (the first is {missing[0]}), "
+                "which are made up at random"
+            )
         settings = plain_settings(json.loads(original.config.to_json_string(use_diff=False)))
         settings |= {"kind": "huggingface", "ties": _ties(original)}
         network = empty_network(HubSettings(**settings), vocabularies).eval()
