@@ -67,7 +67,9 @@ def main() -> None:
     data = DataSet(Path(sys.argv[1]), config.train.batch_tokens)
     stream = Stream(data.train, config.train, config.seed)
     model = Plain(config.model, len(data.vocabularies.target)).to(backend.device)
-    optimizer = torch.optim.Adam(model.parameters(), 1e-4, (0.9, 0.98))
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, (0.9, 0.98), fused=True)
+    # It plans for each new shape, which would make this rival too easy to beat.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     position, marks = 0, [(time.perf_counter(), 0)]
     for _ in range(config.train.max_updates or 0):
         tokens = 0

@@ -8,17 +8,19 @@ PRODUCTS = 10
 WIDTH_PER_PROCESSOR = 64  # of a matrix that keeps the whole card busy
 
 
-def matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
-    """The operations per second of large products on this card, measured now."""
-    width = WIDTH_PER_PROCESSOR * torch.cuda.get_device_properties(device).multi_processor_count
+def matrix_rate(device: torch.device, dtype: torch.dtype, width: int | None = None) -> float:
+    """The operations per second of large products on this device, measured now."""
+    if width is None:
+        width = WIDTH_PER_PROCESSOR * torch.cuda.get_device_properties(device).multi_processor_count
+    wait = torch.get_device_module(device).synchronize
     # Not constants, which a card multiplies faster, as they draw less power.
     matrix = torch.arange(width**2, device=device).sin().view(width, width).to(dtype)
     for _ in range(2):  # the first round warms up
-        torch.cuda.synchronize(device)
+        wait(device)
         began = time.perf_counter()
         for _ in range(PRODUCTS):
             matrix @ matrix
-        torch.cuda.synchronize(device)
+        wait(device)
     return float(PRODUCTS * 2 * width**3 / (time.perf_counter() - began))
 
 

@@ -1,0 +1,83 @@
+"""Whether a preset's layers and loss compile well, as far as Inductor on a CPU can tell.
+
+    python scripts/bench/compiling.py [--config base] [--batches 200] [--set KEY=VALUE ...]
+
+It runs the GPU's packed path in bf16, with the tests' stand-in for the attention kernel. It fails
+on a graph break, an operator that Inductor leaves to torch, a recompilation, or a result that
+differs from the eager one. It needs a C++ compiler.
+"""
+
+import argparse
+import re
+import sys
+from contextlib import ExitStack
+from itertools import islice
+
+from operators import collate
+from torch import Tensor
+from torch._dynamo.utils import counters
+from torch._inductor.utils import run_and_get_code
+from wmt_like import batches, joined, network_for
+
+import tests.pretend_gpu.kernels  # noqa: F401  (the import registers them)
+from transformer.backends import choose_backend
+from transformer.backends.cuda.attention import BLOCK, packed_attention
+from transformer.backends.cuda.engine import FastEngine
+from transformer.backends.engine import Engine, Packing, Sample
+from transformer.backends.patching import replace_by_type
+from transformer.config import load_config, parse_assignments
+from transformer.model.attention import DotProductAttention
+from transformer.model.loss import CrossEntropy
+
+# The attention kernel, and the seeds of Inductor's own random numbers.
+EXPECTED_CALLS = {"torch_attn._varlen_attn", "torch_attn._varlen_attn_backward", "aten.randint"}
+TOLERANCE = 0.05  # of bf16 against fp32
+
+
+def result(engine: Engine, sample: Sample, packing: Packing | None) -> tuple[Tensor, Tensor]:
+    (loss,) = engine.accumulate(iter([[sample.as_pass(packing)]]), scale=1)
+    return loss, engine.gradients.flat.clone()
+
+
+def main(changes: ExitStack) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--config", default="base")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
+    for name, default in {"batches": 200, "batch-tokens": 256, "vocab-size": 32_000}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    args = parser.parse_args()
+    config = load_config(args.config, parse_assignments(args.set) | {"train.compile": True})
+    network, packing = network_for(config.model, args.vocab_size), Packing(2**16, BLOCK)
+    loss = CrossEntropy(network, config.train.label_smoothing).eval()
+    stored = batches(args.batch_tokens, args.vocab_size)
+    first = Sample(joined(list(islice(stored, 2))), collate)
+    eager = result(Engine(choose_backend("cpu", "fp32"), loss), first, None)
+
+    engine = FastEngine(choose_backend("cpu", "bf16"), loss.train(), packing)
+    changes.enter_context(replace_by_type(network, {DotProductAttention: packed_attention()}))
+    engine.change(network, config.train, changes)
+    with engine.without_dropout():
+        compiled, programs = run_and_get_code(result, engine, first, packing)
+    graphs = counters["stats"]["unique_graphs"]
+    for number in range(args.batches):  # some passes have one stored batch, and some several
+        sample = Sample(joined(list(islice(stored, 1 + number % 3))), collate)
+        result(engine, sample.few() if number % 10 == 0 else sample, packing)
+
+    errors = [float((a - b).norm() / b.norm()) for a, b in zip(compiled, eager, strict=True)]
+    calls = set(re.findall(r"^[^#\n]*?torch\.ops\.(\w+\.\w+)\.\w+\(", "\n".join(programs), re.M))
+    calls |= set(re.findall(r"^[^#\n]*?[ ]+(aten\.\w+)\.\w+\(", "\n".join(programs), re.M))
+    faults = {
+        "graph breaks": sum(counters["graph_break"].values()),
+        "fallback operators": sorted(calls - EXPECTED_CALLS),
+        "recompilations": counters["stats"]["unique_graphs"] - graphs,
+    }
+    print(f"{graphs} graphs served {args.batches} passes; they call {', '.join(sorted(calls))}")
+    print("; ".join(f"{name}: {found or 'none'}" for name, found in faults.items()))
+    print(f"relative error against eager fp32: loss {errors[0]:.1e}, gradient {errors[1]:.1e}")
+    if any(faults.values()) or not graphs or not max(errors) < TOLERANCE:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    with ExitStack() as stack:
+        main(stack)
