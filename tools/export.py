@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from transformer.interop.decoding import left_to_the_user
     from transformer.log import log
     from transformer.model.file import load_model
 
@@ -25,10 +26,12 @@ def run(args: argparse.Namespace) -> None:
         from transformer.interop.ctranslate2 import export_ctranslate2
 
         export_ctranslate2(model, args.out, args.int8)
+        settings = "give translate_batch the settings in its decoding.json"
     else:
         from transformer.interop.huggingface.export import export_huggingface
 
         export_huggingface(model, args.out)
-    log.info(f"wrote {args.out}")
-    if prefix := model.network.vocabularies.source_prefix:
-        log.info(f"put {prefix!r} before each source that you give to the exported model")
+        settings = "generate finds the decoding settings in its generation_config.json"
+    log.info(f"wrote {args.out}; {settings}")
+    for note in left_to_the_user(model):
+        log.info(note)

@@ -1,4 +1,7 @@
+import re
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import ctranslate2
 import pytest
@@ -6,8 +9,9 @@ import sentencepiece
 
 from tests.helpers import read_lines
 from transformer import Translator, prepare
-from transformer.config import load_config
+from transformer.config import DecodeConfig, load_config
 from transformer.metrics import Scorer
+from transformer.model.file import load_model
 
 
 @pytest.mark.parametrize(("flags", "least_chrf"), [([], 100), (["--int8"], 70)])
@@ -21,6 +25,31 @@ def test_the_export_translates_plain_pieces(h5nmt, trained, text, tmp_path, flag
     theirs = [pieces.decode(result.hypotheses[0]) for result in results]
     assert Scorer("13a").score(theirs, [ours])["chrf"] >= least_chrf
     assert ("int8" in engine.compute_type) == bool(flags)
+
+
+@pytest.mark.parametrize(
+    "decode",
+    [
+        {},
+        {"beam": 1, "no_repeat_ngram": 1, "min_length": 14},
+        {"beam": 1, "max_length": 5},
+        {"beam": 3, "length_penalty": 0.0},
+    ],
+)
+def test_the_manuals_lines_decode_as_translate(h5nmt, trained, text, tmp_path, monkeypatch, decode):
+    monkeypatch.chdir(tmp_path)
+    model, lines = load_model(trained), read_lines(text["test"][0])
+    info = model.info.model_copy(update={"decode": DecodeConfig(**decode)})
+    replace(model, info=info).save(Path("model.h5"))
+    said = h5nmt("export", "model.h5", "--format", "ctranslate2", "--out", "ct2").err
+    assert "decoding.json" in said and "splits long lines" in said
+    page = (Path(__file__).parents[2] / "docs" / "translating.md").read_text(encoding="utf-8")
+    (program,) = re.findall(r"```python\n(import json.*?)```", page, re.DOTALL)
+    names = {}
+    exec(program.replace('["A dog runs."]', repr(lines)), names)
+    pairs = zip(names["translations"], Translator.load("model.h5").translate(lines), strict=True)
+    differing = [(theirs, ours) for theirs, ours in pairs if theirs.strip() != ours]
+    assert len(differing) <= (0 if info.decode.beam == 1 else 2), differing
 
 
 def like(preset):

@@ -10,6 +10,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import ctranslate2
 import pytest
 import sentencepiece
 import torch
@@ -28,7 +29,7 @@ from tests.helpers import (
     to_batch,
     write_lines,
 )
-from transformer import Translator
+from transformer import Translator, prepare, train
 from transformer.backends import choose_backend
 from transformer.backends.engine import Engine
 from transformer.model.file import load_model
@@ -226,6 +227,44 @@ def test_gated_fine_tuning_resumes_exactly_stands_alone_and_exports(
         "translate", f"hf:{tmp_path / 'out'}", "-i", text["dev"][0], "--beam", 1, "--max-length", 8
     )
     assert again.lines == ours
+
+
+@pytest.mark.parametrize("folder", ["marian"], indirect=True)
+def test_a_fine_tuned_marian_still_starts_from_zero(folder, h5nmt, text, tmp_path):
+    # As in the published models, padding is the last token, and never likely.
+    start, tokenizer = shutil.copytree(folder, tmp_path / "start"), plain(folder)[0]
+    pieces = [*tokenizer.convert_ids_to_tokens(range(1, len(tokenizer))), "<pad>"]
+    (start / "vocab.json").write_text(json.dumps({piece: i for i, piece in enumerate(pieces)}))
+    tokenizer = hf.MarianTokenizer(*[str(start / "source.spm")] * 2, str(start / "vocab.json"))
+    model = hf.MarianMTModel(make_config("marian", tokenizer))
+    model.final_logits_bias[0, -1] = -20
+    tokenizer.save_pretrained(start)
+    model.save_pretrained(start)
+
+    data, run, out = (tmp_path / name for name in ("data", "run", "out"))
+    prepare(text["train"], text["dev"], data, vocab_from=f"hf:{start}")
+    settings = {"train.init_from": f"hf:{start}", "train.max_updates": 6, "optim.lr": 0.1}
+    settings |= {"train.update_tokens": 300, "decode.max_length": 8, "decode.beam": 3}
+    train(data, run, "finetune", settings | {"optim.warmup": 1, "decode.length_penalty": 0.6})
+    assert load_model(run).network.start_embedding().norm() > 0.1
+    assert "warning" not in h5nmt("export", run, "--format", "huggingface", "--out", out).err
+
+    sources, targets = map(read_lines, text["dev"])
+    ctranslate2.converters.TransformersConverter(str(out)).convert(str(tmp_path / "ct2"))
+    as_pieces = [
+        [tokenizer.convert_ids_to_tokens(ids[:end]) for ids in tokenizer(lines)["input_ids"]]
+        for lines, end in ((sources, None), (targets, -1))
+    ]
+    theirs = ctranslate2.Translator(str(tmp_path / "ct2")).score_batch(*as_pieces)
+    ours = [each.logprob for each in Translator.load(run).score(sources, targets)]
+    assert [sum(each.log_probs) for each in theirs] == pytest.approx(ours, abs=0.01)
+    shipped = hf.GenerationConfig.from_pretrained(out)
+    assert (shipped.num_beams, shipped.length_penalty, shipped.max_length) == (3, 0.6, 9)
+
+    model.get_input_embeddings().weight.data[-1] = 1
+    model.save_pretrained(start)
+    flags = ["--format", "huggingface", "--out", tmp_path / "drifted"]
+    assert "start embedding is not zero" in h5nmt("export", f"hf:{start}", *flags).err
 
 
 class Maker:

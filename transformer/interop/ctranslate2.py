@@ -1,5 +1,6 @@
 """Export through CTranslate2's own model specification."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..model.positions import BASE, sinusoids
 from ..model.transformer import Transformer
 from ..storage.atomic import new_folder
 from ..text.subwords import SubwordVocabulary
+from .decoding import for_ctranslate2
 
 POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end at 1,024
 
@@ -38,6 +40,9 @@ def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
     named = {"joint": source} if source is target else {"source": source, "target": target}
     with new_folder(out) as folder:
         spec.save(str(folder))
+        (folder / "decoding.json").write_text(
+            json.dumps(for_ctranslate2(model, POSITIONS), indent=2) + "\n"
+        )
         for name, vocabulary in named.items():
             if isinstance(vocabulary, SubwordVocabulary):
                 (folder / f"{name}.spm").write_bytes(vocabulary.stored)

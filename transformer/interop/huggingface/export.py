@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from ...errors import InputError
+from ...log import log
 from ...model.file import Model
 from ...storage.atomic import new_folder
+from ..decoding import for_huggingface
 from .hub import library
 from .network import HubNetwork
 from .vocabulary import HubVocabulary
@@ -35,9 +37,22 @@ def export_huggingface(model: Model, out: Path) -> None:
         eos_token_id=target.end,
         pad_token_id=tokenizer.pad_token_id,
         forced_bos_token_id=lead[0] if lead else None,
-        suppress_tokens=list(target.unwritable) or None,
-        max_length=min(512, network.max_positions or 512),
+        **for_huggingface(model),
     )
+    if config.model_type == "marian":
+        _zero_start(network)
     with new_folder(out) as folder:
         network.model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
+
+
+def _zero_start(network: HubNetwork) -> None:
+    """CTranslate2's converter takes a Marian model's start embedding to be zero."""
+    row = network.start_embedding()
+    if network.starts_from_zero:
+        row.zero_()
+    elif row.any():
+        log.warning(
+            "this Marian model's start embedding is not zero, so CTranslate2's converter would "
+            "change its translations; fine-tune anew from the published model to use that"
+        )

@@ -4,6 +4,7 @@ import inspect
 import json
 import threading
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -41,6 +42,9 @@ class HubSettings(ModelSettings):
 
     model_config = ConfigDict(extra="allow")
     ties: dict[str, str]
+    # Marian's decoder starts from a zero vector. The library keeps that as a row of a table that
+    # is tied to the output, where training moves it. With this set, the row does not count.
+    starts_from_zero: bool = False
 
     def dropout_rates(self) -> dict[str, Any]:
         return {key: value for key, value in self if key in (*_RATES, *_LAYER_DROPS)}
@@ -57,7 +61,7 @@ class HubNetwork(Network):
     def __init__(self, settings: HubSettings, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
         transformers, plain = library(), plain_settings(settings.model_dump(exclude={"kind"}))
-        ties = plain.pop("ties")
+        ties, self.starts_from_zero = plain.pop("ties"), plain.pop("starts_from_zero")
         depths = (v for key, v in plain.items() if key.endswith("layers") and isinstance(v, int))
         if max(depths, default=0) > MOST_LAYERS:
             raise ValueError("its config asks for absurdly many layers")
@@ -72,6 +76,12 @@ class HubNetwork(Network):
             tied = self.model.get_parameter(ties[name]) if name in ties else own
             setattr(self.model.get_submodule(owner), attribute, tied)
         self.max_positions = getattr(config, "max_position_embeddings", None)
+        if self.starts_from_zero:
+            blank_start = partial(_blank_out, vocabularies.target.start)
+            self.model.get_decoder().embed_tokens.register_forward_hook(blank_start)
+
+    def start_embedding(self) -> Tensor:
+        return _start_embedding(self.model)
 
     def hidden(self, **inputs: Any) -> tuple[Tensor, Any]:
         """Run the model up to its output projection. Return that input, and the other outputs."""
@@ -173,12 +183,22 @@ def load_pretrained(name: str) -> Model:
             )
         settings = plain_settings(json.loads(original.config.to_json_string(use_diff=False)))
         settings |= {"kind": "huggingface", "ties": _ties(original)}
+        if config.model_type == "marian":
+            settings["starts_from_zero"] = not _start_embedding(original).any()
         network = empty_network(HubSettings(**settings), vocabularies).eval()
         assert isinstance(network, HubNetwork)
         network.model.load_state_dict(original.state_dict())
         _check_agreement(name, original, network)
     longest = min(USUAL_LONGEST_SOURCE, network.max_positions or USUAL_LONGEST_SOURCE)
     return Model(network, ModelInfo(longest_source=longest))
+
+
+def _start_embedding(marian: Any) -> Tensor:
+    return marian.get_decoder().embed_tokens.weight.detach()[marian.config.decoder_start_token_id]
+
+
+def _blank_out(token: int, table: nn.Module, inputs: tuple[Tensor], vectors: Tensor) -> Tensor:
+    return vectors.masked_fill((inputs[0] == token)[..., None], 0)
 
 
 def _ties(model: nn.Module) -> dict[str, str]:
