@@ -101,6 +101,20 @@ def test_cut_off_and_damaged_archives(read, pack):
         read(whole + b"X" * 20 + whole)
 
 
+@pytest.mark.parametrize("pack", PACKERS[1:4])
+@pytest.mark.parametrize("padding", [4, 20_000])
+def test_padding_after_a_stream_hides_nothing(read, pack, padding):
+    first, second = (pack(line) + bytes(padding) for line in (b"one\n", b"two\n"))
+    assert read(first + second) == [["one", "two"]]
+    with pytest.raises(InputError, match=r"damaged|truncated"):
+        read(first + second[1:])
+
+
+@pytest.mark.parametrize("line", ["BZh", "BZh9 is how it starts", "PK", "7z", "PAR1"])
+def test_text_may_start_like_an_archive(read, line):
+    assert read(f"{line}\n") == read(bz2.compress(f"{line}\n".encode())) == [[line]]
+
+
 def test_an_encoding_applies_only_to_files_that_need_it(read):
     texts = ["plain\ncafé\n".encode(name) for name in ("utf-8", "cp1252", "utf-16")]
     assert read(*texts, encoding="cp1252") == [["plain", "café"]] * 3

@@ -1,13 +1,14 @@
 """From a file, a pipe or standard input to decoded text, in one pass and in bounded pieces."""
 
 import codecs
+import io
 import os
 import re
 import selectors
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -20,6 +21,8 @@ HEAD_CHARACTERS = 1 << 14
 _LONGEST_SAMPLE_BYTES = 1 << 21
 ENCODING_ADVICE = "name the file's encoding with --encoding (such as cp1252 or utf-16-le)"
 
+# Text that xopen, which looks at three letters only, would take for bzip2.
+_LIKE_BZIP2 = re.compile(rb"(?s)BZh(?![1-9](1AY&SY|\x17rE8P\x90))(.{7}|.*\n)")
 _NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or a spreadsheet (xlsx, ods); unpack it, or save it as CSV",
     rb"\xd0\xcf\x11\xe0": "an old Office file (xls, doc); save it as CSV or as text",
@@ -128,13 +131,32 @@ def _read_bytes(file: Any, path: str) -> Iterator[bytes]:
                 writer.register(file, selectors.EVENT_READ)
                 writer.select()
             os.set_blocking(file.fileno(), True)
-        plain: Any = xopen(file, "rb", threads=0)
-        # Python's bz2 and lzma take a damaged later stream for trailing junk, and drop it silently.
-        decompressor = getattr(getattr(plain, "_buffer", None), "raw", None)
-        if decompressor is not None and hasattr(decompressor, "_trailing_error"):
-            decompressor._trailing_error = ()
+        file = file if hasattr(file, "peek") else io.BufferedReader(file)
+        plain: Any = file if _LIKE_BZIP2.match(file.peek(10)) else xopen(file, "rb", threads=0)
+        reader = getattr(getattr(plain, "_buffer", None), "raw", None)
+        if getattr(reader, "_trailing_error", None):
+            _LaterStreams(reader)
         while chunk := plain.read1(CHUNK_BYTES):
             yield chunk
+
+
+class _LaterStreams:
+    """Mends Python's bz2 and lzma, which drop a later stream if it is damaged or follows padding.
+
+    It stands in for each later decompressor until bytes other than padding arrive.
+    """
+
+    eof, unused_data = True, b""
+
+    def __init__(self, reader: Any) -> None:
+        self._reader, self._begin = reader, partial(reader._decomp_factory, **reader._decomp_args)
+        reader._decomp_factory, reader._trailing_error = lambda **_: self, ()
+
+    def decompress(self, data: bytes, most: int) -> bytes:
+        if not (data := data.lstrip(b"\0")):
+            return b""
+        self._reader._decompressor = self._begin()
+        return self._reader._decompressor.decompress(data, most)
 
 
 def _decode_file(
