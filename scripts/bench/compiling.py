@@ -31,6 +31,7 @@ from transformer.model.loss import CrossEntropy
 
 # The attention kernel, and the seeds of Inductor's own random numbers.
 EXPECTED_CALLS = {"torch_attn._varlen_attn", "torch_attn._varlen_attn_backward", "aten.randint"}
+GRAPHS = 3  # an encoder layer, a decoder layer and the loss
 TOLERANCE = 0.05  # of bf16 against fp32
 
 
@@ -74,7 +75,7 @@ def main(changes: ExitStack) -> None:
     print(f"{graphs} graphs served {args.batches} passes; they call {', '.join(sorted(calls))}")
     print("; ".join(f"{name}: {found or 'none'}" for name, found in faults.items()))
     print(f"relative error against eager fp32: loss {errors[0]:.1e}, gradient {errors[1]:.1e}")
-    if any(faults.values()) or not graphs or not max(errors) < TOLERANCE:
+    if any(faults.values()) or graphs != GRAPHS or not max(errors) < TOLERANCE:
         sys.exit(1)
 
 

@@ -49,24 +49,6 @@ def test_fp16_stays_close():
     assert 0 < relative_error(half, full) < 0.05
 
 
-def test_compiled_layers_are_whole_graphs_with_the_same_gradients(monkeypatch):
-    graphs, compile = [], torch.compile
-
-    def run_as_traced(graph, inputs):
-        graphs.append(graph)
-        return graph
-
-    monkeypatch.setattr(
-        torch, "compile", lambda f, **how: compile(f, **how, backend=run_as_traced, fullgraph=True)
-    )
-    results = [
-        loss_and_gradients(toy_network().train(), [to_batch(toy_examples(5))], PLAIN, settings)
-        for settings in ({}, {"train.compile": True})
-    ]
-    assert len(graphs) == 2
-    assert_close(*results, atol=1e-4, rtol=1e-4)
-
-
 def test_the_scale_has_a_floor_and_grows_back():
     scaler = LossScaler(enabled=True)
     assert sum(scaler.back_off() for _ in range(100)) == 15

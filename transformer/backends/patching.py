@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from functools import partial
+from types import MethodType
 from typing import Any
 
 from torch import nn
@@ -26,10 +26,11 @@ def replace_by_type(root: nn.Module, table: Mapping[type[nn.Module], Forward]) -
     """`table` has functions of (module, *inputs).
 
     A subclass may compute something else, and so may a module whose `forward` was replaced before,
-    so both are left alone.
+    so both are left alone. The functions are bound as methods: with partials, the compiler would
+    take like layers for different ones.
     """
     return replace_forwards(
-        (module, partial(table[type(module)], module))
+        (module, MethodType(table[type(module)], module))
         for module in root.modules()
         if type(module) in table and "forward" not in vars(module)
     )

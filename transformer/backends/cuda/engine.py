@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +13,7 @@ from ...model.loss import CrossEntropy
 from ..base import Backend
 from ..engine import Engine, Packing, Pass, PassTooLarge
 from ..layers import checkpoint_layers, compile_layers
-from ..patching import replace_by_type
+from ..patching import Forward, replace_by_type
 from .attention import packed_attention
 from .graphs import Graphs
 from .half_weights import HalfWeights
@@ -46,8 +45,8 @@ class FastEngine(Engine):
                 replace_by_type(network, {DotProductAttention: packed_attention()})
             )
         if compiles:
+            dropout = _switchable_dropout(self._dropping)
             for layer in network.layers().values():
-                dropout = partial(_switchable_dropout, self._dropping)
                 changes.enter_context(replace_by_type(layer, {nn.Dropout: dropout}))
             changes.enter_context(compile_layers(network))
         if config.checkpoint_activations:  # it sets the generator's state, which no graph can hold
@@ -102,9 +101,13 @@ class FastEngine(Engine):
         return replay() if replay else self.backward(batch, scale)
 
 
-def _switchable_dropout(switch: Tensor, module: nn.Dropout, x: Tensor) -> Tensor:
+def _switchable_dropout(switch: Tensor) -> Forward:
     """`switch` is 1 or 0. As it is a tensor, turning it does not compile anything anew."""
-    if not module.p or not torch.is_grad_enabled():
-        return x
-    rate = module.p * switch
-    return (x * (torch.rand(x.shape, device=x.device) >= rate) / (1 - rate)).to(x.dtype)
+
+    def forward(module: nn.Dropout, x: Tensor) -> Tensor:
+        if not module.p or not torch.is_grad_enabled():
+            return x
+        rate = module.p * switch
+        return (x * (torch.rand(x.shape, device=x.device) >= rate) / (1 - rate)).to(x.dtype)
+
+    return forward

@@ -1,7 +1,7 @@
 """Copies of the weights in half precision, made once an update instead of once a product."""
 
 from contextlib import ExitStack
-from functools import partial
+from types import MethodType
 from typing import Any
 
 import torch
@@ -44,7 +44,7 @@ class HalfWeights:
         return copy
 
     def serve(self, modules: list[nn.Linear]) -> ExitStack:
-        undo = replace_forwards((module, partial(_linear, module)) for module in modules)
+        undo = replace_forwards((module, MethodType(_linear, module)) for module in modules)
         for module in modules:
             module.half_weight = self.copy_of(module.weight)
             undo.callback(delattr, module, "half_weight")
