@@ -31,7 +31,9 @@ def card():
 @pytest.fixture
 def gpu(request):
     """The machine's GPU, or else a pretend one."""
-    if not torch.cuda.is_available():
+    if torch.cuda.is_available():
+        torch.compiler.reset()  # or earlier tests' models would use up its recompilations
+    else:
         request.getfixturevalue("card")
 
 

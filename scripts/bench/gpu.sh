@@ -1,27 +1,18 @@
 #!/usr/bin/env bash
-# Runs the GPU tests, then measures base and big beside the plain PyTorch loop on generated text.
-# Needs no network: only a Python (PYTHON) that has h5nmt's dependencies and pytest.
+# Measures h5nmt on a GPU, or runs the GPU tests. Needs no network and no installation: only a Python
+# (PYTHON) that has h5nmt's dependencies, and for the tests pytest and hypothesis.
 #
-#   scripts/bench/gpu.sh [WORK]
+#   scripts/bench/gpu.sh WORK [--device cpu --small]
+#   scripts/bench/gpu.sh WORK --tests [PYTEST FLAGS]
 set -euo pipefail
-work=$(realpath "${1:-$(mktemp -d)}") python=${PYTHON:-python3}
+mkdir -p "${1:?give a folder to work in}"
+work=$(realpath "$1") python=${PYTHON:-python3}
+shift
 cd "$(dirname "$0")/../.."
+export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 
-# The installed layout, made without pip, which would look for its build tools online.
-rm -rf "$work/package"
-mkdir -p "$work/package"
-cp -r transformer tests pyproject.toml "$work/package/"
-cp -r tools cnfg "$work/package/transformer/"
-bench=$PWD/scripts/bench
-cd "$work/package"
-export PYTHONPATH=$PWD
-
-"$python" -c 'import torch; print(torch.__version__, torch.cuda.get_device_name())'
-status=0
-"$python" -m pytest -q -m gpu tests/training/test_gpu.py || status=$?
-for workload in base big; do
-    echo "$workload"
-    "$python" "$bench/training.py" "$work/bench" --workload $workload --device cuda --rounds 2 \
-        --batch-tokens 8192 --update-tokens 24000 --warmup 8 --updates 25
-done
-exit $status
+if [ "${1:-}" = --tests ]; then
+    "$python" -c 'import torch; print(torch.cuda.get_device_name())'  # or they would pretend
+    exec "$python" -m pytest -q --basetemp "$work/tests" tests/backends/test_gpu.py "${@:2}"
+fi
+exec "$python" scripts/bench/gpu.py "$work" "$@"

@@ -58,3 +58,16 @@ def test_slurm_requeues_only_at_the_time_limit(tmp_path, status, requeued):
         == ["5 1 8 127.0.0.1 train data --out run"] + ["requeue 7"] * requeued
     )
     assert result.returncode == status
+
+
+def test_the_gpu_benchmark_works_on_a_cpu_at_a_small_size(tmp_path):
+    result = bash("bench/gpu.sh", tmp_path, "--device", "cpu", "--small", PYTHON=sys.executable)
+    assert result.returncode == 0, result.stderr
+    for part in ("path: packed passes", "base, plain loop:", "base, beam 5:", "TFLOP/s"):
+        assert part in result.stdout
+
+
+def test_an_update_of_base_launches_at_most_1500_operators():
+    command = [sys.executable, SCRIPTS / "bench" / "operators.py"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert 1000 < int(report.splitlines()[1].split()[0].replace(",", "")) <= 1500
