@@ -124,6 +124,10 @@ def test_an_encoding_applies_only_to_files_that_need_it(read):
     assert read("目录\n模式\n图片\n".encode("gbk"), encoding="gbk") == [["目录", "模式", "图片"]]
     for line, encoding in (("klone »%s« nach »%s«", "cp1252"), ("Se' dör ãñìx tókàiö.", "gbk")):
         assert read(line, encoding=encoding) == [[line]]
+    for line in ("© 2020", "½", "± 3", "é…"):
+        assert read(f"plain\n{line}\n", encoding="shift_jis") == [["plain", line]]
+    for line, encoding in (("Größe", "utf-7"), ("± 3", "iso2022_jp")):
+        assert read(line.encode(encoding), encoding=encoding) == [[line]]
     late = "plain\n" * 100_000 + "café\n"
     assert {side[-1] for side in read(late, late.encode("cp1252"), encoding="cp1252")} == {"café"}
 

@@ -212,9 +212,13 @@ def _choose_encoding(data: bytes, encoding: str) -> str:
         return encoding
     telling = (line for line in data.splitlines() if not _reads_as_ascii(line, encoding))
     sample = b"\n".join(islice(telling, 1000)) or data
-    # The library takes rare accents for noise, so Latin text that is valid UTF-8 has no rival.
-    is_latin = not sample.isascii() and re.search(rb"[A-Za-z]", sample)
-    candidates = ["utf_8"] if is_latin else ["utf_8", codecs.lookup(encoding).name]
+    if sample.isascii() and _reads_as_ascii(b"a", encoding):  # escapes, as in ISO 2022
+        return encoding
+    # The library takes rare accents and signs for noise, so as valid UTF-8 they have no rival.
+    text = sample.decode(errors="replace")
+    is_latin = re.search("[A-Za-z]", text) or not re.search(r"[^\W\0-\xff]", text)
+    alone = is_latin and not sample.isascii()
+    candidates = ["utf_8"] if alone else ["utf_8", codecs.lookup(encoding).name]
     best = from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False).best()
     return "utf-8" if best and best.encoding == "utf_8" else encoding
 
