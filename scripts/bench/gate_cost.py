@@ -14,7 +14,7 @@ from dataclasses import replace
 import training
 
 from transformer.backends import choose_backend
-from transformer.config import GateConfig, load_config
+from transformer.config import GateConfig, Inheritance, load_config
 from transformer.data.dataset import DataSet
 from transformer.signals import StopRequest
 from transformer.training.assembly import Setup, assemble
@@ -32,7 +32,10 @@ def main(cleanup: ExitStack) -> None:
     backend = choose_backend("cpu", threads=config.threads)
     cleanup.enter_context(backend.working())
     run = RunFolder(args.work / "unwritten")
-    trainer = assemble(Setup(config, {}, data, run, backend, ranks, StopRequest(), cleanup), None)
+    trainer = assemble(
+        Setup(config, Inheritance(None, {}), data, run, backend, ranks, StopRequest(), cleanup),
+        None,
+    )
     learner = trainer.learner
     gate = Gate(NEVER_DECIDING, learner.network.layers(), ranks.sum, config.seed)
     accumulators = [trainer.accumulator, replace(trainer.accumulator, policy=gate)]

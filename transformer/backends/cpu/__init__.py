@@ -1,4 +1,4 @@
-"""What makes training and search faster on a CPU. docs/design.md gives each speed-up's worth."""
+"""What makes training and search faster on a CPU. docs/design.md lists the parts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
