@@ -329,3 +329,8 @@ def test_a_file_cannot_name_code_to_run(h5nmt, trained, tmp_path):
         pass
     assert "damaged" in h5nmt("translate", tmp_path / "empty.h5", status=2).err
     assert json.loads(h5nmt("inspect", tmp_path / "empty.h5", "--json").out)["kind"] == "model"
+
+
+def test_decoding_settings_beyond_their_limits_are_refused_before_training(fit):
+    result = fit({"decode.length_penalty": 1000}, status=2)
+    assert "the most is 50" in result.err and not result.run.exists()

@@ -7,7 +7,6 @@ functions as they are.
 """
 
 from contextlib import ExitStack, contextmanager, nullcontext
-from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -20,8 +19,9 @@ from .card import Card, GpuTensor, Operators
 from .graphs import Graph, capture
 
 
-def _stream():
-    return SimpleNamespace(wait_stream=lambda other: None)
+class Stream:
+    def wait_stream(self, other):
+        """Each operator has finished when it returns."""
 
 
 def _cuda_module(card, major):
@@ -43,10 +43,10 @@ def _cuda_module(card, major):
         "memory_allocated": lambda device=None: 0,
         "max_memory_allocated": lambda device=None: 0,
         "synchronize": lambda device=None: card.wait(),
-        "Stream": _stream,
-        "current_stream": _stream,
+        "Stream": Stream,
+        "current_stream": Stream,
         "stream": lambda stream: nullcontext(),
-        "CUDAGraph": partial(Graph, card),
+        "CUDAGraph": Graph,
         "graph": capture,
     }
 

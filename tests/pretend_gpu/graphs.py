@@ -6,10 +6,12 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
+from .card import GpuTensor
+
 
 class Graph:
-    def __init__(self, card):
-        self.card, self.steps, self.overwritten = card, [], []
+    def __init__(self):
+        self.card, self.steps, self.overwritten = GpuTensor.card, [], []
 
     def pool(self):
         return "shared"

@@ -22,6 +22,7 @@ from ..model.batch import Batch
 from ..model.file import Model, ModelInfo, empty_network
 from ..model.interface import Network, forced_scores
 from ..model.loss import CrossEntropy, TokenLoss
+from ..search.settings import MOST
 from ..translator import Translator
 from .base import Evaluation, Share
 
@@ -31,12 +32,15 @@ ALWAYS_SCORED = ("bleu", "chrf")
 
 
 def check_settings(config: Config) -> None:
-    """Refuse names that nothing answers to, before any work."""
+    """Refuse names that nothing answers to, and what search would refuse, before any work."""
     Scorer(config.validation.tokenize or "13a", _text_metrics(config))
     if config.train.loss != "cross_entropy":
         registry.lookup("loss", config.train.loss, others=("cross_entropy",))
     for name in config.decode.rules:
         registry.lookup("rule", name)
+    for name, value in config.decode:
+        if name in MOST and value > MOST[name]:
+            raise InputError(f"decode.{name} cannot be {value:,}; the most is {MOST[name]:,}")
 
 
 def _text_metrics(config: Config) -> list[str]:

@@ -51,15 +51,6 @@ def logging_to(folder: RunFolder) -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def read_metrics(path: Path) -> list[dict[str, Any]]:
-    """The complete rows; a run may be writing the last one right now."""
-    rows = []
-    for line in path.read_bytes().split(b"\n")[:-1]:
-        with suppress(ValueError):
-            rows.append(json.loads(line))
-    return rows
-
-
 class Reporter:
     """Reports nothing: the part of every rank but the first."""
 

@@ -22,7 +22,8 @@ def largest_activation(network: Network, backend: Backend) -> float:
     sides = vocabularies.encode([LINES] * len(vocabularies.sides), "")
 
     def note(module: nn.Module, inputs: Any, output: Tensor) -> None:
-        peaks.append(output.abs().max())
+        if output.numel():  # a pretrained model's projection is called on no rows
+            peaks.append(output.abs().max())
 
     with ExitStack() as undo:
         undo.callback(network.train, network.training)
