@@ -3,9 +3,10 @@
     python scripts/bench/training.py WORK --corpus MULTI30K_TOK --workload tiny --against plain
 
 Rivals: bf16 (h5nmt with precision=bf16), earlier (the h5nmt of the Python given as --earlier),
-plain and plain-bf16 (plain.py), limit and numpy-limit (the matrix
-products alone, at the rate of large ones in torch and in NumPy), and eole and sockeye, for which
---peers names the folder that peers/install.sh and peers/encode.py (into its `pieces`) have filled.
+glibc (h5nmt without its allocator settings), plain and plain-bf16 (plain.py), limit and numpy-limit
+(the matrix products alone, at the rate of large ones in torch and in NumPy), and eole and sockeye,
+for which --peers names the folder that peers/install.sh and peers/encode.py (into its `pieces`)
+have filled.
 Without --corpus the text is generated. Speeds are non-pad target tokens per second.
 """
 
@@ -14,7 +15,7 @@ import json
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -36,6 +37,12 @@ WORKLOADS = {
     "base": (512, 2048, 8, 6, 6, 0.1),
     "big": (1024, 4096, 16, 6, 6, 0.3),
 }
+UNTUNED_ALLOCATOR = """
+from transformer.backends.cpu import allocator
+from transformer.tools.main import run
+allocator._IS_GLIBC = False
+run()
+"""
 PRODUCT_RATE = """
 import time, {library} as library
 shapes, times = [(2048, 512), (512, 2048), (2048, 2048)], []
@@ -60,10 +67,10 @@ def prepare(work: Path, corpus: Path | None) -> Path:
 
 
 def h5nmt(
-    data: Path, config: Path, warmup: int, *flags: str, python: object = sys.executable
+    data: Path, config: Path, warmup: int, *flags: str, command: Sequence[object] = H5NMT
 ) -> Figures:
     out = config.with_name(f"run-{time.time_ns()}")
-    _, peak = run(python, "-P", *H5NMT[1:], "train", data, "--out", out, "--config", config, *flags)
+    _, peak = run(*command, "train", data, "--out", out, "--config", config, *flags)
     speed = training_speed(out, warmup)
     shutil.rmtree(out)
     return {"tokens_per_second": speed, "peak_mb": peak}
@@ -86,7 +93,17 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("work", type=Path)
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--workload", choices=WORKLOADS, default="tiny")
-    rivals = ["bf16", "earlier", "plain", "plain-bf16", "limit", "numpy-limit", "eole", "sockeye"]
+    rivals = [
+        "bf16",
+        "earlier",
+        "glibc",
+        "plain",
+        "plain-bf16",
+        "limit",
+        "numpy-limit",
+        "eole",
+        "sockeye",
+    ]
     parser.add_argument("--against", nargs="+", choices=rivals, default=["plain"])
     parser.add_argument("--peers", type=Path, default=Path("peers"))
     parser.add_argument("--earlier", metavar="PYTHON", help="that has another h5nmt installed")
@@ -120,7 +137,12 @@ def contenders(args: argparse.Namespace) -> dict[str, Callable[[], Figures]]:
     known: dict[str, Callable[[], Figures]] = {
         "h5nmt": partial(h5nmt, data, config, args.warmup),
         "bf16": partial(h5nmt, data, config, args.warmup, "--set", "precision=bf16"),
-        "earlier": partial(h5nmt, data, config, args.warmup, python=args.earlier),
+        "earlier": partial(
+            h5nmt, data, config, args.warmup, command=[args.earlier, "-P", *H5NMT[1:]]
+        ),
+        "glibc": partial(
+            h5nmt, data, config, args.warmup, command=[sys.executable, "-c", UNTUNED_ALLOCATOR]
+        ),
         "plain": partial(run_for_figures, *plain),
         "plain-bf16": partial(run_for_figures, *plain, "precision=bf16"),
         "limit": partial(limit, data, args.workload, "torch"),

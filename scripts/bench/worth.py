@@ -3,10 +3,15 @@
     python scripts/bench/worth.py DATA [--config tiny] [--set KEY=VALUE ...] [--only NAME ...]
     python scripts/bench/worth.py --search MODEL SOURCE_FILE
 
-All run in turn in one process, on the same batches.
+The differences are smaller than the noise between runs. So in one process, all variants make each
+update, or translate each block of lines, in turn. The allocator's settings last as long as the
+process, so training.py measures those.
 """
 
 import argparse
+import math
+import random
+import statistics
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -15,7 +20,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from common import Figures, alternate
 from torch import nn
 
 from transformer import Translator
@@ -25,6 +29,7 @@ from transformer.backends.patching import replace_by_type
 from transformer.config import Inheritance, load_config, parse_assignments
 from transformer.data.dataset import DataSet
 from transformer.model.attention import DotProductAttention
+from transformer.model.layers import FeedForward, Residual
 from transformer.model.loss import CrossEntropy
 from transformer.model.positions import Rotary
 from transformer.signals import StopRequest
@@ -34,11 +39,13 @@ from transformer.training.folder import RunFolder
 from transformer.training.ranks import Ranks
 
 Change = Callable[[], AbstractContextManager[Any]]
+Step = Callable[[int], object]
+LINES = 250
 
 
-def leaving_plain(kind: type[nn.Module]) -> Change:
+def leaving_plain(*kinds: type[nn.Module]) -> Change:
     def replace(root: nn.Module, table: dict[Any, Any]) -> ExitStack:
-        return replace_by_type(root, {key: each for key, each in table.items() if key is not kind})
+        return replace_by_type(root, {key: each for key, each in table.items() if key not in kinds})
 
     return partial(mock.patch.object, accelerate, "replace_by_type", replace)
 
@@ -51,13 +58,13 @@ BOTH = {
     "lanes": replacing("lane_count", lambda modules: 1),
     "attention": leaving_plain(DotProductAttention),
     "rotary": leaving_plain(Rotary),
-    "allocator": replacing("reusing_freed_memory", nullcontext),
 }
 TRAINING = BOTH | {
     "loss": leaving_plain(CrossEntropy),
     "linear": leaving_plain(nn.Linear),
     "embedding": leaving_plain(nn.Embedding),
-    "dropout": leaving_plain(nn.Dropout),
+    "dropout": leaving_plain(nn.Dropout, Residual),
+    "ReLU in place": leaving_plain(FeedForward),
     "OpenBLAS": replacing("lend_openblas", nullcontext),
 }
 SEARCH = BOTH | {
@@ -66,43 +73,55 @@ SEARCH = BOTH | {
 }
 
 
-def train(args: argparse.Namespace, change: Change) -> Figures:
+def training(args: argparse.Namespace, change: Change, cleanup: ExitStack) -> Step:
     config = load_config(args.config, parse_assignments(args.set))
     backend = choose_backend("cpu", config.precision, config.threads)
-    with change(), backend.working(), ExitStack() as cleanup:
-        data = cleanup.enter_context(DataSet(args.data, config.train.batch_tokens))
-        parts = data, RunFolder(Path("unwritten")), backend, Ranks(), StopRequest(), cleanup
+    cleanup.enter_context(backend.working())
+    data = cleanup.enter_context(DataSet(args.data, config.train.batch_tokens))
+    parts = data, RunFolder(Path("unwritten")), backend, Ranks(), StopRequest(), cleanup
+    with change():
         trainer = assemble(Setup(config, Inheritance(None, {}), *parts), None)
-        marks = []
-        for _ in range(1 + args.updates):
-            trainer.step(trainer.accumulator.accumulate(trainer.progress.position, None, scale=1))
-            marks.append((trainer.progress.tokens, time.perf_counter()))
-    return {"per_second": (marks[-1][0] - marks[0][0]) / (marks[-1][1] - marks[0][1])}
+    accumulate = trainer.accumulator.accumulate
+    return lambda _: trainer.step(accumulate(trainer.progress.position, None, scale=1))
 
 
-def search(args: argparse.Namespace, change: Change) -> Figures:
+def searching(args: argparse.Namespace, change: Change, cleanup: ExitStack) -> Step:
     (lines,) = collect(read_parallel([args.search[1]]))
     with change():
-        translator, began = Translator.load(args.search[0], device="cpu"), time.perf_counter()
-        translator.translate(lines, beam=5)
-    return {"per_second": len(lines) / (time.perf_counter() - began)}
+        translator = Translator.load(args.search[0], device="cpu")
+
+    def step(number: int) -> None:
+        with change():
+            translator.translate(lines[number * LINES % len(lines) :][:LINES], beam=5)
+
+    return step
 
 
-def main() -> None:
+def main(cleanup: ExitStack) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--search", nargs=2, metavar=("MODEL", "SOURCE_FILE"))
     parser.add_argument("--config", default="tiny")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     parser.add_argument("--only", nargs="+", choices=TRAINING | SEARCH)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--updates", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=40)
     args = parser.parse_args()
-    measure, changes = (search, SEARCH) if args.search else (train, TRAINING)
-    chosen = {f"no {name}": changes[name] for name in args.only or changes}
-    contenders = {name: partial(measure, args, each) for name, each in chosen.items()}
-    alternate({"all": partial(measure, args, nullcontext), **contenders}, args.rounds, "per_second")
+    build, changes = (searching, SEARCH) if args.search else (training, TRAINING)
+    chosen = {"all": nullcontext} | {name: changes[name] for name in args.only or changes}
+    steps = {name: build(args, change, cleanup) for name, change in chosen.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in steps}
+    for number in range(1 + args.rounds):  # the first warms up
+        for name in random.sample(list(steps), len(steps)):
+            began = time.perf_counter()
+            steps[name](number)
+            seconds[name].append(time.perf_counter() - began)
+    ours = seconds.pop("all")
+    for name, theirs in seconds.items():
+        logs = [math.log(b / a) for a, b in zip(ours[1:], theirs[1:], strict=True)]
+        ratio, error = math.exp(statistics.mean(logs)), statistics.stdev(logs) / len(logs) ** 0.5
+        print(f"{name}: {ratio:.2f} ± {ratio * error:.2f}")
 
 
 if __name__ == "__main__":
-    main()
+    with ExitStack() as stack:
+        main(stack)
