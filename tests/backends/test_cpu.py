@@ -16,6 +16,7 @@ from transformer.backends import choose_backend, cpu
 from transformer.backends.cpu import layers, loss, products
 from transformer.backends.cpu.attention import ShortAttention
 from transformer.backends.cpu.products import Products
+from transformer.backends.patching import replace_by_type
 from transformer.model.attention import DotProductAttention
 from transformer.model.batch import Layout
 
@@ -40,6 +41,20 @@ def test_the_accelerated_model_equals_the_plain_one(
     plain = measure(toy_network(**variant))
     assert relative_error(ours[0], plain[0]) < tolerance / 10
     assert 0 < relative_error(ours[1], plain[1]) < tolerance
+
+
+def test_a_fused_residual_equals_the_plain_one_with_the_same_mask():
+    block, x = (
+        toy_network(dropout=0.4).train().decoder.layers[0].feed_forward,
+        torch.randn(3, 2, 16),
+    )
+    dropout = layers.WindowDropout(layers.Noise(), None)
+    torch.manual_seed(0)
+    ours = layers.residual(dropout, block, x)
+    with replace_by_type(block, {nn.Dropout: dropout}):
+        torch.manual_seed(0)
+        assert_close(ours, block(x))
+    assert (ours == x).any()
 
 
 def test_the_context_undoes_what_it_changed():
@@ -104,13 +119,15 @@ def test_short_attention_equals_the_plain_one(causal, time, rate, openblas):
     [
         ("AMD EPYC", True, "SkylakeX", 2, True),
         ("AMD EPYC", True, "Haswell", 2, False),
-        ("AMD EPYC", False, "SkylakeX", 2, False),
+        ("AMD EPYC", False, "SkylakeX", 2, True),
+        ("AMD EPYC", False, "SkylakeX", 4, False),
+        ("AMD EPYC", True, "SkylakeX", 4, True),
         ("Intel Core i7-1185G7", True, "SkylakeX", 2, False),
         ("AMD EPYC", True, "SkylakeX", 1, False),
         ("AMD EPYC", True, "SkylakeX", 16, False),
     ],
 )
-def test_openblas_gets_the_threads_only_where_it_is_far_ahead(
+def test_openblas_gets_the_threads_only_where_it_is_ahead(
     monkeypatch, name, zen5, kernels, cores, expected
 ):
     processor = {"cpu_name": name, "avx512_vp2intersect": zen5}

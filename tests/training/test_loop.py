@@ -97,7 +97,7 @@ def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(fi
         seen.add((torch.get_num_threads(), openblas["num_threads"]))
         return backward(*call)
 
-    monkeypatch.setattr(products, "_openblas_doubles_mkl", lambda _: True)
+    monkeypatch.setattr(products, "_most_openblas_threads", lambda _: 4)
     monkeypatch.setattr(ChunkedLoss, "of", watched)
     unbroken = fit(settings, "unbroken").run
     assert seen == {(1, 2)}

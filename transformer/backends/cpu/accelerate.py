@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ...model.attention import DotProductAttention
-from ...model.layers import WordDropout
+from ...model.layers import FeedForward, Residual, WordDropout
 from ...model.loss import CrossEntropy
 from ...model.positions import Rotary
 from ..patching import replace_by_type
@@ -44,6 +44,8 @@ def speed_up_training(
             nn.Linear: partial(layers.linear, products),
             nn.Embedding: layers.embedding,
             nn.Dropout: dropout,
+            FeedForward: layers.feed_forward,
+            Residual: partial(layers.residual, dropout),
             WordDropout: partial(WordDropout.forward, generator=generator),
             DotProductAttention: attention,
             Rotary: layers.rotary,

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...model.layers import FeedForward, Residual
 from ...model.positions import Rotary
 from .products import Products
 
@@ -92,6 +93,26 @@ def embedding(module: nn.Embedding, ids: Tensor) -> Tensor:
         return nn.Embedding.forward(module, ids)
     output: Tensor = _AccumulatingEmbedding.apply(ids, module.weight)  # type: ignore[no-untyped-call]
     return output
+
+
+def _untouched(module: nn.Module, kind: type[nn.Module]) -> bool:
+    return type(module) is kind and not (module._forward_hooks or module._forward_pre_hooks)
+
+
+def feed_forward(module: FeedForward, x: Tensor) -> Tensor:
+    """With the ReLU in place."""
+    if not (_untouched(module.up, nn.Linear) and _untouched(module.activation, nn.ReLU)):
+        return FeedForward.forward(module, x)
+    return module.out(module.dropout(module.up(x).relu_()))
+
+
+def residual(dropout: WindowDropout, module: Residual, x: Tensor, *more: Any) -> Tensor:
+    """With the dropout and the sum in one operation."""
+    drops = module.training and _untouched(module.dropout, nn.Dropout) and 0 < module.dropout.p < 1
+    if not drops or not module.pre_norm:
+        return Residual.forward(module, x, *more)
+    change = module.inner(module.norm(x), *more)
+    return torch.addcmul(x, change, dropout.factors(change, module.dropout.p))
 
 
 def rotary(module: Rotary, projected: Tensor, rotation: Tensor) -> Tensor:

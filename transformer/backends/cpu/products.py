@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 ROW_STEP = 32
 BLOCK_ROWS = 1024
-MOST_OPENBLAS_THREADS = 4  # with more, torch's other operations on one thread would eat the gain
 _AVX512_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
 
 
@@ -27,17 +26,22 @@ def lend_openblas() -> Iterator[ThreadpoolController | None]:
         yield openblas
 
 
-def _openblas_doubles_mkl(openblas: ThreadpoolController) -> bool:
-    """torch's MKL keeps to AVX2 on AMD's processors. Zen 5 is the first of them with AVX-512 at
-    full width, and with VP2INTERSECT."""
+def _most_openblas_threads(openblas: ThreadpoolController) -> int:
+    """With more, torch's other operations on one thread would eat the gain.
+
+    torch's MKL keeps to AVX2 on AMD's processors, where OpenBLAS uses AVX-512. Zen 5 is the first
+    of them with that at full width, and with VP2INTERSECT.
+    """
     cpu = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    zen5 = "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_vp2intersect", False)
-    return zen5 and all(each["architecture"] in _AVX512_KERNELS for each in openblas.info())
+    kernels = all(each["architecture"] in _AVX512_KERNELS for each in openblas.info())
+    if "AMD" not in cpu.get("cpu_name", "") or not kernels:
+        return 1
+    return 4 if cpu.get("avx512_vp2intersect") else 2
 
 
 def openblas_deserves_threads(openblas: ThreadpoolController | None, module: nn.Module) -> bool:
-    """Whether it is far ahead of torch, and would do all of `module`'s products."""
-    if not openblas or not 1 < torch.get_num_threads() <= MOST_OPENBLAS_THREADS:
+    """Whether it is ahead of torch, and would do all of `module`'s products."""
+    if not openblas or not 1 < torch.get_num_threads() <= _most_openblas_threads(openblas):
         return False
     left_to_torch = any(
         weight.ndim > 1 and not (type(part) is nn.Linear and weight.requires_grad)
@@ -45,7 +49,7 @@ def openblas_deserves_threads(openblas: ThreadpoolController | None, module: nn.
         if not isinstance(part, nn.Embedding)
         for weight in part.parameters(recurse=False)
     )
-    return _openblas_doubles_mkl(openblas) and not left_to_torch
+    return not left_to_torch
 
 
 @dataclass(frozen=True)
@@ -92,9 +96,8 @@ class Products:
     def add(self, total: Tensor, a: Tensor, b: Tensor) -> None:
         if total.dtype != a.dtype:
             total.add_(a @ b)
-        elif (
-            self.by_openblas
-        ):  # NumPy cannot add as it multiplies; a block's product stays in cache
+        elif self.by_openblas:
+            # NumPy cannot add as it multiplies. A block's product stays in the cache.
             sums, left, right = total.numpy(), a.numpy(), b.numpy()
             for start in range(0, len(sums), BLOCK_ROWS):
                 sums[start : start + BLOCK_ROWS] += left[start : start + BLOCK_ROWS] @ right
