@@ -35,10 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import once_of_each_kind, progress_bar
+    from transformer.translator import LineWarnings
 
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
     sources, more = translator.sources, [args.prefix_file] if args.prefix_file else []
-    line = 1
+    line, warnings = 1, LineWarnings()
     with (
         once_of_each_kind(),
         results(args.output, args) as write,
@@ -49,10 +50,13 @@ def run(args: argparse.Namespace) -> None:
             block = read.sides
             rows = list(zip(*block[:sources], strict=True))
             prefixes = block[-1] if more else [args.prefix or ""] * len(rows)
-            found = translator.search(rows, prefixes=prefixes, first_line=line, **options)
+            found = translator.search(
+                rows, prefixes=prefixes, first_line=line, line_warnings=warnings, **options
+            )
             write(_format(translations, args) for translations in found)
             line += len(rows)
             bar.update(len(rows))
+    warnings.count_the_rest()
 
 
 def _format(translations: "list[Translation]", args: argparse.Namespace) -> str:

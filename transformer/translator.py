@@ -1,7 +1,7 @@
 """Text in, text out."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -32,6 +32,7 @@ from .text.vocabulary import Vocabularies
 
 SCORE_BATCH_TOKENS = 2_048
 MOST_THREADS = 4_096
+MOST_LINES_NAMED = 5  # in warnings of one kind
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
 Lines = Sequence[str] | Sequence[Sequence[str]]
 
@@ -43,6 +44,27 @@ class Translation:
     tokens: int
     score: float  # `logprob` per token, or in search under the length penalty
     truncated: bool = False  # the length limit ended it, not the model
+
+
+class LineWarnings:
+    """Warnings about single lines: the first few of each kind in full, and the rest as a count."""
+
+    def __init__(self, warn: Callable[[str], None] = log.warning) -> None:
+        self._warn = warn
+        self._lines: Counter[str] = Counter()
+        self._latest: dict[str, int] = {}
+
+    def add(self, kind: str, line: int, message: str) -> None:
+        if self._latest.get(kind) != line:  # its pieces and samples come one after another
+            self._latest[kind] = line
+            self._lines[kind] += 1
+            if self._lines[kind] <= MOST_LINES_NAMED:
+                self._warn(message)
+
+    def count_the_rest(self) -> None:
+        for kind, lines in self._lines.items():
+            if lines > MOST_LINES_NAMED:
+                self._warn(f"{lines - MOST_LINES_NAMED:,} later line(s) also have {kind}")
 
 
 class Translator:
@@ -121,11 +143,13 @@ class Translator:
         prefixes: Sequence[str] | None = None,
         tag: str = "",
         first_line: int = 1,
+        line_warnings: LineWarnings | None = None,
         **options: Any,
     ) -> list[list[Translation]]:
         """The `nbest` translations or samples of each line. `options` are the command's flags.
 
-        Lines count from `first_line`, for warnings and for sampling.
+        Lines count from `first_line`, for warnings and for sampling. The blocks of one input
+        may share their `line_warnings`; the caller then counts the rest.
         """
         given = {key: value for key, value in options.items() if value is not None}
         settings = checked(SearchSettings, self._info.decode.model_dump() | given)
@@ -136,20 +160,29 @@ class Translator:
             [""] * len(rows) if prefixes is None else prefixes, rows, "prefixes"
         )
         self._check_known(rows, tag, prefixes, "prefix", first_line)
-        requests = list(self._requests(rows, prefixes, tag, first_line, settings))
+        warnings = line_warnings or LineWarnings(self._warn)
+        requests = list(self._requests(rows, prefixes, tag, first_line, settings, warnings))
         parts: dict[int, dict[int, list[Hypothesis]]] = defaultdict(lambda: defaultdict(list))
         limits: dict[int, dict[int, int]] = defaultdict(dict)
         for request, found in zip(requests, self._run(requests, settings), strict=True):
             line, part, _ = request.key
             limits[line][part] = request.limit
             if not found:
-                self._warn(f"line {line:,}: the model allows no translation under these settings")
+                warnings.add(
+                    "no translation under these settings",
+                    line,
+                    f"line {line:,}: the model allows no translation under these settings",
+                )
             elif len(found[0].ids) == request.limit and "max_length" not in given:
-                self._warn(
+                warnings.add(
+                    "a translation that stops at the limit",
+                    line,
                     f"line {line:,}: the translation stops at the limit of {request.limit} tokens; "
-                    "--max-length raises it"
+                    "--max-length raises it",
                 )
             parts[line][part] += found
+        if not line_warnings:
+            warnings.count_the_rest()
         return [
             [
                 self._join(parts[line], limits[line], rank, settings)
@@ -223,6 +256,7 @@ class Translator:
         tag: str,
         first_line: int,
         settings: SearchSettings,
+        warnings: LineWarnings,
     ) -> Iterator[Request]:
         """One request for each sample of each part of each line that is not blank."""
         if not rows:
@@ -241,9 +275,11 @@ class Translator:
             line, parts, length = first_line + index, [sources], max(map(len, sources))
             if length > min(2 * familiar, room):
                 parts = self._encode(split_row(rows[index], fits), tag)
-                self._warn(
+                warnings.add(
+                    "far more tokens than any in training, and are translated in pieces",
+                    line,
                     f"line {line:,} has {length:,} tokens, far more than any in training "
-                    f"({self._info.longest_source:,}); translating it in {len(parts):,} pieces"
+                    f"({self._info.longest_source:,}); translating it in {len(parts):,} pieces",
                 )
             for part, ids in enumerate(parts):
                 prefix = no_prefix if part else starts[index]
