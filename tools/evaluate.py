@@ -1,7 +1,8 @@
-"""Translate, and score with BLEU, chrF, TER or others; optionally against a baseline."""
+"""Score a model's translations, or a file of them; optionally against a baseline."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from transformer.errors import InputError
 
@@ -9,19 +10,32 @@ from . import flags
 from .output import results, show, to_json
 
 if TYPE_CHECKING:
-    from transformer.translator import Translator
+    from transformer.metrics import Scorer
+    from transformer.text.formats.rows import Rows
 
-NAMES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
+MODEL_ONLY = ("baseline", "output", "source_prefix")  # besides the flags of search
+
+
+class _TestSet(NamedTuple):
+    rows: list[tuple[str, ...]]  # of sources
+    references: list[list[str]]
+    systems: list[list[str]]  # the lines of any --hyp, then of any --baseline-text
 
 
 def metric(word: str) -> str:
     """The names may be written as they are printed."""
-    return word.lower() if word.lower() in NAMES else word
+    from transformer.metrics import DISPLAY_NAMES
+
+    return word.lower() if word.lower() in DISPLAY_NAMES else word
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_flags(parser)
+    # --hyp needs neither a model nor sources.
+    next(action for action in parser._actions if action.dest == "models").required = False
+    parser.set_defaults(input=None)
     add = parser.add_argument
+    add("--hyp", metavar="FILE", help="score these translations, and give no MODEL")
     add("--ref", nargs="+", action="extend", default=[], metavar="FILE", help="the references")
     add(
         "--metrics",
@@ -42,17 +56,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import log
-    from transformer.metrics import DEFAULT_METRICS, Scorer, bleu_problem, tokenizer_for
+    from transformer.metrics import DEFAULT_METRICS
 
+    if bool(args.models) == bool(args.hyp):
+        raise InputError("give either a MODEL to translate with, or translations with --hyp FILE")
+    args.metrics = list(dict.fromkeys(args.metrics or DEFAULT_METRICS))
+    report = _score_text(args) if args.hyp else _score_model(args)
+    if args.json:
+        return show(to_json(report))
+    show(*(_format(report, key) for key in args.metrics))
+    # Not among the results, of which scripts expect a line for each metric.
+    theirs = f", baseline {report['baseline']['length_ratio']:.3f}" if "baseline" in report else ""
+    log.info(f"length ratio {report['length_ratio']:.3f}{theirs} (characters, output / reference)")
+
+
+def _score_model(args: argparse.Namespace) -> dict[str, Any]:
+    from transformer.log import log
+
+    args.input = args.input or ["-"]
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
     rival = flags.load_translator(args, args.baseline) if args.baseline else None
-    by_language = args.target_lang and tokenizer_for(args.target_lang)
-    tokenize = args.tokenize or by_language or translator.bleu_tokenizer
-    metrics = list(dict.fromkeys(args.metrics or DEFAULT_METRICS))
-    scorer = Scorer(tokenize, metrics)
-    rows, references, baseline = _read_test_set(args, translator)
-    if "bleu" in metrics and (warning := bleu_problem(tokenize, references[0])):
-        log.warning(warning)
+    scorer, tokenize = _scorer(args, translator.bleu_tokenizer)
+    _check_references_given(args, translator.sources)
+    rows, references, systems = _read_test_set(
+        args,
+        lambda beside: flags.read_input(args, translator, args.ref, beside, all_references=True),
+        translator.sources,
+        translator.present,
+    )
+    _check_bleu(args, tokenize, references)
 
     with results(args.output or "/dev/null", args) as write:
         best = [found[0] for found in translator.search(rows, **options)]
@@ -63,48 +95,128 @@ def run(args: argparse.Namespace) -> None:
             "which lowers the scores"
         )
     if rival:
-        baseline = rival.translate([row[: rival.sources] for row in rows], **options)
-    report = scorer.score(hypotheses, references)
-    if baseline:
-        report["baseline"] = scorer.score(baseline, references)
-        report["p_values"] = scorer.p_values(hypotheses, baseline, references)
-    show(*([to_json(report)] if args.json else (_format(report, key) for key in metrics)))
+        systems = [rival.translate([row[: rival.sources] for row in rows], **options)]
+    return _report(scorer, references, hypotheses, *systems)
+
+
+def _score_text(args: argparse.Namespace) -> dict[str, Any]:
+    from transformer.text.corpus import Shape, read_corpus
+    from transformer.text.lines import normalize
+    from transformer.text.options import ReadOptions, parse_columns
+
+    _refuse_model_flags(args)
+    scorer, tokenize = _scorer(args, "13a")
+    args.input, columns = args.input or [], parse_columns(args.columns or ())
+    sources, paths = _count_sources(args, len(columns)), [*args.input, *args.ref]
+    options = ReadOptions(
+        columns, args.format or (), args.encoding or (), args.source_lang, args.target_lang
+    )
+    options.check_files([*paths, *_system_files(args)])
+    _, references, systems = _read_test_set(
+        args,
+        lambda beside: read_corpus(paths, Shape(sources, 1, all_references=True), options, beside),
+        sources,
+        lambda lines: [normalize(line) for line in lines],
+    )
+    _check_bleu(args, tokenize, references)
+    return _report(scorer, references, *systems)
+
+
+def _refuse_model_flags(args: argparse.Namespace) -> None:
+    parser = argparse.ArgumentParser()
+    flags.add_search_flags(parser)
+    for key in (*MODEL_ONLY, *vars(parser.parse_args([])), "tag"):
+        if getattr(args, key) not in (None, ""):
+            flag = "--rule" if key == "rules" else f"--{key.replace('_', '-')}"
+            advice = "use --baseline-text" if key == "baseline" else "leave it out"
+            raise InputError(f"{flag} is for translating, which --hyp does not do; {advice}")
+
+
+def _count_sources(args: argparse.Namespace, columns: int) -> int:
+    """How many of the sides are sources, where no model says so."""
+    from transformer.log import log
+
+    if args.merge_references and not args.input:
+        raise InputError("--merge-references goes by the sources; give them with -i")
+    if args.ref:
+        if args.input and columns > len(args.input):
+            raise InputError(
+                "without a model it is not known which of --columns are sources; leave out -i"
+            )
+        return len(args.input)
+    sources = max(1, columns - 1)
+    _check_references_given(args, sources)
+    if sources > 1:
+        log.info(
+            "the last of --columns is taken as the reference, and the others as sources; "
+            "for several references, give the table to --ref with their columns"
+        )
+    return sources
+
+
+def _check_references_given(args: argparse.Namespace, sources: int) -> None:
+    if not args.ref and not flags.holds_targets(args, sources):
+        raise InputError("give the references with --ref, or as the last of --columns")
+
+
+def _scorer(args: argparse.Namespace, default_tokenizer: str) -> tuple["Scorer", str]:
+    from transformer.metrics import Scorer, tokenizer_for
+
+    by_language = args.target_lang and tokenizer_for(args.target_lang)
+    tokenize = args.tokenize or by_language or default_tokenizer
+    return Scorer(tokenize, args.metrics), tokenize
+
+
+def _check_bleu(args: argparse.Namespace, tokenize: str, references: list[list[str]]) -> None:
+    from transformer.log import log
+    from transformer.metrics import bleu_problem
+
+    if "bleu" in args.metrics and (warning := bleu_problem(tokenize, references[0])):
+        log.warning(warning)
+
+
+def _system_files(args: argparse.Namespace) -> list[str]:
+    return [path for path in (args.hyp, args.baseline_text) if path]
 
 
 def _read_test_set(
-    args: argparse.Namespace, translator: "Translator"
-) -> tuple[list[tuple[str, ...]], list[list[str]], list[str] | None]:
-    """The rows of sources, the references, and the lines of any `--baseline-text`."""
+    args: argparse.Namespace,
+    read: Callable[[Sequence[str]], Iterable["Rows"]],
+    sources: int,
+    present: Callable[[Sequence[str]], list[str]],
+) -> _TestSet:
+    """`read` gives the sources, the references, and a side for each of the files that it gets."""
     from transformer.text.corpus import joined, normalized
     from transformer.text.formats.rows import Rows
     from transformer.text.references import arrange_references, note_normalization
 
-    sources, name = translator.sources, " + ".join(args.ref or args.input)
-    if not args.ref and not flags.holds_targets(args, sources):
-        raise InputError("give the references with --ref, or as the last of --columns")
+    name, files = " + ".join(args.ref or args.input), _system_files(args)
     # Merging changes the rows, so a system's lines are counted against the merged ones.
-    beside = [args.baseline_text] if args.baseline_text and not args.merge_references else []
-    written = joined(flags.read_input(args, translator, args.ref, beside, all_references=True))
+    beside = [] if args.merge_references else files
+    written = joined(read(beside))
     if not written:
-        raise InputError(f"{args.input[0]} has no lines to translate")
-    sides = normalized(written, sources, keep_no_break_spaces=True).sides
-    sides[sources:] = map(translator.present, sides[sources:])
-    baseline = sides.pop() if beside else None
+        work = "score" if args.hyp else "translate"
+        raise InputError(f"{(args.input or args.ref)[0]} has no lines to {work}")
+    end = len(written.sides) - len(beside)
+    sides = normalized(written, sources, keep_no_break_spaces=True).sides[:end]
+    sides[sources:] = map(present, sides[sources:])
     note_normalization(name, written, sides, sources)
+    if not sources:  # each line is an example of its own
+        sides, sources = [[f"\0{line}" for line in written.lines], *sides], 1
     sides = arrange_references(
         name, Rows(sides, written.lines), sources, args.merge_references
     ).sides
-    if args.baseline_text and not beside:
-        baseline = translator.present(_read_system(args, len(sides[0])))
-    return list(zip(*sides[:sources], strict=True)), sides[sources:], baseline
+    texts = written.sides[end:] or [_read_system(args, path, len(sides[0])) for path in files]
+    systems = [_presented(path, lines, present) for path, lines in zip(files, texts, strict=True)]
+    return _TestSet(list(zip(*sides[:sources], strict=True)), sides[sources:], systems)
 
 
-def _read_system(args: argparse.Namespace, examples: int) -> list[str]:
+def _read_system(args: argparse.Namespace, path: str, examples: int) -> list[str]:
     from transformer.text.lines import read_lines
     from transformer.text.options import choice_for
     from transformer.text.streams import TextFile
 
-    file = TextFile(args.baseline_text, *choice_for(args.baseline_text, args.encoding or ()))
+    file = TextFile(path, *choice_for(path, args.encoding or ()))
     lines = [line.strip() for block in read_lines(file) for line in block]
     if len(lines) != examples:
         raise InputError(
@@ -114,8 +226,39 @@ def _read_system(args: argparse.Namespace, examples: int) -> list[str]:
     return lines
 
 
+def _presented(
+    path: str, written: list[str], present: Callable[[Sequence[str]], list[str]]
+) -> list[str]:
+    from transformer.log import log
+    from transformer.text.lines import normalize
+
+    lines = present([normalize(line, keep_no_break_spaces=True) for line in written])
+    pairs = enumerate(zip(written, lines, strict=True), 1)
+    if changed := [number for number, (old, new) in pairs if old.split() != new.split()]:
+        log.warning(
+            f"{path}: {len(changed):,} translation(s) were normalised as references are (the first "
+            f"is line {changed[0]:,}), so the sacrebleu command would score them differently"
+        )
+    return lines
+
+
+def _report(
+    scorer: "Scorer",
+    references: list[list[str]],
+    hypotheses: list[str],
+    baseline: list[str] | None = None,
+) -> dict[str, Any]:
+    report = scorer.score(hypotheses, references)
+    if baseline:
+        report["baseline"] = scorer.score(baseline, references)
+        report["p_values"] = scorer.p_values(hypotheses, baseline, references)
+    return report
+
+
 def _format(report: dict[str, Any], key: str) -> str:
-    line = f"{NAMES.get(key, key)} {report[key]:.2f}"
+    from transformer.metrics import display_name
+
+    line = f"{display_name(key)} {report[key]:.2f}"
     if "baseline" in report:
         line += f"  baseline {report['baseline'][key]:.2f}  p = {report['p_values'][key]:.3f}"
     return f"{line}  {report['signatures'].get(key, '')}".rstrip()

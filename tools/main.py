@@ -13,6 +13,7 @@ from transformer.errors import InputError, RunError, Stopped
 
 from . import (
     average,
+    compare,
     convert,
     demo,
     evaluate,
@@ -25,7 +26,20 @@ from . import (
     translate,
 )
 
-TOOLS = [demo, prepare, train, translate, evaluate, score, average, inspect, plot, convert, export]
+TOOLS = [
+    demo,
+    prepare,
+    train,
+    translate,
+    evaluate,
+    score,
+    average,
+    inspect,
+    compare,
+    plot,
+    convert,
+    export,
+]
 
 
 class Parser(argparse.ArgumentParser):

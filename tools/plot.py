@@ -1,8 +1,9 @@
-"""Draw the loss, BLEU, learning rate, speed and gate of one run or several."""
+"""Draw the loss, dev score, learning rate, speed and gate of one run or several."""
 
 import argparse
 from pathlib import Path
 
+from .evaluate import metric
 from .overwriting import refuse_stored
 
 
@@ -11,10 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("runs", nargs="+", type=Path, metavar="RUN")
     add("--out", required=True, type=Path, metavar="FILE.png", help="or .svg or .pdf")
     add("--x", choices=["update", "minutes"], default="update", help="the horizontal axis")
+    add("--metric", type=metric, metavar="NAME", help="default: the first run's validation.metric")
 
 
 def run(args: argparse.Namespace) -> None:
     from transformer.training.plot import plot_runs
 
     refuse_stored(args.out)
-    plot_runs(args.runs, args.out, args.x)
+    plot_runs(args.runs, args.out, args.x, args.metric)

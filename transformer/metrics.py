@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .log import log, progress_bar
 from .text.lines import is_blank
 
 DEFAULT_METRICS = ("bleu", "chrf", "ter")
+DISPLAY_NAMES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
 RESAMPLES = 1_000
 SLOW_TER_WORDS = 200  # from which one line can take seconds
 References = Sequence[Sequence[str]]  # for each set, a line for each hypothesis
@@ -29,6 +31,10 @@ _TOKENIZERS = {
 }
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _HANGUL = re.compile("[\uac00-\ud7a3]")
+
+
+def display_name(metric: str) -> str:
+    return DISPLAY_NAMES.get(metric, metric)
 
 
 def tokenizer_for(language: str | None) -> str:
@@ -57,6 +63,17 @@ def accuracy(hypotheses: list[str], references: list[list[str]]) -> float:
     """The percentage of lines that equal one of their references."""
     rows = zip(hypotheses, *references, strict=True)
     return 100 * sum(hypothesis in right for hypothesis, *right in rows) / len(hypotheses)
+
+
+def _length_ratio(hypotheses: list[str], references: list[list[Any]]) -> float:
+    """In characters other than spaces, as chrF counts. Several references count by their mean."""
+
+    def length(line: str) -> int:
+        return sum(map(len, line.split()))
+
+    rows = zip(*references, strict=True)
+    expected = sum(fmean(length(line) for line in row if line) for row in rows)
+    return sum(map(length, hypotheses)) / expected
 
 
 class _PatientTer(TER):
@@ -108,13 +125,14 @@ class Scorer:
         }
 
     def score(self, hypotheses: Sequence[str], references: References) -> dict[str, Any]:
-        """Each metric's score, sacreBLEU's `signatures`, and BLEU's again as `signature`."""
+        """Each metric's score, `length_ratio`, sacreBLEU's `signatures`, and BLEU's `signature`."""
         (lines,), given = _with_references([hypotheses], references)
         metrics = self._metrics.items()
         scores: dict[str, Any] = {name: m.corpus_score(lines, given).score for name, m in metrics}
         signatures = {name: str(metric.get_signature()) for name, metric in metrics}
         for name, measure in self._measures.items():
             scores[name] = float(measure(list(lines), _without_gaps(given)))
+        scores.setdefault("length_ratio", _length_ratio(lines, given))
         if "bleu" in signatures:
             scores["signature"] = signatures["bleu"]
         return scores | {"signatures": signatures}

@@ -68,7 +68,7 @@ def test_metrics_are_chosen(evaluate, h5nmt, trained, text, tmp_path, own_code):
     references, out = read_lines(text["test"][1]), tmp_path / "out"
     flags = ["--ref", text["test"][1], *own_code, "--metrics", "chrF++", "accuracy", "same_start"]
     report, hypotheses = evaluate(*flags, "-o", out).report, read_lines(out)
-    assert set(report) == {"chrf++", "accuracy", "same_start", "signatures"}
+    assert set(report) == {"chrf++", "accuracy", "same_start", "length_ratio", "signatures"}
     assert report["chrf++"] == sacrebleu.corpus_chrf(hypotheses, [references], word_order=2).score
     assert report["accuracy"] == 100 * sum(map(str.__eq__, hypotheses, references)) / 30
     assert 0 < report["same_start"] <= 1

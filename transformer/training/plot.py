@@ -1,23 +1,23 @@
 """Pictures of runs, from their `metrics.jsonl`."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import extras
 from ..errors import InputError
+from ..log import log
+from ..metrics import display_name
 from ..storage.atomic import replacing
+from .records import Row, chosen_metric, read_rows
 
-Row = dict[str, Any]
-LOSS, BLEU, RATE, SPEED, SIZE, ANGLE = PANELS = (
+LOSS, SCORE, RATE, SPEED, SIZE, ANGLE = PANELS = (
     "loss per token (line: training, smoothed labels; dots: dev)",
-    "dev BLEU",
+    "dev score",
     "learning rate",
     "target tokens per second",
     "target tokens per update",
@@ -53,52 +53,60 @@ class Curve:
         return x / counts, y / counts
 
 
-def plot_runs(runs: Sequence[Path], out: Path, x_axis: str = "update") -> None:
+def plot_runs(
+    runs: Sequence[Path], out: Path, x_axis: str = "update", metric: str | None = None
+) -> None:
     figure = extras.require("matplotlib.figure", "plot").Figure((14, 7.5), layout="constrained")
     file_format = out.suffix[1:].lower()
     if file_format not in ("png", "svg", "pdf"):
         raise InputError(f"cannot tell the format of {out}; end its name in .png, .svg or .pdf")
     axes = dict(zip(PANELS, figure.subplots(2, 3, sharex=True).flat, strict=True))
+    drawn, handles, unscored = metric or chosen_metric(runs[0]), [], []
     for index, run in enumerate(runs):
-        curves = _read_curves(run / "metrics.jsonl", x_axis)
+        curves = _read_curves(run, x_axis, drawn)
         if not curves:
             raise InputError(f"{run} has no metrics yet; give the --out folder of 'h5nmt train'")
         colour = f"C{index % 10}"
-        axes[RATE].plot([], [], color=colour, label=str(run))
+        handles += axes[RATE].plot([], [], color=colour)
+        if all(line.panel != SCORE for line in curves):
+            unscored.append(str(run))
         for line, curve in curves.items():
             axes[line.panel].plot(
                 *curve.means(), line.style, color=colour, linewidth=1, markersize=4
             )
+    if unscored:
+        problem = f"no validation of {', '.join(unscored)} has a score named {drawn!r}"
+        if metric and len(unscored) == len(runs):
+            raise InputError(f"{problem}; give --metric a key of metrics.jsonl, such as chrf")
+        log.warning(f"{problem}, so there is no curve of it")
     for title, panel_axes in axes.items():
-        panel_axes.set_title(title, fontsize=10)
+        shown = f"dev {display_name(drawn)}" if title == SCORE else title
+        panel_axes.set_title(shown, fontsize=10, parse_math=False)
         panel_axes.set_xlabel("update" if x_axis == "update" else "minutes of training")
         panel_axes.grid(alpha=0.3)
         panel_axes.tick_params(labelbottom=True)
         if title in (SPEED, SIZE):
             panel_axes.set_ylim(0, 1.1 * max(1, panel_axes.get_ylim()[1]))
     axes[ANGLE].set_visible(bool(axes[ANGLE].lines))
-    figure.legend(loc="outside upper center", ncols=min(len(runs), 4))
+    # The names come afterwards, as a legend would hide `_run` and take `$a$` for a formula.
+    legend = figure.legend(
+        handles, ["run"] * len(runs), loc="outside upper center", ncols=min(len(runs), 4)
+    )
+    for label, run in zip(legend.get_texts(), runs, strict=True):
+        label.set(text=str(run), parse_math=False)
     with replacing(out) as temporary:
         figure.savefig(temporary, format=file_format, dpi=100)
 
 
-def _read_curves(path: Path, x_axis: str) -> dict[Line, Curve]:
+def _read_curves(run: Path, x_axis: str, metric: str) -> dict[Line, Curve]:
     curves: dict[Line, Curve] = defaultdict(Curve)
-    for row, line, y in _points(_rows(path)):
+    for row, line, y in _points(read_rows(run), metric):
         x = row["update"] if x_axis == "update" else row["seconds"] / 60
         curves[line].add(x, math.nan if y is None else y)
     return curves
 
 
-def _rows(path: Path) -> Iterator[Row]:
-    """The complete rows; a run may be writing the last one right now."""
-    with suppress(OSError), path.open("rb") as file:
-        for line in file:
-            with suppress(ValueError):
-                yield json.loads(line)
-
-
-def _points(rows: Iterator[Row]) -> Iterator[tuple[Row, Line, float | None]]:
+def _points(rows: Iterator[Row], metric: str) -> Iterator[tuple[Row, Line, float | None]]:
     previous: Row | None = None
     dev_sets: dict[str, int] = {}
     for row in rows:
@@ -115,4 +123,5 @@ def _points(rows: Iterator[Row]) -> Iterator[tuple[Row, Line, float | None]]:
         if event == "validation":
             marker = "os^D"[dev_sets.setdefault(row["set"], len(dev_sets)) % 4]
             yield row, Line(LOSS, marker, row["set"]), row["loss"]
-            yield row, Line(BLEU, f"{marker}-", row["set"]), row["bleu"]
+            if metric in row and not isinstance(row[metric], str):
+                yield row, Line(SCORE, f"{marker}-", row["set"]), row[metric]
