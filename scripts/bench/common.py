@@ -1,6 +1,7 @@
 """What the benchmarks share: running a contender, alternating several, and printing the result."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -45,6 +46,13 @@ def training_speed(run_folder: Path, warmup: int) -> float:
     return float(last["total_tokens"] - first["total_tokens"]) / (
         last["seconds"] - first["seconds"]
     )
+
+
+def mean_ratio(first: list[float], second: list[float]) -> str:
+    """The geometric mean of the pairs' ratios, and its standard error."""
+    logs = [math.log(a / b) for a, b in zip(first, second, strict=True)]
+    ratio, error = math.exp(statistics.mean(logs)), statistics.stdev(logs) / len(logs) ** 0.5
+    return f"{ratio:.2f} ± {ratio * error:.2f}"
 
 
 def alternate(contenders: Mapping[str, Callable[[], Figures]], rounds: int, speed: str) -> None:

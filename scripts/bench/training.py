@@ -3,10 +3,9 @@
     python scripts/bench/training.py WORK --corpus MULTI30K_TOK --workload tiny --against plain
 
 Rivals: bf16 (h5nmt with precision=bf16), earlier (the h5nmt of the Python given as --earlier),
-glibc (h5nmt without its allocator settings), plain and plain-bf16 (plain.py), limit and numpy-limit
-(the matrix products alone, at the rate of large ones in torch and in NumPy), and eole and sockeye,
-for which --peers names the folder that peers/install.sh and peers/encode.py (into its `pieces`)
-have filled.
+plain and plain-bf16 (plain.py), limit and numpy-limit (the matrix products alone, at the rate of
+large ones in torch and in NumPy), and eole and sockeye, for which --peers names the folder that
+peers/install.sh and peers/encode.py (into its `pieces`) have filled.
 Without --corpus the text is generated. Speeds are non-pad target tokens per second.
 """
 
@@ -37,12 +36,7 @@ WORKLOADS = {
     "base": (512, 2048, 8, 6, 6, 0.1),
     "big": (1024, 4096, 16, 6, 6, 0.3),
 }
-UNTUNED_ALLOCATOR = """
-from transformer.backends.cpu import allocator
-from transformer.tools.main import run
-allocator._IS_GLIBC = False
-run()
-"""
+RIVALS = ["plain", "plain-bf16", "bf16", "earlier", "limit", "numpy-limit", "eole", "sockeye"]
 PRODUCT_RATE = """
 import time, {library} as library
 shapes, times = [(2048, 512), (512, 2048), (2048, 2048)], []
@@ -88,23 +82,12 @@ def limit(data: Path, workload: str, library: str) -> Figures:
     return {"tokens_per_second": rate / operations, "gflops": rate / 1e9}
 
 
-def arguments() -> argparse.ArgumentParser:
+def arguments(rivals: list[str] = RIVALS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--workload", choices=WORKLOADS, default="tiny")
-    rivals = [
-        "bf16",
-        "earlier",
-        "glibc",
-        "plain",
-        "plain-bf16",
-        "limit",
-        "numpy-limit",
-        "eole",
-        "sockeye",
-    ]
-    parser.add_argument("--against", nargs="+", choices=rivals, default=["plain"])
+    parser.add_argument("--against", nargs="+", choices=rivals, default=rivals[:1])
     parser.add_argument("--peers", type=Path, default=Path("peers"))
     parser.add_argument("--earlier", metavar="PYTHON", help="that has another h5nmt installed")
     parser.add_argument("--device", default="cpu")
@@ -139,9 +122,6 @@ def contenders(args: argparse.Namespace) -> dict[str, Callable[[], Figures]]:
         "bf16": partial(h5nmt, data, config, args.warmup, "--set", "precision=bf16"),
         "earlier": partial(
             h5nmt, data, config, args.warmup, command=[args.earlier, "-P", *H5NMT[1:]]
-        ),
-        "glibc": partial(
-            h5nmt, data, config, args.warmup, command=[sys.executable, "-c", UNTUNED_ALLOCATOR]
         ),
         "plain": partial(run_for_figures, *plain),
         "plain-bf16": partial(run_for_figures, *plain, "precision=bf16"),

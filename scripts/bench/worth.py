@@ -5,13 +5,11 @@
 
 The differences are smaller than the noise between runs. So in one process, all variants make each
 update, or translate each block of lines, in turn. The allocator's settings last as long as the
-process, so training.py measures those.
+process, so paired.py measures those.
 """
 
 import argparse
-import math
 import random
-import statistics
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -20,6 +18,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from common import mean_ratio
 from torch import nn
 
 from transformer import Translator
@@ -117,9 +116,7 @@ def main(cleanup: ExitStack) -> None:
             seconds[name].append(time.perf_counter() - began)
     ours = seconds.pop("all")
     for name, theirs in seconds.items():
-        logs = [math.log(b / a) for a, b in zip(ours[1:], theirs[1:], strict=True)]
-        ratio, error = math.exp(statistics.mean(logs)), statistics.stdev(logs) / len(logs) ** 0.5
-        print(f"{name}: {ratio:.2f} ± {ratio * error:.2f}")
+        print(f"{name}: {mean_ratio(theirs[1:], ours[1:])}")
 
 
 if __name__ == "__main__":
