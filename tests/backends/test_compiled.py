@@ -15,7 +15,7 @@ def graphs(monkeypatch):
     """Those that get compiled. A graph break is an error."""
     found, compile = [], torch.compile
 
-    def run_as_traced(graph, inputs):
+    def run_as_traced(graph, inputs, **options):
         found.append(graph)
         return graph
 

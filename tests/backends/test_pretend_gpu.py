@@ -10,7 +10,9 @@ from transformer import InputError, Translator
 from transformer.backends import choose_backend
 from transformer.backends.cuda import attention, engine
 from transformer.model import positions
+from transformer.model.loss import TokenLoss
 from transformer.model.transformer import CachedDecoding
+from transformer.tasks.generation import Generation
 from transformer.training.accumulator import Accumulator
 
 CUDA = {"device": "cuda", "train.max_updates": 4, "decode.max_length": 2}
@@ -115,3 +117,16 @@ def test_a_task_that_sees_only_its_own_card_takes_it(card, monkeypatch):
     monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")  # torchrun's ranks would share that card
     with pytest.raises(InputError, match="no device cuda:1"):
         choose_backend("cuda")
+
+
+def test_a_users_loss_keeps_the_fast_path_but_for_graphs(card, fit, monkeypatch):
+    monkeypatch.setattr(Generation, "loss", lambda _, net: TokenLoss(net, nn.functional.nll_loss))
+    assert "path: packed passes, compiled layers;" in fit(CUDA).err
+
+
+def test_the_hosts_choice_of_tf32_survives_in_either_spelling(card, request):
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    with choose_backend("cuda", "fp32").working():
+        assert not torch.backends.cuda.matmul.allow_tf32
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"

@@ -14,8 +14,12 @@ def deterministic(wanted: bool) -> Iterator[None]:
     """If not `wanted`, the mode stays as the caller has it."""
     with ExitStack() as undo:
         if wanted:
-            undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
-            torch.set_deterministic_debug_mode("error")
+            undo.callback(
+                torch.use_deterministic_algorithms,
+                torch.are_deterministic_algorithms_enabled(),
+                warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
+            )
+            torch.use_deterministic_algorithms(True)  # only this call reaches the compiler too
             if _WORKSPACE not in os.environ:
                 os.environ[_WORKSPACE] = ":4096:8"
                 undo.callback(os.environ.pop, _WORKSPACE)

@@ -13,6 +13,8 @@ from ..model.interface import Network
 from ..model.layers import Layer
 from .patching import Forward, replace_forwards
 
+_LATE_FUSION = "triton.mix_order_reduction"
+
 
 def checkpoint_layers(network: Network) -> ExitStack:
     return replace_forwards(
@@ -30,7 +32,12 @@ def compile_layers(network: Network) -> ExitStack:
 
 def _compiled(layer: nn.Module) -> Forward:
     known = type(layer) is Layer
-    eager, compiled = layer.forward, torch.compile(layer.forward, dynamic=None if known else True)
+    # That fusion sets in beyond some length, and would replace the code that a run has checked.
+    options: dict[str, Any] = dict.fromkeys(
+        {_LATE_FUSION} & {*torch._inductor.list_options()}, False
+    )
+    eager = layer.forward
+    compiled = torch.compile(eager, dynamic=None if known else True, options=options)
 
     def forward(*inputs: Any, **named: Any) -> Any:
         if not torch.is_grad_enabled():  # search has other shapes at each step

@@ -45,6 +45,8 @@ class Ranks:
                     "resume with a lower train.pack_tokens, or train.checkpoint_activations=true"
                 ) from None
             reason = str(error).partition("\n")[0][:200]
+            if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
+                raise RunError(f"rank {self.rank} failed: {reason}") from None
             raise RunError(
                 f"rank {self.rank} lost contact with another rank ({reason}); "
                 "see that rank's message, then run the same command again"

@@ -51,7 +51,7 @@ class FastEngine(Engine):
             changes.enter_context(compile_layers(network))
         if config.checkpoint_activations:  # it sets the generator's state, which no graph can hold
             changes.enter_context(checkpoint_layers(network))
-        elif on_gpu and packs:
+        elif on_gpu and packs and type(self.loss) is CrossEntropy:  # others may wait for the card
             self.graphs = Graphs(self.backward, self.gradients.flat)
             changes.callback(self.graphs.clear)
         features = {

@@ -72,6 +72,7 @@ class Graphs:
         graph = torch.cuda.CUDAGraph()
         pool = next((each.graph.pool() for each in self._graphs.values()), None)
         # NCCL's watchdog goes on asking the card questions from its thread.
-        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+        capture = torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local")
+        with torch.cuda.stream(stream), capture:  # a failed capture does not put the stream back
             loss = self._backward(batch, self._scale)
         return _Graph(graph, _tensors(batch), loss)

@@ -28,7 +28,9 @@ def switched(tf32: bool) -> Iterator[None]:
     user = object()
     with _lock:
         if len(_wishes) < 2:
-            own = cuda.matmul.allow_tf32, cudnn.allow_tf32, cuda.cudnn_sdp_enabled()
+            # Reading `allow_tf32` fails if the host program has set `fp32_precision`.
+            in_cudnn = cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+            own = cuda.matmul.fp32_precision == "tf32", in_cudnn == "tf32", cuda.cudnn_sdp_enabled()
             _wishes[None] = _Switches(*own)
         _wishes[user] = _Switches(tf32, tf32, cudnn_attention=False)
         _wishes[user].apply()

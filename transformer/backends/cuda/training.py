@@ -97,6 +97,7 @@ def _tokens_that_fit(backend: Backend, network: Network) -> int:
     settings = network.settings
     assert isinstance(settings, ModelConfig)
     per_token = len(network.layers()) * (40 * settings.dim + 6 * settings.ffn_dim)
+    per_token += 128 * settings.dim  # attention's backward pads each sequence, however short
     # Gradients, the optimizer's state and its temporaries, and the copies are yet to come.
     to_come = 24 * sum(weight.numel() for weight in network.parameters()) + LOSS_BYTES
     tokens = int(0.8 * ((backend.free_memory() or 0) - to_come) / per_token)
