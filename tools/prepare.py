@@ -36,8 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=flags.count, metavar="N", help="default: the usable cores")
 
     add = parser.add_argument_group("vocabulary").add_argument
-    add("--vocab-size", type=flags.count, metavar="N", help="default: 8,000; 32,000 if it is large")
-    add("--tokenizer", choices=["bpe", "unigram", "words"], help="default: bpe")
+    add("--vocab-size", type=flags.count, metavar="N", help="default: by the amount of text")
+    add(
+        "--tokenizer",
+        choices=["bpe", "unigram", "char", "words"],
+        help="default: bpe; char for single words",
+    )
     add("--separate-vocabs", action="store_true", help="learn one for each side")
     add(
         "--keep-bpe-marks", action="store_true", help="with words: do not join pieces in the output"

@@ -1,6 +1,7 @@
 """Where a new data set gets its vocabularies: learned from its text, or taken from elsewhere."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -14,11 +15,11 @@ from ..text.parallel import Block
 from ..text.subwords import SubwordVocabulary
 from ..text.vocabulary import Vocabularies, Vocabulary
 from ..text.words import WordVocabulary
+from .fitting import MOST_PIECES, TextFacts, piece_count
 
 SAMPLE_CHARACTERS = 30_000_000  # what SentencePiece gets to see, and holds in memory
-SMALL_CORPUS_PAIRS = 200_000
 CROSSED_COST_SHARE = 0.85
-DEFAULT_SIZES = {"small": 8_000, "large": 32_000, "words": 64_000}
+MOST_WORDS = 64_000
 
 # Yields the training lines of some sides: all of them, or a sample of about so many characters.
 LineSource = Callable[[Sequence[int], int | None], Iterator[str]]
@@ -26,7 +27,7 @@ LineSource = Callable[[Sequence[int], int | None], Iterator[str]]
 
 class VocabularyOptions(Section):
     vocab_size: Count | None = None
-    tokenizer: Literal["bpe", "unigram", "words"] | None = None
+    tokenizer: Literal["bpe", "unigram", "char", "words"] | None = None
     separate_vocabs: bool = False
     keep_bpe_marks: bool = False
     keep_no_break_spaces: bool = False
@@ -39,25 +40,35 @@ class VocabularyOptions(Section):
 def learn(
     options: VocabularyOptions, lines: LineSource, sides: int, pairs: int, tags: Sequence[str]
 ) -> Vocabularies:
-    def learn_one(of_sides: Sequence[int]) -> Vocabulary:
-        if options.tokenizer == "words":
-            size = options.vocab_size or DEFAULT_SIZES["words"]
-            whole = [*(options.source_prefix or "").split(), *tags]
-            join_bpe = not options.keep_bpe_marks
-            return WordVocabulary.learn(lines(of_sides, None), size, whole, join_bpe)
-        size = (
-            options.vocab_size or DEFAULT_SIZES["small" if pairs < SMALL_CORPUS_PAIRS else "large"]
-        )
-        sample = lines(of_sides, SAMPLE_CHARACTERS)
-        return SubwordVocabulary.learn(sample, size, options.tokenizer or "bpe", tags)
+    @cache
+    def facts(side: int) -> TextFacts:
+        return TextFacts.of(lines([side], SAMPLE_CHARACTERS), pairs)
 
+    def learn_one(group: list[int], tokenizer: str) -> Vocabulary:
+        if tokenizer == "words":
+            whole = [*(options.source_prefix or "").split(), *tags]
+            size, join_bpe = options.vocab_size or MOST_WORDS, not options.keep_bpe_marks
+            return WordVocabulary.learn(lines(group, None), size, whole, join_bpe)
+        size = options.vocab_size or MOST_PIECES
+        if not options.vocab_size and tokenizer != "char" and group not in closed:
+            size, reason = piece_count([facts(side) for side in group])
+            log.info(f"at most {size:,} pieces (--vocab-size), as {reason}")
+            size += len(tags)
+        return SubwordVocabulary.learn(lines(group, SAMPLE_CHARACTERS), size, tokenizer, tags)
+
+    tokenizer, closed = options.tokenizer or "bpe", []
+    if not options.tokenizer and not options.vocab_size and facts(0).single_words:
+        log.info("characters (--tokenizer char), as most sources are single words")
+        tokenizer, closed = "char", [[side] for side in range(1, sides) if facts(side).closed]
+        for (side,) in closed:
+            log.info(f"side {side + 1} is written in a few symbols, so each is a piece of its own")
+    rest = [side for side in range(sides) if [side] not in closed]
     log.info("learning the vocabulary")
-    if options.separate_vocabs:
-        learned = tuple(learn_one([side]) for side in range(sides))
-    else:
-        learned = (learn_one(range(sides)),) * sides
-    learned[-1].keeps_no_break_spaces = options.keep_no_break_spaces
-    return Vocabularies(learned, options.source_prefix or "")
+    learned: dict[int, Vocabulary] = {}
+    for group in closed + ([[side] for side in rest] if options.separate_vocabs else [rest]):
+        learned |= dict.fromkeys(group, learn_one(group, "bpe" if group in closed else tokenizer))
+    learned[sides - 1].keeps_no_break_spaces = options.keep_no_break_spaces
+    return Vocabularies(tuple(learned[side] for side in range(sides)), options.source_prefix or "")
 
 
 def borrow(options: VocabularyOptions, sides: int) -> Vocabularies:

@@ -52,6 +52,7 @@ class SubwordVocabulary(Vocabulary):
                     hard_vocab_limit=False,
                     normalization_rule_name="identity",
                     byte_fallback=True,
+                    split_digits=True,  # so that any number can be copied digit by digit
                     character_coverage=0.99995,
                     user_defined_symbols=[_MARK + tag for tag in tags],
                     pad_id=0,
@@ -81,6 +82,23 @@ class SubwordVocabulary(Vocabulary):
     def decode(self, rows: list[list[int]]) -> list[str]:
         known = ([index for index in row if index < self._known] for row in rows)
         return [self._model.decode(row).replace(_STAND_IN, _MARK) if row else "" for row in known]
+
+    def cuts(self) -> list[list[tuple[int, int]]]:
+        """For each id, the pairs of pieces that spell it."""
+        model = self._model
+        ordinary = {
+            self.pieces[index]: index
+            for index in range(self._known)
+            if not (model.is_byte(index) or model.is_control(index) or model.is_unknown(index))
+        }
+        return [
+            [
+                (ordinary[piece[:at]], ordinary[piece[at:]])
+                for at in range(1, len(piece) if piece in ordinary else 0)
+                if piece[:at] in ordinary and piece[at:] in ordinary
+            ]
+            for piece in self.pieces
+        ]
 
     def dropped(self, lines: list[str]) -> dict[int, list[str]]:
         return {} if self._lossless else super().dropped(lines)

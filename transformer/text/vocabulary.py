@@ -66,6 +66,10 @@ class Vocabulary(ABC):
         """The bytes that each id stands for, which may be only a part of a character."""
         return [piece.encode() for piece in self.pieces]
 
+    def cuts(self) -> list[list[tuple[int, int]]]:
+        """For each id, the pairs of pieces that spell it. Whole words have none."""
+        return [[] for _ in self.pieces]
+
     def for_language(self, code: str) -> "Vocabulary":
         """Only pretrained multilingual vocabularies mark the language of a line."""
         return self
