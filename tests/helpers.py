@@ -42,10 +42,11 @@ MICRO = {
 }
 
 
-def micro(settings=None):
+def micro(settings=None, preset="tiny"):
     """The flags of a run that takes a moment."""
     values = MICRO | (settings or {})
-    return ["--set", *(f"{key}={json.dumps(value)}" for key, value in values.items())]
+    assignments = [f"{key}={json.dumps(value)}" for key, value in values.items()]
+    return [*(["--config", preset] if preset else []), "--set", *assignments]
 
 
 def rows(run, event="update"):
@@ -130,7 +131,9 @@ def loss_and_gradients(network, batches, backend=PLAIN, settings=None, seed=0):
     config = load_config("tiny", settings)
     freeze(network.to(backend.device), config.optim.freeze)
     loss = CrossEntropy(network, config.train.label_smoothing)
-    passes = [SimpleNamespace(seed=seed, load=lambda batch=batch: batch) for batch in batches]
+    passes = [
+        SimpleNamespace(seed=seed, load=lambda batch=batch: batch, learned=id) for batch in batches
+    ]
     with backend.working(), backend.training(loss, network, config.train) as engine:
         (total,) = engine.accumulate(iter([passes]), scale=1)
         return total.cpu(), engine.gradients.flat.cpu()

@@ -12,6 +12,8 @@ class SeedStream(IntEnum):
     EPOCH_ORDER = 2
     GATE_LAYER = 3
     DROPOUT = 4
+    VARIATION = 5
+    REVIEW = 6
 
 
 def generator_for(seed: int, stream: SeedStream, *position: int) -> np.random.Generator:

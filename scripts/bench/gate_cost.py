@@ -47,7 +47,7 @@ def main(cleanup: ExitStack) -> None:
             update = accumulators[index].accumulate(position, None, scale=1)
             learner.step(number + 1, config.optim.lr, update.divisor, update.grad_norm)
             seconds[index] = time.perf_counter() - began
-        position += update.batches
+        position = update.after
         costs.append(1 - seconds[0] / seconds[1])
     costs = costs[args.warmup :]
     error = statistics.stdev(costs) / len(costs) ** 0.5

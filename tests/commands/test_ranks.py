@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.data.test_variation import VARIED
 from tests.helpers import (
     assert_same_run,
     assert_same_updates,
@@ -19,6 +20,7 @@ from tests.helpers import (
     wait_for,
     write_lines,
 )
+from tests.training.test_selection import SELECTING
 from transformer import RunError, prepare
 from transformer.training.ranks import Ranks
 
@@ -77,6 +79,12 @@ def test_three_ranks_make_the_same_updates_as_one(fit, data, tmp_path):
     one = fit(settings).run
     assert_same_updates(tmp_path / "three", one)
     assert read_lines(tmp_path / "three" / "dev.hyp") == read_lines(one / "dev.hyp")
+
+
+def test_varied_and_selected_batches_are_the_same_on_two_ranks(fit, data, tmp_path):
+    settings = ADAMW | SELECTING | VARIED
+    run_ranks(2, data, tmp_path / "two", settings)
+    assert_same_updates(tmp_path / "two", fit(settings).run)
 
 
 def test_two_launchers_as_two_nodes_then_other_numbers_of_ranks(fit, data, tmp_path):
@@ -271,3 +279,8 @@ def test_ranks_save_and_stop_when_their_launcher_dies(data, tmp_path):
 def test_running_out_of_memory_in_a_reduction_is_called_that():
     with pytest.raises(RunError, match="out of memory"), Ranks(0, 2).talking():
         raise RuntimeError("NCCL error: unhandled cuda error\nCuda failure 2 'out of memory'")
+
+
+def test_a_ranks_own_fault_is_not_blamed_on_the_others():
+    with pytest.raises(RunError, match="rank 0 failed: CUDA error"), Ranks(0, 2).talking():
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")

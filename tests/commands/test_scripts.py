@@ -29,11 +29,16 @@ def test_multi30k_downloads_trains_scores_and_continues(text, tmp_path):
         for path in text[split]:
             shutil.copy(path, tmp_path / f"{name}.lc.norm.tok{path.suffix}")
     first = bash(
-        "multi30k.sh", *micro()[1:], WORK=tmp_path / "work", MULTI30K_URL=tmp_path.as_uri()
+        "multi30k.sh",
+        *micro(preset=None)[1:],
+        WORK=tmp_path / "work",
+        MULTI30K_URL=tmp_path.as_uri(),
     )
     assert first.returncode == 0, first.stderr
     assert "tok:none" in first.stdout.splitlines()[-3]
-    again = bash("multi30k.sh", tmp_path / "work" / "corpus", *micro()[1:], WORK=tmp_path / "work")
+    again = bash(
+        "multi30k.sh", tmp_path / "work" / "corpus", *micro(preset=None)[1:], WORK=tmp_path / "work"
+    )
     assert "up to date" in again.stderr and "already finished" in again.stderr
     assert again.stdout == first.stdout
 

@@ -62,7 +62,7 @@ def test_what_the_user_set_must_still_match(fit, h5nmt, data, upgrade):
         in fit({"optim.weight_decay": 0.3}, status=2).err
     )
     assert "optim.weight_decay was 0.2 and is now 0.05" in fit(status=2).err
-    flags = ["--config", "dynamic", *micro({"optim.weight_decay": 0.2})]
+    flags = micro({"optim.weight_decay": 0.2}, "dynamic")
     assert "gate.enabled was False" in h5nmt("train", data, "--out", run, *flags, status=2).err
 
 

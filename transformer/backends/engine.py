@@ -25,6 +25,9 @@ class Pass(Protocol):
 
     def load(self) -> Batch: ...
 
+    def learned(self, loss: Tensor) -> None:
+        """The tensor may be overwritten by the next pass."""
+
 
 class Packing(NamedTuple):
     """How an engine wants its passes, if not padded."""
@@ -53,6 +56,9 @@ class _ReadyPass(NamedTuple):
 
     def load(self) -> Batch:
         return self.batch
+
+    def learned(self, loss: Tensor) -> None:
+        pass
 
 
 class PassTooLarge(Exception):
@@ -84,7 +90,8 @@ class Engine:
         for each in passes:
             self.current = self.last_loss if each is passes[-1] else self.loss
             try:
-                total += self.run(each, scale)
+                total += (loss := self.run(each, scale))
+                each.learned(loss)
                 continue
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):

@@ -128,6 +128,11 @@ class TrainConfig(Section):
     ema_decay: Share = 0.0
     corpus_weights: list[NonNegative] | None = None
     corpus_temperature: Positive | None = None
+    subword_dropout: Share = 0.0
+    join_pairs: Share = 0.0
+    upper_case: Share = 0.0
+    select_batches: Annotated[float, Field(gt=0, le=1)] = 1.0
+    review_batches: Annotated[float, Field(ge=0, le=1)] = 0.1
     init_from: str | None = None
     log_every: Count = 1
     validate_every: Count | None = None

@@ -34,7 +34,7 @@ class Split:
             self.tag: str = self.meta["corpora"][0]["tag"]
             self.longest: list[int] = self.meta["longest"]
             self._sizes = [corpus["examples"] for corpus in self.meta["corpora"]]
-            lengths = [file.read(f"lengths/{side}") for side in range(len(vocabularies.sides))]
+            lengths = [self.lengths(side) for side in range(len(vocabularies.sides))]
             if min(side.min() for side in lengths) < 1:
                 raise ValueError("an example has no tokens")
             if batch_tokens in (None, self.meta["batch_tokens"]):
@@ -65,6 +65,9 @@ class Split:
                     raise ValueError("a token is not in its vocabulary")
             sides.append(Sequences(tokens, self.file.read_slice(f"lengths/{side}", first, last)))
         return sides
+
+    def lengths(self, side: int) -> np.ndarray:
+        return self.file.read(f"lengths/{side}")
 
     def text(self) -> Block:
         """A dev or test set as it was written: the sources, then the references."""

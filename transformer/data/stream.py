@@ -1,5 +1,7 @@
 """The endless order of training batches: a function of the seed and the position alone."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..config import TrainConfig
@@ -7,13 +9,20 @@ from ..errors import InputError
 from ..seeds import SeedStream, generator_for
 from .dataset import Split
 from .sequences import Sequences
+from .variation import Variation
+
+REMEMBERED = 1024  # varied batches
 
 
 class Stream:
     """Position 0 is a run's first batch. Any position is as quick to reach as any other."""
 
-    def __init__(self, split: Split, config: TrainConfig, seed: int) -> None:
+    def __init__(
+        self, split: Split, config: TrainConfig, seed: int, longest: int | None = None
+    ) -> None:
         self.split, self.seed = split, seed
+        self._variation = Variation(split, config, longest) if Variation.is_wanted(config) else None
+        self._varied = lru_cache(REMEMBERED)(self._vary)  # a batch is counted, then learned
         self.quotas = _quotas(split, config)  # the batches that each corpus gives to an epoch
         self.epoch_batches = sum(self.quotas)
         self._orders: dict[int, np.ndarray] = {}
@@ -27,7 +36,24 @@ class Stream:
         return int(orders[epoch][offset])
 
     def batch(self, position: int) -> list[Sequences]:
-        return self.split.batch(self.index(position))
+        return self._varied(position) if self._variation else self.split.batch(self.index(position))
+
+    def tokens(self, position: int) -> np.ndarray:
+        """Of each side. Unless batches vary, that takes no reading."""
+        if self._variation:
+            return np.array([len(side.tokens) for side in self.batch(position)])
+        stored: np.ndarray = self.split.tokens[:, self.index(position)]
+        return stored
+
+    def examples(self, position: int) -> int:
+        if self._variation:
+            return len(self.batch(position)[0])
+        return int(self.split.examples[self.index(position)])
+
+    def _vary(self, position: int) -> list[Sequences]:
+        assert self._variation
+        random = generator_for(self.seed, SeedStream.VARIATION, position)
+        return self._variation.of(self.index(position), random)
 
     def _order(self, epoch: int) -> np.ndarray:
         """Each corpus goes round its batches in shuffled laps, so none repeats before its turn."""

@@ -37,8 +37,8 @@ class Task(Protocol):
     def new_model(self, start: Model | None) -> Model:
         """The model of a new run: fresh, or made from the one to fine-tune."""
 
-    def counts(self, split: Split) -> np.ndarray:
-        """For each stored batch, how many terms its loss sums. An update's size is in these."""
+    def count(self, tokens: np.ndarray, examples: int) -> int:
+        """The terms in the loss of a batch whose sides have so many tokens. Updates count these."""
 
     def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
         """Padded, or packed end to end."""

@@ -28,7 +28,7 @@ from .base import Evaluation, Share
 
 FROM_LOGITS = ("loss", "error")
 LOWER_IS_BETTER = (*FROM_LOGITS, "ter")
-ALWAYS_SCORED = ("bleu", "chrf")
+ALWAYS_SCORED = ("bleu", "chrf", "chrf++", "accuracy")
 
 
 def check_settings(config: Config) -> None:
@@ -102,9 +102,8 @@ class Generation:
                 f"prepare the data with --vocab-from {name}"
             )
 
-    def counts(self, split: Split) -> np.ndarray:
-        counts: np.ndarray = split.target_tokens
-        return counts
+    def count(self, tokens: np.ndarray, examples: int) -> int:
+        return int(tokens[-1])
 
     def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
         return Batch.pack(examples, packing.length_step) if packing else Batch.pad(examples)
@@ -158,7 +157,8 @@ class Generation:
         scores = {"loss": loss, "perplexity": perplexity, "error": error, "beam": beam}
         scores |= Scorer(model.info.tokenize, metrics).score(hypotheses, references)
         del scores["signatures"]
-        more = "".join(f"{name} {scores[name]:.2f}, " for name in metrics[len(ALWAYS_SCORED) :])
+        chosen = {self.config.validation.metric} - {"bleu", "chrf", *FROM_LOGITS}
+        more = "".join(f"{name} {scores[name]:.2f}, " for name in chosen)
         summary = (
             f"{more}BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, loss {loss:.3f}, "
             f"perplexity {min(perplexity, 1e9):.2f}, error {error:.1%} "

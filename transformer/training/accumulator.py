@@ -24,6 +24,7 @@ class Update:
     """What an attempt at an update gathered. Every rank has the same values."""
 
     batches: int
+    after: int  # the stream's position after it
     tokens: int
     seconds: float
     loss: float  # per token
@@ -52,7 +53,7 @@ class Accumulator:
         """
         began = time.perf_counter()
         self.worker.passes.begin_update()
-        busy_ranks = next(self.dealer.rounds(start, end)).after - start
+        busy_ranks = len(next(self.dealer.rounds(start, end)).dealt)
         while True:
             with self.reduction.attempt(busy_ranks):
                 last, own_loss = self._attempt(start, end, scale)
@@ -73,7 +74,21 @@ class Accumulator:
         divisor = last.tokens * scale / self.ranks.size
         loss, norm = sum(losses) / last.tokens, norms[0] / divisor
         verdict = self.policy.conclude(finite=math.isfinite(loss + norm))
-        return Update(last.after - start, last.tokens, max(seconds), loss, divisor, norm, verdict)
+        if selection := self.dealer.selection:
+            by_batch = self._batch_losses(last.dealt) if math.isfinite(loss) else {}
+            selection.record(by_batch, start, last.after)
+        return Update(
+            len(last.dealt), last.after, last.tokens, max(seconds), loss, divisor, norm, verdict
+        )
+
+    def _batch_losses(self, positions: list[int]) -> dict[int, float]:
+        """Per token, whichever rank had the batch."""
+        mine, losses = dict.fromkeys(positions, 0.0), self.worker.passes.losses
+        values = torch.stack(list(losses.values())).tolist() if losses else []
+        for part, loss in zip(losses, values, strict=True):
+            if part.position in mine:  # a lane may have run ahead
+                mine[part.position] += loss / self.dealer.count_at(part.position)
+        return dict(zip(positions, self.ranks.table(*mine.values()).sum(0).tolist(), strict=True))
 
     def agree_on_passes(self) -> None:
         """All ranks take the smallest size of pass, so that a state needs only one number."""
@@ -85,6 +100,7 @@ class Accumulator:
     def _attempt(self, start: int, end: int | None, scale: float) -> tuple[Round, Tensor]:
         """Learn rounds until the policy has enough. Return the last one, and this rank's loss."""
         self.policy.begin(start)
+        self.worker.passes.losses.clear()
         deal = self.dealer.rounds if self.policy.watches else self.dealer.whole
         rounds, ahead = tee(deal(start, end))
         losses = []
@@ -93,5 +109,6 @@ class Accumulator:
                 losses.append(next(learned))
                 if self.policy.has_enough() or last.full:
                     break
-        self.worker.look_ahead(next(deal(last.after, end)).mine)
+        if self.worker.engine.backend.runs_ahead:
+            self.worker.look_ahead(next(deal(last.after, end)).mine)
         return last, torch.stack(losses).sum()

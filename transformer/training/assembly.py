@@ -35,6 +35,7 @@ from .report import Reporter
 from .resume import check_same_run
 from .rounds import Dealer
 from .scaler import LossScaler
+from .selection import Selection
 from .trainer import Trainer
 from .validation import Validator
 from .worker import Worker
@@ -113,7 +114,7 @@ def _accumulator(
     state: Reader | None,
 ) -> Accumulator:
     split, ranks, stop = setup.data.train, setup.ranks, setup.stop
-    stream = Stream(split, config.train, config.seed)
+    stream = Stream(split, config.train, config.seed, network.max_positions)
     engine = setup.cleanup.enter_context(
         backend.training(task.loss(network), network, config.train, _sample(setup.data, task))
     )
@@ -123,7 +124,9 @@ def _accumulator(
         if state and state.meta["config"]["train"].get("pack_tokens") == config.train.pack_tokens:
             tokens = state.meta.get("pass_tokens") or tokens
         passes = PackedPasses(stream, partial(task.collate, packing=packing), stop, tokens)
-    dealer = Dealer(stream, task.counts(split), config.train.update_tokens, ranks)
+    selection = Selection(stream, config.train) if config.train.select_batches < 1 else None
+    passes.keeps_losses = selection is not None
+    dealer = Dealer(stream, task.count, config.train.update_tokens, ranks, selection)
     worker = Worker(engine, passes)
     return Accumulator(dealer, worker, policy, Reduction(engine, ranks), ranks, stop)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from ..data.sequences import Sequences
 from ..data.stream import Stream
@@ -44,12 +45,18 @@ class PlannedPass:
     def load(self) -> Batch:
         return self.planner.load(self.parts)
 
+    def learned(self, loss: Tensor) -> None:
+        if self.planner.keeps_losses:
+            self.planner.losses[self.parts[0]] = loss.clone()
+
 
 class PaddedPasses:
     """Each stored batch is a pass. One that runs out of memory is split, for that update only."""
 
     def __init__(self, stream: Stream, collate: Collate, stop: StopRequest) -> None:
         self.stream, self.collate, self.stop = stream, collate, stop
+        self.keeps_losses = False  # of each batch, so that no pass may hold several
+        self.losses: dict[Part, Tensor] = {}
         self._splits: dict[int, int] = {}  # by position
         self._ahead: dict[tuple[Part, ...], Batch] = {}
 
@@ -61,9 +68,9 @@ class PaddedPasses:
 
     def shrink(self, failed: PlannedPass) -> None:
         ((position, _, parts),) = failed.parts
-        if parts >= self.examples(position):
+        if parts >= self.stream.examples(position):
             raise RunError(HOPELESS)
-        self._splits[position] = parts = min(2 * parts, self.examples(position))
+        self._splits[position] = parts = min(2 * parts, self.stream.examples(position))
         log.warning(
             f"out of memory; redoing the update with a batch in {parts} parts "
             "(in a new run, a lower train.batch_tokens avoids this)"
@@ -71,9 +78,6 @@ class PaddedPasses:
 
     def begin_update(self) -> None:
         self._splits.clear()
-
-    def examples(self, position: int) -> int:
-        return int(self.stream.split.examples[self.stream.index(position)])
 
     def load(self, parts: tuple[Part, ...]) -> Batch:
         self.stop.check()
@@ -114,7 +118,8 @@ class PackedPasses(PaddedPasses):
         passes: list[list[Part]] = []
         filled = np.array(math.inf)
         for part, size in zip(parts, sizes, strict=True):
-            if filled.max() >= even_share or (filled + size).max() > self.tokens:
+            full = filled.max() >= even_share or (filled + size).max() > self.tokens
+            if full or self.keeps_losses:
                 passes.append([])
                 filled = np.zeros(len(size))
             passes[-1].append(part)
@@ -123,7 +128,7 @@ class PackedPasses(PaddedPasses):
 
     def shrink(self, failed: PlannedPass) -> None:
         first, *others = failed.parts
-        if not others and first.parts >= self.examples(first.position):
+        if not others and first.parts >= self.stream.examples(first.position):
             raise RunError(HOPELESS)
         size = float(np.sum([self._size(part) for part in failed.parts], axis=0).max())
         self.tokens = max(1, int(min(size, self.tokens) * SHRINKAGE))
@@ -134,10 +139,9 @@ class PackedPasses(PaddedPasses):
 
     def _parts_of(self, position: int) -> list[Part]:
         parts = math.ceil(self._size(Part(position)).max() / self.tokens)
-        parts = min(parts, self.examples(position))
+        parts = min(parts, self.stream.examples(position))
         return [Part(position, number, parts) for number in range(parts)]
 
     def _size(self, part: Part) -> np.ndarray:
         """The tokens of each side. A batch's examples are of much the same length."""
-        whole: np.ndarray = self.stream.split.tokens[:, self.stream.index(part.position)]
-        return whole / part.parts
+        return self.stream.tokens(part.position) / part.parts

@@ -28,6 +28,9 @@ def ignored(config: Config, own: Mapping[str, Any]) -> Iterator[str]:
     for key, (switch, acting) in NEEDS.items():
         if key in own and values[key] != defaults[key] and values[switch] not in acting:
             yield f"{key} has no effect with {switch}={str(values[switch]).lower()}"
+    review = "train.review_batches"
+    if values[review] != defaults[review] and config.train.select_batches == 1:
+        yield f"{review} has no effect with train.select_batches=1"
 
 
 def check_shape(
@@ -59,7 +62,11 @@ def pitfalls(trainer: Trainer) -> Iterator[str]:
         if config.validation.patience:
             yield "validation.patience has no effect without a dev set"
     yield from trainer.validator.task.pitfalls(trainer.model())
-    round_tokens = trainer.ranks.size * trainer.accumulator.dealer.counts.mean()
+    train = trainer.data.train
+    mean = trainer.validator.task.count(train.tokens.mean(axis=1), int(train.examples.mean()))
+    round_tokens = trainer.ranks.size * mean
+    if config.train.subword_dropout and not any(any(v.cuts()) for v in train.vocabularies.distinct):
+        yield "train.subword_dropout has no effect: the vocabulary has no subwords to cut"
     if config.gate.enabled and config.train.update_tokens <= 3 * round_tokens:
         yield (
             f"the gate cannot end an update early, which takes three rounds of {round_tokens:,.0f} "

@@ -11,6 +11,7 @@ from ..storage import hdf5
 from ..tasks.base import Evaluation
 from .accumulator import Accumulator, Update
 from .folder import RunFolder
+from .hindsight import advice
 from .learner import Learner
 from .policy import Policy
 from .progress import Limits, Progress
@@ -67,7 +68,7 @@ class Trainer:
 
     def step(self, update: Update) -> None:
         progress, began = self.progress, time.perf_counter()
-        position, seconds = progress.position + update.batches, progress.seconds + update.seconds
+        position, seconds = update.after, progress.seconds + update.seconds
         lr = learning_rate(self.config.optim, self.limits, progress, position, seconds)
         progress.updates += 1
         progress.skips_in_a_row = progress.discards_in_a_row = 0
@@ -102,7 +103,7 @@ class Trainer:
             raise self.diverged(f"{progress.skips_in_a_row} updates in a row were not finite")
 
     def count(self, event: str, update: Update, **more: float) -> None:
-        self.progress.position += update.batches
+        self.progress.position = update.after
         self.progress.tokens += update.tokens
         self.progress.seconds += update.seconds
         self.reporter.update(event, update, self.progress, **more)
@@ -138,6 +139,8 @@ class Trainer:
             self.evaluate("test", best)
         progress.concluded_position = progress.position
         self.save()
+        if suggestion := advice(progress):
+            self.reporter.info(suggestion)
         self.reporter.info(
             f"finished at {self.limits.reached(progress)}; "
             f"the best model is {self.folder.best}, from update {progress.ranking()[0]:,}"
@@ -176,6 +179,8 @@ class Trainer:
                 self.folder.check_held()
                 with hdf5.create(self.folder.state(self.progress.updates), "state") as file:
                     self.learner.save(file)
+                    if selection := self.accumulator.dealer.selection:
+                        selection.save(file)
                     file.meta |= {
                         "config": self.config.model_dump(mode="json"),
                         "inheritance": asdict(self.inheritance),
@@ -192,6 +197,8 @@ class Trainer:
     def restore(self, state: hdf5.Reader) -> None:
         with hdf5.interpreting(state.path):
             self.learner.restore(state)
+            if selection := self.accumulator.dealer.selection:
+                selection.restore(state)
             self.policy.restore(state.meta["policy"])
             self.progress = Progress(**state.meta["progress"])
 

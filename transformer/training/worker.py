@@ -40,6 +40,6 @@ class Worker:
 
     def look_ahead(self, positions: Sequence[int]) -> None:
         """Within an update the host runs ahead of a GPU anyway. This covers the wait at its end."""
-        if self.engine.backend.runs_ahead and positions:
+        if positions:
             with suppress(InputError, Stopped):  # it fails again, and is handled, when it is due
                 self.passes.load_ahead(self.passes.plan(positions)[0])
