@@ -1,4 +1,4 @@
-# The default: for corpora of some ten thousand pairs, and fast on a CPU.
+# For corpora of some ten thousand pairs, and fast on a CPU.
 model:
   dim: 128
   ffn_dim: 256

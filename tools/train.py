@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a folder written by prepare")
     add("--out", required=True, metavar="RUN", help="the run's folder")
-    add("--config", metavar="PRESET|FILE", help="default: tiny")
+    add("--config", metavar="PRESET|FILE", help="default: auto, which fits the data")
     add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override a key")
 
 

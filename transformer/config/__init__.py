@@ -1,7 +1,7 @@
 """Settings: what there is (`sections`), and where the values come from (`loading`)."""
 
 from .inheritance import Inheritance, as_when_started
-from .loading import Given, load_config, parse_assignments, presets, read_settings
+from .loading import UNNAMED, Given, load_config, parse_assignments, presets, read_settings
 from .sections import (
     Config,
     Count,
@@ -18,6 +18,7 @@ from .sections import (
 )
 
 __all__ = [
+    "UNNAMED",
     "Config",
     "Count",
     "DecodeConfig",

@@ -1,5 +1,6 @@
 """A run keeps the defaults and preset values that it started with, whatever they are today."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
@@ -16,6 +17,7 @@ class Inheritance:
 
     preset: str | None
     values: dict[str, Any]
+    reasons: Sequence[str] = ()  # see `Given`
 
     def completed(self, given: Given, config: Config) -> "Inheritance":
         """With what this command inherits besides, such as settings newer than the run."""

@@ -11,7 +11,7 @@ from ..errors import InputError
 from .parsing import MOST_BYTES, parse
 from .sections import Config, checked, flatten, settings_of_kind, unknown_setting
 
-DEFAULT_PRESET = "tiny"
+DEFAULT_PRESET = "auto"
 UNNAMED = "(default)"  # stands for the preset of a command that names none
 
 
@@ -22,6 +22,7 @@ class Given:
     preset: str | None  # the one that it names or extends
     inherited: dict[str, Any]  # from that preset
     own: dict[str, Any]  # from the user's files and overrides
+    reasons: tuple[str, ...] = ()  # for those inherited values that were chosen from the data
 
     def resolve(self) -> Config:
         values = self.inherited | self.own

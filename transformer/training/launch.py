@@ -22,6 +22,7 @@ from ..storage.atomic import write_text, writing
 from ..storage.hdf5 import Reader
 from ..tasks.generation import check_settings
 from .assembly import Setup, assemble, connect, policy_kind
+from .auto import fitted
 from .folder import RunFolder
 from .pitfalls import check_shape, ignored, pitfalls
 from .ranks import join_ranks
@@ -42,11 +43,11 @@ def train(
 ) -> Path:
     """Train on the data set `data`, or resume the run in `out`. Return the best model's path.
 
-    `config` is a preset (by default `tiny`) or a YAML file; `overrides` holds settings such as
+    `config` is a preset (by default `auto`) or a YAML file; `overrides` holds settings such as
     `{"optim.lr": 0.001}`.
     """
     given, folder = read_settings(config, overrides), RunFolder(Path(out))
-    settings, inheritance = settings_of_run(folder, given)
+    settings, inheritance = settings_of_run(folder, fitted(given, Path(data)))
     check_settings(settings)
     policy_kind(settings)
     if settings.train.tensorboard:
@@ -129,7 +130,10 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
     config, folder, progress = trainer.config, trainer.folder, trainer.progress
     with writing(folder.path):
         folder.state(0).parent.mkdir(exist_ok=True)
-    write_text(folder.config, config.to_yaml())
+    reasons = trainer.inheritance.reasons
+    write_text(folder.config, "".join(f"# auto: {each}\n" for each in reasons) + config.to_yaml())
+    for reason in reasons if metrics_bytes is None else ():
+        log.info(f"auto: {reason}")
     worker, train = trainer.accumulator.worker, trainer.data.train
     backend, tokens = worker.engine.backend, train.tokens.sum(axis=1)
     operations = operations_per_token(trainer.learner.network, tokens.tolist())

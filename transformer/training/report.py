@@ -50,6 +50,10 @@ def logging_to(folder: RunFolder) -> Iterator[None]:
         log.removeHandler(handler)
 
 
+def _duration(seconds: float) -> str:
+    return f"{math.ceil(seconds / 60)} min" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} h"
+
+
 class Reporter:
     """Reports nothing: the part of every rank but the first."""
 
@@ -146,6 +150,9 @@ class FolderReporter(Reporter):
             line += f", update size {mean:,.0f} ({min(sizes):,} to {max(sizes):,})"
         if discards := len(recent) - len(sizes):
             line += f", {discards} discarded"
+        share = self.limits.share(progress.updates, progress.position, progress.seconds)
+        if 0 < share < 1:
+            line += f"; about {_duration(progress.seconds * (1 - share) / share)} of training left"
         log.info(line)
 
     def evaluation(

@@ -33,7 +33,7 @@ MAY_CHANGE = (
 
 def settings_of_run(folder: RunFolder, given: Given) -> tuple[Config, Inheritance]:
     """What a command means for the run in `folder`, which may be older than today's presets."""
-    inheritance = Inheritance(given.preset, {})
+    inheritance = Inheritance(given.preset, {}, given.reasons)
     for path in reversed(folder.states() if folder.resume_point() else []):
         # A damaged state is reported later, by whoever gets the folder's lock.
         with suppress(InputError), Reader(path, "state") as state, interpreting(path):
