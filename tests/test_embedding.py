@@ -62,6 +62,7 @@ def process_state():
             np.random.get_state()[1].tolist(),
             random.getstate(),
         ),
+        "initialisers": dict(vars(torch.nn.init)),
         "modes": (torch.are_deterministic_algorithms_enabled(), torch.is_grad_enabled()),
     }
 

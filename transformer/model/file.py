@@ -1,6 +1,7 @@
 """The model file: a network with everything else that translating needs."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,9 +67,16 @@ class _NoRandomWeights(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+# Held to build or initialise a network: while `transformers` builds one, `torch.nn.init` is idle.
+building = threading.RLock()
+os.register_at_fork(
+    before=building.acquire, after_in_parent=building.release, after_in_child=building.release
+)
+
+
 def empty_network(settings: ModelSettings, vocabularies: Vocabularies) -> Network:
     """A network to load weights into. Building it takes none of the process's random numbers."""
-    with _NoRandomWeights():
+    with building, _NoRandomWeights():
         network: Network = registry.lookup("model", settings.kind)(settings, vocabularies)
     return network
 

@@ -19,7 +19,7 @@ from ..data.sequences import Sequences
 from ..errors import InputError
 from ..metrics import Scorer, bleu_problem, tokenizer_for
 from ..model.batch import Batch
-from ..model.file import Model, ModelInfo, empty_network
+from ..model.file import Model, ModelInfo, building, empty_network
 from ..model.interface import Network, forced_scores
 from ..model.loss import CrossEntropy, TokenLoss
 from ..search.settings import MOST
@@ -28,7 +28,7 @@ from .base import Evaluation, Share
 
 FROM_LOGITS = ("loss", "error")
 LOWER_IS_BETTER = (*FROM_LOGITS, "ter")
-ALWAYS_SCORED = ("bleu", "chrf", "chrf++", "accuracy")
+ALWAYS_SCORED = ("bleu", "chrf")
 
 
 def check_settings(config: Config) -> None:
@@ -65,9 +65,11 @@ class Generation:
         else:
             self._check_size()
             seed = torch.default_generator.initial_seed()
-            network = registry.lookup("model", config.model.kind)(config.model, data.vocabularies)
-            torch.default_generator.manual_seed(seed)  # whatever its modules drew for themselves
-            network.initialize()
+            kind = registry.lookup("model", config.model.kind)
+            with building:
+                network = kind(config.model, data.vocabularies)
+                torch.default_generator.manual_seed(seed)  # whatever its modules drew themselves
+                network.initialize()
         for split in data.splits.values():
             if network.max_positions and max(split.longest) > network.max_positions:
                 raise InputError(
@@ -157,8 +159,7 @@ class Generation:
         scores = {"loss": loss, "perplexity": perplexity, "error": error, "beam": beam}
         scores |= Scorer(model.info.tokenize, metrics).score(hypotheses, references)
         del scores["signatures"]
-        chosen = {self.config.validation.metric} - {"bleu", "chrf", *FROM_LOGITS}
-        more = "".join(f"{name} {scores[name]:.2f}, " for name in chosen)
+        more = "".join(f"{name} {scores[name]:.2f}, " for name in metrics[len(ALWAYS_SCORED) :])
         summary = (
             f"{more}BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, loss {loss:.3f}, "
             f"perplexity {min(perplexity, 1e9):.2f}, error {error:.1%} "
