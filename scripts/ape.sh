@@ -21,7 +21,8 @@ awk 'NR % 4 != 0' "$work/whole.tsv" | cut -f1 >"$work/rest.source"
 awk 'NR % 4 != 0' "$work/whole.tsv" | cut -f2 >"$work/rest.target"
 
 h5nmt prepare --train "$work/first.tsv" --dev "${dev[@]}" --vocab-from "$work/whole" --out "$work/first-data"
-h5nmt train "$work/first-data" --out "$work/first" --set "train.max_epochs=${FIRST_EPOCHS:-4}" "$tokenize"
+h5nmt train "$work/first-data" --out "$work/first" --config tiny \
+    --set "train.max_epochs=${FIRST_EPOCHS:-4}" "$tokenize"
 
 draft() {
     [ "$work/$2.draft" -nt "$work/first/best.h5" ] ||

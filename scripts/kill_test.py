@@ -39,6 +39,7 @@ def start(data: Path, run: Path, gate: bool, ranks: int) -> list["subprocess.Pop
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
     command = [sys.executable, "-m", "transformer", "train", str(data), "--out", str(run)]
+    command += ["--config", "tiny"]
     command += ["--set", *SETTINGS.split(), f"gate.enabled={gate}", f"threads={max(1, 2 // ranks)}"]
     with run.with_suffix(".stderr").open("ab") as errors:
         return [

@@ -58,7 +58,8 @@ def start_training(data: Path, out: Path) -> dict[str, float]:
     """The time to the first update of `tiny`, and the share of training spent reading."""
     shutil.rmtree(out, ignore_errors=True)
     metrics, began = out / "metrics.jsonl", time.perf_counter()
-    command = [*H5NMT, "train", str(data), "--out", str(out), "--set", "train.max_updates=30"]
+    command = [*H5NMT, "train", str(data), "--out", str(out), "--config", "tiny"]
+    command += ["--set", "train.max_updates=30"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not (metrics.exists() and metrics.stat().st_size):
             time.sleep(0.02)

@@ -27,7 +27,13 @@ def backtranslate(h5nmt, text, tmp_path):
 
     def run(monolingual, stop_at=None):
         """The script's status, and each command's name and result."""
-        command = ["bash", SCRIPT, tmp_path, monolingual, *micro({"train.max_updates": 3})[1:]]
+        command = [
+            "bash",
+            SCRIPT,
+            tmp_path,
+            monolingual,
+            *micro({"train.max_updates": 3}, None)[1:],
+        ]
         pipes, done = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}, []
         with subprocess.Popen(command, env=env, text=True, **pipes) as script:
             for line in script.stdout:

@@ -224,7 +224,7 @@ def test_the_columns_of_a_reference_table(h5nmt, trained, write):
     ("target", "flags", "expected"),
     [
         ("▁ein ▁gro ßes ▁Ha us ▁hier", WORDS, "ein großes Haus hier"),
-        ("il y a 10\u202f000 \xa0ans", ["--keep-no-break-spaces"], "il y a 10\u202f000\xa0ans"),
+        ("il y a 2\u202f345 \xa0ans", ["--keep-no-break-spaces"], "il y a 2\u202f345\xa0ans"),
         ("tu viens ce soir\xa0?", [*WORDS, "--keep-no-break-spaces"], "tu viens ce soir\xa0?"),
     ],
 )

@@ -47,8 +47,15 @@ def test_the_manuals_lines_decode_as_translate(h5nmt, trained, text, tmp_path, m
     (program,) = re.findall(r"```python\n(import json.*?)```", page, re.DOTALL)
     names = {}
     exec(program.replace('["A dog runs."]', repr(lines)), names)
-    pairs = zip(names["translations"], Translator.load("model.h5").translate(lines), strict=True)
-    differing = [(theirs, ours) for theirs, ours in pairs if theirs.strip() != ours]
+    pairs = zip(names["translations"], Translator.load("model.h5").search(lines), strict=True)
+    # The export has no limit that follows the source's length.
+    whole = [
+        (theirs, ours.text)
+        for theirs, (ours,) in pairs
+        if "max_length" in decode or not ours.truncated
+    ]
+    differing = [(theirs, ours) for theirs, ours in whole if theirs.strip() != ours]
+    assert len(whole) > len(lines) / 2
     assert len(differing) <= (0 if info.decode.beam == 1 else 2), differing
 
 

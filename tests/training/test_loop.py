@@ -289,7 +289,7 @@ def test_a_second_run_in_the_process_is_refused_and_the_process_is_left_as_it_wa
 
     monkeypatch.setattr(Learner, "step", intruding)
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(train, data, tmp_path / "run", overrides=MICRO | settings).result()
+        pool.submit(train, data, tmp_path / "run", "tiny", MICRO | settings).result()
     assert process() == before
     assert len(refusals) == 12 and all("another train()" in str(each) for each in refusals)
     assert_same_run(tmp_path / "run", alone)
