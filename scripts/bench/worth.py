@@ -57,10 +57,10 @@ BOTH = {
     "lanes": replacing("lane_count", lambda modules: 1),
     "attention": leaving_plain(DotProductAttention),
     "rotary": leaving_plain(Rotary),
+    "linear": leaving_plain(nn.Linear),
 }
 TRAINING = BOTH | {
     "loss": leaving_plain(CrossEntropy),
-    "linear": leaving_plain(nn.Linear),
     "embedding": leaving_plain(nn.Embedding),
     "dropout": leaving_plain(nn.Dropout, Residual),
     "ReLU in place": leaving_plain(FeedForward),

@@ -57,6 +57,14 @@ def test_a_fused_residual_equals_the_plain_one_with_the_same_mask():
     assert (ours == x).any()
 
 
+@pytest.mark.parametrize("bias", [False, True])
+@torch.inference_mode()
+def test_a_large_linear_map_equals_the_plain_one(bias):
+    module, x = nn.Linear(64, 2**13, bias), torch.randn(9, 5, 64).transpose(0, 1)
+    with products.lend_openblas():
+        assert_close(products.large_linear(module, x), module(x))
+
+
 def test_the_context_undoes_what_it_changed():
     network, pools = toy_network(), threadpool_info()
     loss_and_gradients(network, [to_batch(toy_examples(5))] * 2, choose_backend("cpu", "fp32", 2))

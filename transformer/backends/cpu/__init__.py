@@ -50,7 +50,7 @@ class CpuBackend(Backend):
     def run_each(
         self, work: Callable[[Item], None], items: Sequence[Item], networks: Sequence[Network]
     ) -> None:
-        with open_lanes(min(lane_count(networks), len(items))) as map_in_lanes:
+        with lend_openblas(), open_lanes(min(lane_count(networks), len(items))) as map_in_lanes:
             list(map_in_lanes(work, items))
 
     def top_k(self, values: Tensor, k: int) -> tuple[Tensor, Tensor]:

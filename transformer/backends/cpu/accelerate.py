@@ -14,7 +14,7 @@ from ..patching import replace_by_type
 from . import layers
 from .attention import ShortAttention
 from .loss import ChunkedLoss
-from .products import Products
+from .products import Products, large_linear, mkl_holds_back
 
 
 def speed_up_inference(module: nn.Module) -> ExitStack:
@@ -24,6 +24,7 @@ def speed_up_inference(module: nn.Module) -> ExitStack:
             DotProductAttention: ShortAttention(),
             Rotary: layers.rotary,
             nn.LogSoftmax: layers.log_softmax_in_place,
+            **({nn.Linear: large_linear} if mkl_holds_back() else {}),
         },
     )
 

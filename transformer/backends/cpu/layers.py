@@ -118,7 +118,7 @@ def residual(dropout: WindowDropout, module: Residual, x: Tensor, *more: Any) ->
 def rotary(module: Rotary, projected: Tensor, rotation: Tensor) -> Tensor:
     """One complex product, by the first row of each matrix."""
     pairs = torch.view_as_complex(projected.float().unflatten(-1, (-1, 2)))
-    turn = torch.view_as_complex(rotation[..., 0, :]).repeat(1, 1, projected.shape[2], 1, 1)
+    turn = torch.view_as_complex(torch.cat([rotation[..., 0, :]] * projected.shape[2], dim=2))
     return torch.view_as_real(pairs * turn).flatten(-2).to(projected.dtype)
 
 

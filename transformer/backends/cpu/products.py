@@ -1,8 +1,12 @@
-"""Matrix products for training on a CPU, by whichever library at hand is the fastest for them."""
+"""Matrix products on a CPU, by whichever library at hand is the fastest for them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,28 +15,75 @@ from torch import Tensor, nn
 
 ROW_STEP = 32
 BLOCK_ROWS = 1024
+LARGE_WEIGHT = 2**19
 _AVX512_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
+
+
+class _Loans:
+    """OpenBLAS has one number of threads for the process, so its last borrower puts that back."""
+
+    lock, count, undo = threading.Lock(), 0, ExitStack()
+
+
+os.register_at_fork(after_in_child=lambda: setattr(_Loans, "lock", threading.Lock()))
+
+
+@cache
+def _numpys_openblas() -> ThreadpoolController | None:
+    openblas = ThreadpoolController().select(internal_api="openblas")
+    build = np.show_config(mode="dicts").get("Build Dependencies", {})
+    in_use = openblas.info() and "openblas" in build.get("blas", {}).get("name", "")
+    return openblas if in_use else None
 
 
 @contextmanager
 def lend_openblas() -> Iterator[ThreadpoolController | None]:
     """Hold NumPy's OpenBLAS, if it has that, to one thread: more would compete with torch's."""
-    openblas = ThreadpoolController().select(internal_api="openblas")
-    build = np.show_config(mode="dicts").get("Build Dependencies", {})
-    if not openblas.info() or "openblas" not in build.get("blas", {}).get("name", ""):
+    if not (openblas := _numpys_openblas()):
         yield None
         return
-    with openblas.limit(limits=1):
+    with _Loans.lock:
+        if not _Loans.count:
+            _Loans.undo.enter_context(openblas.limit(limits=1))
+        _Loans.count += 1
+    try:
         yield openblas
+    finally:
+        with _Loans.lock:
+            _Loans.count -= 1
+            if not _Loans.count:
+                _Loans.undo.close()
+
+
+def _capabilities() -> Mapping[str, Any]:
+    return torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+
+
+def mkl_holds_back() -> bool:
+    """torch's MKL keeps to AVX2 on AMD's processors, even where they have AVX-512."""
+    cpu = _capabilities()
+    return "AMD" in cpu.get("cpu_name", "") and bool(cpu.get("avx512_f"))
+
+
+def large_linear(module: nn.Linear, x: Tensor) -> Tensor:
+    """A `forward` for search, which uses OpenBLAS while that is lent."""
+    large = module.weight.numel() >= LARGE_WEIGHT and x.numel() >= ROW_STEP * x.shape[-1]
+    special = (
+        x.dtype != torch.float32 or torch.is_autocast_enabled("cpu") or torch.is_grad_enabled()
+    )
+    if not large or special or not _Loans.count or torch.get_num_threads() > 1:
+        return nn.Linear.forward(module, x)
+    output = x.new_empty(*x.shape[:-1], module.out_features)
+    Products(has_openblas=True).multiply(x.flatten(0, -2), module.weight.detach().T, output)
+    return output if module.bias is None else output.add_(module.bias)
 
 
 def _most_openblas_threads(openblas: ThreadpoolController) -> int:
     """With more, torch's other operations on one thread would eat the gain.
 
-    torch's MKL keeps to AVX2 on AMD's processors, where OpenBLAS uses AVX-512. Zen 5 is the first
-    of them with that at full width, and with VP2INTERSECT.
+    Zen 5 is the first of AMD's processors with AVX-512 at full width, and with VP2INTERSECT.
     """
-    cpu = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    cpu = _capabilities()
     kernels = all(each["architecture"] in _AVX512_KERNELS for each in openblas.info())
     if "AMD" not in cpu.get("cpu_name", "") or not kernels:
         return 1
