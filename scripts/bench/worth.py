@@ -39,7 +39,7 @@ from transformer.training.ranks import Ranks
 
 Change = Callable[[], AbstractContextManager[Any]]
 Step = Callable[[int], object]
-LINES = 250
+LINES = 100
 
 
 def leaving_plain(*kinds: type[nn.Module]) -> Change:
@@ -55,11 +55,11 @@ def replacing(name: str, stand_in: object) -> Change:
 
 BOTH = {
     "lanes": replacing("lane_count", lambda modules: 1),
-    "attention": leaving_plain(DotProductAttention),
     "rotary": leaving_plain(Rotary),
     "linear": leaving_plain(nn.Linear),
 }
 TRAINING = BOTH | {
+    "attention": leaving_plain(DotProductAttention),
     "loss": leaving_plain(CrossEntropy),
     "embedding": leaving_plain(nn.Embedding),
     "dropout": leaving_plain(nn.Dropout, Residual),

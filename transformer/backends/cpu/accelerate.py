@@ -21,7 +21,6 @@ def speed_up_inference(module: nn.Module) -> ExitStack:
     return replace_by_type(
         module,
         {
-            DotProductAttention: ShortAttention(),
             Rotary: layers.rotary,
             nn.LogSoftmax: layers.log_softmax_in_place,
             **({nn.Linear: large_linear} if mkl_holds_back() else {}),

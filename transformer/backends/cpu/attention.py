@@ -16,10 +16,10 @@ MOST_SCORES = 128 * 128  # per head; beyond this the fused kernel wins, unless i
 
 @dataclass(frozen=True)
 class ShortAttention:
-    """A `forward` for `DotProductAttention`. Without `dropout`, it is for evaluation only."""
+    """A `forward` for `DotProductAttention` in training."""
 
-    dropout: WindowDropout | None = None
-    by_openblas: bool = False
+    dropout: WindowDropout
+    by_openblas: bool
 
     def __call__(
         self,
@@ -33,7 +33,7 @@ class ShortAttention:
     ) -> Tensor:
         rate = module.dropout if module.training else 0
         full = query.dtype == key.dtype == torch.float32
-        wins = self.dropout if rate else full and len(query) * len(key) <= MOST_SCORES
+        wins = rate or (full and len(query) * len(key) <= MOST_SCORES)
         if not wins or keys.bounds is not None:
             return DotProductAttention.forward(module, query, key, value, queries, keys, causal)
         bias = keys.bias
@@ -54,7 +54,7 @@ class ShortAttention:
         query, key, value = (x.flatten(1, 2).transpose(0, 1) for x in (query, key, value))
         scores = torch.baddbmm(bias, query, key.mT, alpha=head_dim**-0.5)  # (batch * heads, q, k)
         weights = scores.softmax(-1)
-        if self.dropout and rate:
+        if rate:
             weights = weights * self.dropout.factors(weights, rate)
         return torch.unflatten(torch.bmm(weights, value).transpose(0, 1), 1, (batch, heads))
 
