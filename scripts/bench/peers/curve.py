@@ -3,7 +3,7 @@
     python curve.py eole|sockeye PIECES RUN --minutes 22 --checkpoints 5 --threads 1
 
 PIECES comes from encode.py. RUN, a new folder, receives the checkpoints and checkpoints.jsonl,
-which score.py reads. The clock starts at the first optimizer step and stops while saving.
+which lists them. The clock starts at the first optimizer step and stops while saving.
 """
 
 import argparse
