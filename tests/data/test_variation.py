@@ -5,14 +5,16 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.helpers import assert_same_run, interrupt, rows
+from tests.helpers import assert_same_run, interrupt, rows, write_lines
 from transformer import Corpus, prepare
 from transformer.config import TrainConfig
 from transformer.data.dataset import DataSet
+from transformer.data.invention import with_new_words
 from transformer.data.stream import Stream
 from transformer.training.accumulator import Accumulator
 
 VARIED = {"train.subword_dropout": 0.2, "train.join_pairs": 0.4, "train.upper_case": 0.2}
+VARIED["train.new_words"] = 0.3
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +59,38 @@ def test_joined_pairs_stay_aligned_and_have_one_tag(split):
 def test_capitals_change_only_the_sources_text(split):
     (sources, targets), varied = (texts(split, each) for each in both(split, upper_case=0.999))
     assert varied == [[line.upper().replace("<BT>", "<bt>") for line in sources], targets]
+
+
+def test_both_sides_of_a_pair_gain_the_same_new_words_and_lose_nothing(split):
+    stored, varied = (texts(split, each) for each in both(split, new_words=0.999))
+    gains = []
+    for before, after in zip(stored, varied, strict=True):
+        gains.append([])
+        for old, new in zip(before, after, strict=True):
+            remaining = iter(new.split())
+            assert all(word in remaining for word in old.split())
+            gains[-1].append(Counter(new.split()) - Counter(old.split()))
+    assert gains[0] == gains[1] and {gain.total() for gain in gains[0]} <= {1, 2, 3}
+    assert all(line.startswith("<bt> ") for line in varied[0])
+    known = set(" ".join(stored[0]).lower().split())
+    assert any(word.lower() not in known for gain in gains[0] for word in gain)
+
+
+def test_lines_without_words_gain_numbers():
+    [(source, target)] = with_new_words([("?!", "")], np.random.default_rng(1))
+    assert source.endswith(" ?!") and sorted(source.split()[:-1]) == sorted(target.split())
+    assert target.replace(" ", "").isdigit()
+
+
+def test_a_pair_stays_as_stored_if_one_side_cannot_spell_the_new_word(tmp_path):
+    files = [
+        write_lines(tmp_path / name, [line] * 20)
+        for name, line in (("a", "garden lantern"), ("b", "Garten Laterne"))
+    ]
+    prepare(files, files, tmp_path / "data", tokenizer="words", separate_vocabs=True)
+    with DataSet(tmp_path / "data") as data:
+        stored, varied = both(data.train, 0, new_words=0.999)
+    assert [side.to_lists() for side in varied] == [side.to_lists() for side in stored]
 
 
 def test_a_batch_that_would_be_too_long_for_the_model_stays_as_stored(split):

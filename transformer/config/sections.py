@@ -131,6 +131,7 @@ class TrainConfig(Section):
     subword_dropout: Share = 0.0
     join_pairs: Share = 0.0
     upper_case: Share = 0.0
+    new_words: Share = 0.0
     select_batches: Annotated[float, Field(gt=0, le=1)] = 1.0
     review_batches: Annotated[float, Field(ge=0, le=1)] = 0.1
     init_from: str | None = None

@@ -1,13 +1,17 @@
-"""Showing a stored batch in another form each time: joined, in capitals, or in other pieces."""
+"""Showing a stored batch in another form each time: joined, edited, or in other pieces."""
+
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from ..config import TrainConfig
 from ..text.vocabulary import Vocabulary
 from .dataset import Split
+from .invention import Pair, with_new_words
 from .sequences import Sequences
 
 MOST_JOINED = 3
+Edit = Callable[[list[Pair], np.random.Generator], Iterable[Pair]]
 
 
 class Variation:
@@ -28,19 +32,21 @@ class Variation:
 
     @staticmethod
     def is_wanted(config: TrainConfig) -> bool:
-        return bool(config.subword_dropout or config.join_pairs or config.upper_case)
+        return any([config.subword_dropout, config.join_pairs, config.upper_case, config.new_words])
 
     def of(self, index: int, random: np.random.Generator) -> list[Sequences]:
-        """A whole batch is joined or put in capitals, so that its lengths stay alike."""
+        """A batch is varied as a whole, so that its lengths stay alike."""
         config, vocabularies = self.config, self.split.vocabularies.sides
         leads = self._leads[self.split.corpus_bounds.searchsorted(index, "right") - 1]
         sides = stored = self.split.batch(index)
+        if config.new_words and random.random() < config.new_words:
+            sides = _edited(sides, vocabularies, leads, with_new_words, random)
         if random.random() < config.join_pairs:
             order, count = random.permutation(len(sides[0])), random.integers(2, MOST_JOINED + 1)
             groups = np.array_split(order, -(-len(order) // count))
             sides = [_joined(side, groups, lead) for side, lead in zip(sides, leads, strict=True)]
         if random.random() < config.upper_case:
-            sides = [_in_capitals(sides[0], vocabularies[0], leads[0]), *sides[1:]]
+            sides = _edited(sides, vocabularies, leads, _in_capitals, random)
         if config.subword_dropout:
             sides = [
                 self._cutters[vocabulary].cut(side, lead, config.subword_dropout, random)
@@ -60,14 +66,40 @@ def _joined(side: Sequences, groups: list[np.ndarray], lead: int) -> Sequences:
     )
 
 
-def _in_capitals(side: Sequences, vocabulary: Vocabulary, lead: int) -> Sequences:
-    """A line stays as it is if the vocabulary cannot spell it in capitals."""
-    rows, own_lead = side.to_lists(), len(vocabulary.encode([""])[0]) - 1
-    lines = [line.upper() for line in vocabulary.decode([row[lead:-1] for row in rows])]
-    pairs = zip(rows, vocabulary.encode(lines), strict=True)
-    return Sequences.from_lists(
-        [old if vocabulary.unknown in new else old[:lead] + new[own_lead:] for old, new in pairs]
-    )
+def _in_capitals(pairs: list[Pair], _: np.random.Generator) -> Iterable[Pair]:
+    return ((source.upper(), target) for source, target in pairs)
+
+
+def _edited(
+    sides: list[Sequences],
+    vocabularies: Sequence[Vocabulary],
+    leads: list[int],
+    edit: Edit,
+    random: np.random.Generator,
+) -> list[Sequences]:
+    """Edit the first source and the target as text. A pair that cannot be spelled stays."""
+    ends = 0, len(sides) - 1
+    rows = [sides[at].to_lists() for at in ends]
+    old = [
+        vocabularies[at].decode([ids[leads[at] : -1] for ids in stored])
+        for at, stored in zip(ends, rows, strict=True)
+    ]
+    new = zip(*edit(list(zip(old[0], old[1], strict=True)), random), strict=True)
+    encoded = [vocabularies[at].encode(list(lines)) for at, lines in zip(ends, new, strict=True)]
+    spelled = [
+        all(vocabularies[at].unknown not in ids for at, ids in zip(ends, pair, strict=True))
+        for pair in zip(*encoded, strict=True)
+    ]
+    edited = list(sides)
+    for at, stored, fresh in zip(ends, rows, encoded, strict=True):
+        own_lead = len(vocabularies[at].encode([""])[0]) - 1
+        edited[at] = Sequences.from_lists(
+            [
+                before[: leads[at]] + after[own_lead:] if fine else before
+                for before, after, fine in zip(stored, fresh, spelled, strict=True)
+            ]
+        )
+    return edited
 
 
 class _Cutter:
