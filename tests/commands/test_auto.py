@@ -91,6 +91,14 @@ def test_choices_are_explained_stored_overridden_and_kept(h5nmt, text, tmp_path,
     assert (tmp_path / "run" / "config.yaml").read_text() == stored
 
 
+@pytest.mark.parametrize(("name", "expected"), [("Lima", 0.5), ("Stadt", 0)])
+def test_copying_is_practised_where_references_repeat_words(h5nmt, tmp_path, name, expected):
+    rows = [f"we leave Lima at {n}\twir verlassen {name} um {n}" for n in range(60)]
+    log, config = started(h5nmt, prepared(h5nmt, tmp_path, rows)[0], tmp_path / "run")
+    assert config.train.new_words == expected and config.decode.length_penalty == 1.8
+    assert ("50% of the dev words stay as they are" in log) == bool(expected)
+
+
 @pytest.mark.parametrize("tokens", [3, 1000, 400_000, 10**7, 10**9])
 @pytest.mark.parametrize("own", [{}, {"optim.name": "adamw"}, {"gate.enabled": True}])
 def test_the_rules_give_valid_settings_at_any_size(tokens, own):

@@ -1,6 +1,7 @@
 """The preset `auto`: settings from the data alone, so that they are the same on any machine."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +14,9 @@ from ..data.dataset import DataSet
 from ..data.fitting import UNSPACED, is_single_word
 from ..data.writer import DEFAULT_BATCH_TOKENS
 
-SMALL, MEDIUM, LARGE = 250_000, 5_000_000, 50_000_000  # target tokens
+SMALL, MODEST, MEDIUM, LARGE = 250_000, 1_000_000, 5_000_000, 50_000_000  # target tokens
 VALIDATIONS = 12
+_LONG_WORD = re.compile(r"\w{4,}")  # shorter ones recur by chance
 
 
 class Choice(NamedTuple):
@@ -31,16 +33,24 @@ class Facts:
     dev_is_longer: float  # its sources' mean length over that in training
     reference_words: float  # the mean; infinite if unknown
     growth: float  # a high quantile of the training targets' lengths over their sources'
+    kept_words: float = 0.0  # the share of the dev sources' words that their references repeat
+
+    @property
+    def must_learn_to_copy(self) -> bool:
+        """A small corpus has too few names and loanwords to teach that."""
+        return self.tokens < SMALL and not self.single_words and self.kept_words >= 0.05
 
     @classmethod
     def of(cls, data: DataSet) -> Self:
-        train, single, longer, words = data.train, False, 1.0, np.inf
+        train, single, longer, words, kept = data.train, False, 1.0, np.inf, 0.0
         if dev := data.held_out("dev"):
             text = dev[0].text()
             single = bool(np.mean(list(map(is_single_word, text[0]))) > 0.5)
             means = [split.tokens[0].sum() / split.examples.sum() for split in (dev[0], train)]
             longer = float(means[0] / means[1])
-            words = float(np.mean([_words(line) for line in text[len(train.tokens) - 1]]))
+            references = text[len(train.tokens) - 1]
+            words = float(np.mean(list(map(_words, references))))
+            kept = _kept_words(text[0], references)
         *sources, target = map(train.lengths, range(len(train.tokens)))
         growth = float(np.quantile(target / np.max(sources, axis=0), 0.999))
         return cls(
@@ -51,12 +61,22 @@ class Facts:
             longer,
             words,
             growth,
+            kept,
         )
 
 
 def _words(line: str) -> int:
     """As BLEU counts them. In a script without spaces, each character is one."""
     return len(line.split()) + len(UNSPACED.findall(line))
+
+
+def _kept_words(sources: list[str], references: list[str]) -> float:
+    found = [
+        word in reference.lower()
+        for source, reference in zip(sources, references, strict=True)
+        for word in _LONG_WORD.findall(source.lower())
+    ]
+    return sum(found) / max(1, len(found))
 
 
 def fitted(given: Given, folder: Path) -> Given:
@@ -84,7 +104,8 @@ def choose(facts: Facts, own: Mapping[str, Any]) -> list[Choice]:
         shape, size = _shape(facts), _update_size(facts, own)
         values = {**shape.settings, **size.settings, **own}
         choices = [shape, _regularization(facts), size, _length(facts, values), _rate(values)]
-    return [*choices, *_joining(facts), _metric(facts), _search(facts)]
+        choices += _copying(facts)
+    return [*choices, *_joining(facts), _metric(facts), _search(facts), *_penalty(facts, own)]
 
 
 def _shape(facts: Facts) -> Choice:
@@ -99,19 +120,17 @@ def _shape(facts: Facts) -> Choice:
 
 
 def _regularization(facts: Facts) -> Choice:
-    if facts.tokens >= MEDIUM:
+    if facts.tokens >= MODEST:
         return Choice({"model.dropout": 0.1, "optim.weight_decay": 0.05}, "there is much text")
     settings = {"model.dropout": 0.2, "optim.weight_decay": 0.12}
     if facts.single_words:
         return Choice(settings, "few words are soon learned by heart, but each letter counts")
-    settings["model.source_word_dropout"] = 0.1
-    if facts.tokens < SMALL:
-        settings |= {"model.dropout": 0.3, "train.subword_dropout": 0.1}
+    settings["train.subword_dropout" if facts.tokens < SMALL else "model.source_word_dropout"] = 0.1
     return Choice(settings, "a small corpus is soon learned by heart")
 
 
 def _update_size(facts: Facts, own: Mapping[str, Any]) -> Choice:
-    batch, update = 1024, 1500
+    batch, update = 1024, 3000 if facts.tokens >= MODEST else 1500
     if facts.tokens >= MEDIUM:
         batch, update = 4096, 25_000 if facts.tokens >= LARGE else 8000
     reason = "small corpora learn faster from many small updates, and large ones need steady ones"
@@ -127,7 +146,8 @@ def _length(facts: Facts, values: Mapping[str, Any]) -> Choice:
     """The smaller the corpus, the more often it must be seen."""
     batch = values.get("train.batch_tokens") or facts.batch_tokens
     in_epoch = math.ceil(facts.tokens / (math.ceil(values["train.update_tokens"] / batch) * batch))
-    epochs = round(np.clip(20 * (400_000 / facts.tokens) ** 0.75, 20, 150))
+    shown = facts.tokens * (1.5 if facts.must_learn_to_copy else 1)  # with the made-up words
+    epochs = round(np.clip(20 * (400_000 / shown) ** 0.75, 15, 150))
     settings: dict[str, Any] = {}
     if not any(values.get(f"train.max_{unit}") for unit in ("updates", "epochs", "minutes")):
         settings["train.default_epochs"] = epochs
@@ -152,6 +172,11 @@ def _rate(values: Mapping[str, Any]) -> Choice:
     return Choice({"optim.lr": 0.004 * narrowness}, "for this optimizer at this width")
 
 
+def _copying(facts: Facts) -> list[Choice]:
+    reason = f"{facts.kept_words:.0%} of the dev words stay as they are, and copying takes practice"
+    return [Choice({"train.new_words": 0.5}, reason)] if facts.must_learn_to_copy else []
+
+
 def _joining(facts: Facts) -> list[Choice]:
     if facts.single_words or facts.dev_is_longer < 1.3:
         return []
@@ -173,3 +198,9 @@ def _search(facts: Facts) -> Choice:
     ratio = max(2.0, float(np.ceil(facts.growth * 2) / 2))
     reason = f"hardly a target is over {facts.growth:.1f} times as long as its source"
     return Choice({"decode.max_length_ratio": ratio}, reason)
+
+
+def _penalty(facts: Facts, own: Mapping[str, Any]) -> list[Choice]:
+    if facts.single_words or facts.tokens >= MODEST or own.get("train.init_from"):
+        return []
+    return [Choice({"decode.length_penalty": 1.8}, "after little text, a model ends too early")]
