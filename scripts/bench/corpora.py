@@ -3,7 +3,8 @@
     python scripts/bench/corpora.py WORK DATA [NAME ...] [--test] [--set KEY=VALUE ...]
 
 DATA has the folders named below; see docs/benchmarks.md. Without --test only the dev sets are
-scored, so that settings can be tried. A finished run is found again, not repeated.
+scored, so that settings can be tried. A finished run is found again, not repeated, so
+the minutes hold only for a fresh WORK.
 """
 
 import argparse
@@ -21,6 +22,7 @@ class Corpus(NamedTuple):
     metric: str
     columns: str | None = None
     splits: tuple[str, str] = ("dev", "test")
+    tokenize: str = "13a"  # for BLEU, as in the published figures
 
 
 CORPORA = {
@@ -31,7 +33,7 @@ CORPORA = {
     "shp": Corpus("americasnlp/shp", ("es", "shp"), "chrf"),
     "bzd": Corpus("americasnlp/bzd", ("es", "bzd"), "chrf"),
     "sorbian": Corpus("sorbian", ("hsb", "de"), "bleu"),
-    "multi30k": Corpus("multi30k/tok", ("en", "de"), "bleu", splits=("val", "test2016")),
+    "multi30k": Corpus("multi30k/tok", ("en", "de"), "bleu", None, ("val", "test2016"), "none"),
 }
 
 
@@ -57,6 +59,7 @@ def measure(args: argparse.Namespace, name: str) -> None:
         flags = ["-i", files[0], *(["--ref", files[1]] if files[1:] else [])]
         if len(files) == 1:
             flags += ["--columns", corpus.columns or "1,2"]
+        flags += ["--tokenize", corpus.tokenize]
         metrics = dict.fromkeys([corpus.metric, "bleu"])
         scores = json.loads(
             run(*H5NMT, "evaluate", work / "run", *flags, "--metrics", *metrics, "--json")[0]
