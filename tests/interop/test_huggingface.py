@@ -63,7 +63,8 @@ def make_config(family, tokenizer):
     pad, end = tokenizer.pad_token_id, tokenizer.eos_token_id
     common = {"d_model": 16, "pad_token_id": pad, "eos_token_id": end}
     if family == "t5":  # with spare rows in its table, as the real one has
-        shape = {"d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 2, "initializer_factor": 3.0}
+        # Smaller weights give most lines the same output; larger ones magnify rounding errors.
+        shape = {"d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 2, "initializer_factor": 1.5}
         return hf.T5Config(vocab_size=160, decoder_start_token_id=pad, **common, **shape)
     for stack in ("encoder", "decoder"):
         common |= {f"{stack}_layers": 2, f"{stack}_attention_heads": 2, f"{stack}_ffn_dim": 32}
