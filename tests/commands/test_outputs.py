@@ -10,7 +10,9 @@ from tests.helpers import finish, read_lines, spawn, wait_for, write_lines
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Without the bytecode that Python keeps beside a file that it imports."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path: path.read_bytes() for path in files}
 
 
 def test_no_output_replaces_an_input_or_a_stored_file(h5nmt, trained, text, tmp_path):
