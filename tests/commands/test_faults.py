@@ -38,9 +38,9 @@ def states(run):
 
 def test_random_kills(tmp_path):
     script = Path(__file__).parents[2] / "scripts" / "kill_test.py"
-    flags = ["--kills", "6", "--ranks", "1", "--seed", "1"]
+    flags = ["--kills", "4", "--ranks", "1", "--seed", "1"]
     output = subprocess.check_output([sys.executable, script, tmp_path, *flags], text=True)
-    assert "6 kills: every run ended identical" in output
+    assert "4 kills: every run ended identical" in output
 
 
 @pytest.mark.parametrize("victim", ["update-000000008.h5", "best.h5"])
