@@ -28,8 +28,10 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 ADAMW = {"optim.name": "adamw", "optim.schedule": "inverse_sqrt", "train.max_updates": 25}
 # A thread of gloo's that outlives its group aborts the process now and then. Make that certain.
 NO_THREAD_OUTLIVES = """
-import contextlib, gc, glob, os, pathlib, time, torch
+import atexit, contextlib, gc, glob, os, pathlib, time
 gc.disable()
+atexit.register(gc.freeze)  # collecting torch's objects at exit takes most of a second
+import torch
 destroy = torch.distributed.destroy_process_group
 def destroy_and_check():
     destroy()
