@@ -8,8 +8,6 @@ unset PYTHONDONTWRITEBYTECODE
 source "$(dirname "$0")/environment.sh"
 ruff check .
 ruff format --check .
+mypy transformer tools
 lint-imports
-mypy transformer tools &
-types=$!
 pytest --numprocesses auto --maxprocesses 4 --dist worksteal "$@"
-wait "$types"
