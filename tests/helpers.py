@@ -155,6 +155,10 @@ def interrupt(monkeypatch, owner, method, call, number=signal.SIGTERM):
     monkeypatch.setattr(owner, method, counted)
 
 
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def write_lines(path, lines):
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return path

@@ -12,7 +12,17 @@ import h5py
 import pytest
 import torch
 
-from tests.helpers import assert_same_run, finish, interrupt, micro, rows, spawn, wait_for, weights
+from tests.helpers import (
+    assert_same_run,
+    contents,
+    finish,
+    interrupt,
+    micro,
+    rows,
+    spawn,
+    wait_for,
+    weights,
+)
 from transformer.backends.engine import Engine
 from transformer.model.file import load_model
 from transformer.model.transformer import Transformer
@@ -38,9 +48,9 @@ def states(run):
 
 def test_random_kills(tmp_path):
     script = Path(__file__).parents[2] / "scripts" / "kill_test.py"
-    flags = ["--kills", "4", "--ranks", "1", "--seed", "1"]
+    flags = ["--kills", "6", "--ranks", "1", "--seed", "1"]
     output = subprocess.check_output([sys.executable, script, tmp_path, *flags], text=True)
-    assert "4 kills: every run ended identical" in output
+    assert "6 kills: every run ended identical" in output
 
 
 @pytest.mark.parametrize("victim", ["update-000000008.h5", "best.h5"])
@@ -100,21 +110,18 @@ def test_a_trainer_whose_folder_was_moved_leaves_its_successor_alone(
 ):
     run, plain, before = tmp_path / "run", Engine.run, {}
 
-    def contents():
-        return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
-
     def moved_meanwhile(self, planned, scale):
         if planned.parts[0].position > 12 and not before:
             run.rename(tmp_path / "moved")
             shutil.copytree(trained, run)
             (run / ".lock").touch()
-            before.update(contents())
+            before.update(contents(run))
         return plain(self, planned, scale)
 
     settings = settings | {"train.save_every": 2}
     monkeypatch.setattr(Engine, "run", moved_meanwhile)
     assert "was moved or deleted" in fit(settings, status=1).err
-    assert contents() == before
+    assert contents(run) == before
     assert_same_run(fit(settings, "moved").run, fit(settings, "unbroken").run)
 
 

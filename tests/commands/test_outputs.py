@@ -6,16 +6,11 @@ import subprocess
 
 import pytest
 
-from tests.helpers import finish, read_lines, spawn, wait_for, write_lines
+from tests.helpers import contents, finish, read_lines, spawn, wait_for, write_lines
 
 
-def contents(folder):
-    """Without the bytecode that Python keeps beside a file that it imports."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
-    return {path: path.read_bytes() for path in files}
-
-
-def test_no_output_replaces_an_input_or_a_stored_file(h5nmt, trained, text, tmp_path):
+def test_no_output_replaces_an_input_or_a_stored_file(h5nmt, trained, text, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # or --import adds a file to the folder
     run, data = (shutil.copytree(trained.parent / n, tmp_path / n) for n in ("run", "data"))
     source, target = (shutil.copy(path, tmp_path) for path in text["dev"])
     old = shutil.copy(run / "best.h5", tmp_path / "old")
