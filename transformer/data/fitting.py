@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from ..text.lines import UNSPACED
+
 FIXED_PIECES = 260  # the bytes, and the four special pieces
 MOST_PIECES = 32_000
 MOST_SYMBOLS = 500  # of a side that is written in a closed set, such as phonemes or tags
 LONGEST_WORD = 40
-# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
-UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff]")
 _SYMBOL = re.compile(r"[^\s;,|+]+")
 
 

@@ -16,6 +16,8 @@ _INVISIBLE = re.compile(
 )
 NO_BREAK_SPACES = "\xa0\u2007\u202f"
 NO_BREAK_SPACE = re.compile(f"[{NO_BREAK_SPACES}]")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff]")
 _SPACES = re.compile(r"\s+")
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..config import UNNAMED, Given, read_settings
 from ..data.dataset import DataSet
-from ..data.fitting import UNSPACED, is_single_word
+from ..data.fitting import is_single_word
 from ..data.writer import DEFAULT_BATCH_TOKENS
+from ..text.lines import UNSPACED
 
 SMALL, MODEST, MEDIUM, LARGE = 250_000, 1_000_000, 5_000_000, 50_000_000  # target tokens
 VALIDATIONS = 12

@@ -1,0 +1,36 @@
+"""Corpora as callers name them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .streams import display_name
+
+PathName = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Parallel files (sources, then target or references) or one with all sides, and a tag."""
+
+    files: Sequence[PathName]
+    tag: str = ""
+
+    @property
+    def paths(self) -> list[str]:
+        return [os.fspath(file) for file in self.files]
+
+    @property
+    def name(self) -> str:
+        return " + ".join(map(display_name, self.paths))
+
+
+Corpora = PathName | Corpus | Sequence[PathName] | Sequence[Corpus | Sequence[PathName]]
+
+
+def as_corpora(given: Corpora) -> list[Corpus]:
+    items: list[Any] = [given] if isinstance(given, str | os.PathLike | Corpus) else list(given)
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        return [Corpus(items)]
+    return [item if isinstance(item, Corpus) else as_corpora(item)[0] for item in items]
