@@ -7,6 +7,7 @@ EXTRAS = {
     "plot": ["matplotlib>=3.7"],
     "tensorboard": ["tensorboard>=2.14"],
     "ctranslate2": ["ctranslate2>=4.9,<5"],
+    "faiss": ["faiss-cpu>=1.9"],
     "parquet": ["pyarrow>=15"],
     "transformers": ["transformers>=5.27,<6"],
 }
@@ -41,6 +42,7 @@ setup(
         "xopen>=2.1,<3",
         "charset-normalizer>=3.4,<4",
         "polib>=1.2,<2",
+        "rapidfuzz>=3.9,<5",
     ],
     extras_require={
         **EXTRAS,

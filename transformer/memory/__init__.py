@@ -1,0 +1,1 @@
+"""A translation memory: its entries, and finding those that resemble a line."""
