@@ -20,7 +20,13 @@ OPEN_GROUPS = ("loss", "metric", "model", "policy", "rule")
 _BUILT_IN = {
     "model": {
         "transformer": "model.transformer:Transformer",
+        "pointer": "model.pointer:PointerTransformer",
+        "retriever": "model.retriever:Retriever",
         "huggingface": "interop.huggingface.network:HubNetwork",
+    },
+    "task": {
+        "generation": "tasks.generation:Generation",
+        "retrieval": "tasks.retrieval:Retrieval",
     },
     "vocabulary": {
         "sentencepiece": "text.subwords:SubwordVocabulary",

@@ -3,14 +3,17 @@
 from .inheritance import Inheritance, as_when_started
 from .loading import UNNAMED, Given, load_config, parse_assignments, presets, read_settings
 from .sections import (
+    MOST_MATCHES,
     Config,
     Count,
     DecodeConfig,
     GateConfig,
+    MemoryConfig,
     ModelConfig,
     ModelSettings,
     OptimConfig,
     Positive,
+    RetrieverSettings,
     Section,
     Seed,
     TrainConfig,
@@ -18,6 +21,7 @@ from .sections import (
 )
 
 __all__ = [
+    "MOST_MATCHES",
     "UNNAMED",
     "Config",
     "Count",
@@ -25,10 +29,12 @@ __all__ = [
     "GateConfig",
     "Given",
     "Inheritance",
+    "MemoryConfig",
     "ModelConfig",
     "ModelSettings",
     "OptimConfig",
     "Positive",
+    "RetrieverSettings",
     "Section",
     "Seed",
     "TrainConfig",

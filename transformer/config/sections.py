@@ -27,6 +27,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Depth = Annotated[int, Field(ge=1, le=1000)]
 Width = Annotated[int, Field(ge=1, le=2**24)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+MOST_MATCHES = 4  # of a line, in a translation memory
 
 
 class Section(BaseModel):
@@ -71,14 +72,33 @@ class ModelConfig(ModelSettings):
     positions: Literal["sinusoidal", "rotary"] = "sinusoidal"
     tie_embeddings: Literal["all", "target", "none"] = "all"
     chain_sources: bool = False
+    copying: bool | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.dim % (2 * self.heads):
-            raise ValueError(
-                f"model.dim ({self.dim}) must be an even multiple of model.heads ({self.heads})"
-            )
+        _check_heads(self.dim, self.heads)
         return self
+
+
+class RetrieverSettings(ModelSettings):
+    kind: str = "retriever"
+    dropout: Share = 0.1
+    word_dropout: Share = 0.1
+    dim: Width = 128
+    ffn_dim: Width = 256
+    heads: Count = 4
+    encoder_layers: Depth = 2
+    temperature: Positive = 0.07
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_heads(self.dim, self.heads)
+        return self
+
+
+def _check_heads(dim: int, heads: int) -> None:
+    if dim % (2 * heads):
+        raise ValueError(f"model.dim ({dim}) must be an even multiple of model.heads ({heads})")
 
 
 def settings_of_kind(kind: object) -> type[ModelSettings]:
@@ -171,6 +191,14 @@ class GateConfig(Section):
     max_discards: Count = 100
 
 
+class MemoryConfig(Section):
+    matches: Annotated[int, Field(ge=0, le=MOST_MATCHES)] = 2
+    dropout: Share = 0.2
+    retriever: str | None = None
+    retriever_lr: Positive = 0.1
+    reindex_every: Count = 1000
+
+
 class ValidationConfig(Section):
     metric: str = "bleu"
     patience: Count | None = None
@@ -209,6 +237,7 @@ class Config(Section):
     optim: OptimConfig = OptimConfig()
     train: TrainConfig = TrainConfig()
     gate: GateConfig = GateConfig()
+    memory: MemoryConfig = MemoryConfig()
     validation: ValidationConfig = ValidationConfig()
     decode: DecodeConfig = DecodeConfig()
 

@@ -26,12 +26,14 @@ def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
                 f"{first} and {name} have different shapes ({', '.join(differing)}); "
                 "translate with both as an ensemble instead"
             )
+        if model.memory != result.memory:
+            raise InputError(f"{first} and {name} have different memories, and one would be lost")
         for key, tensor in model.network.weights().items():
             sums[key] += tensor
         infos.append(model.info)
     network.load_weights((key, total / len(names)) for key, total in sums.items())
     newest = max(infos, key=lambda info: info.update)
-    return Model(network, newest.model_copy(update={"merit": None}))
+    return Model(network, newest.model_copy(update={"merit": None}), result.memory)
 
 
 def write_average(names: Sequence[str | os.PathLike[str]], path: Path) -> None:

@@ -16,6 +16,7 @@ from .. import registry
 from ..config import Count, DecodeConfig, ModelSettings, Section
 from ..errors import InputError
 from ..log import log
+from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader, Writer, interpreting
 from ..text.vocabulary import Vocabularies
@@ -34,11 +35,14 @@ class ModelInfo(Section):
 class Model:
     network: Network
     info: ModelInfo
+    memory: Entries | None = None  # if the network reads matches
 
     def save(self, path: Path, **meta: Any) -> None:
         with hdf5.create(path, "model") as file:
             file.meta |= {"info": self.info.model_dump(mode="json"), **meta}
             write_network(file, self.network)
+            if self.memory:
+                self.memory.write(file)
 
 
 def write_tensors(file: Writer, prefix: str, tensors: Mapping[str, Tensor]) -> None:
@@ -119,4 +123,4 @@ def load_model(name: str | os.PathLike[str]) -> Model:
     with Reader(model_path(Path(name)), "model") as file:
         with interpreting(file.path):
             info = ModelInfo.model_validate(file.meta["info"])
-        return Model(read_network(file), info)
+        return Model(read_network(file), info, Entries.read(file))

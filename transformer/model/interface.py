@@ -47,7 +47,10 @@ class Network(nn.Module, ABC):
     """
 
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
+    task: ClassVar[str] = "generation"
     max_positions: int | None = None
+    matches = 0  # from a translation memory, that it reads with each line
+    takes_packed = True  # false if it rules out packed passes, whatever its settings
     output: nn.Module
 
     def __init__(self, settings: ModelSettings, vocabularies: Vocabularies) -> None:
@@ -67,6 +70,11 @@ class Network(nn.Module, ABC):
 
     def predict(self, hidden: Tensor) -> Tensor:
         return self.log_softmax(self.logits(hidden).float())
+
+    def label_log_probs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Those of the target's tokens (batch, time), and the distributions to be smoothed."""
+        log_probs = self.predict(self(batch))  # (batch, time, vocabulary)
+        return log_probs.gather(2, batch.target.ids[:, :, None])[:, :, 0], log_probs
 
     def projection(self) -> tuple[Tensor, Tensor | None] | None:
         """If `logits` is no more than a weight (vocabulary, dim) and a fixed bias: those two."""

@@ -108,3 +108,12 @@ class Stack(nn.Module):
         for index, layer in enumerate(self.layers):
             x = layer(x, layout, rotation, memories, cache.layers[index] if cache else None)
         return self.norm(x)
+
+
+def layers_of_stacks(network: nn.Module) -> dict[str, nn.Module]:
+    stacks = [(name, each) for name, each in network.named_modules() if isinstance(each, Stack)]
+    return {
+        f"{name}.layers.{index}": layer
+        for name, stack in stacks
+        for index, layer in enumerate(stack.layers)
+    }

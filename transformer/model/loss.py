@@ -15,8 +15,7 @@ class CrossEntropy(nn.Module):
         self.network, self.smoothing = network, smoothing
 
     def forward(self, batch: Batch) -> Tensor:
-        log_probs = self.network.predict(self.network(batch))  # (batch, time, vocabulary)
-        expected = log_probs.gather(2, batch.target.ids[:, :, None])[:, :, 0]
+        expected, log_probs = self.network.label_log_probs(batch)
         if self.smoothing:
             expected = torch.lerp(expected, log_probs.mean(2), self.smoothing)
         return -torch.where(batch.target.mask, expected, 0).sum()
@@ -30,7 +29,5 @@ class TokenLoss(nn.Module):
         self.network, self.function = network, function
 
     def forward(self, batch: Batch) -> Tensor:
-        real = batch.target.mask
-        return self.function(
-            self.network.predict(self.network(batch)[real]), batch.target.ids[real]
-        )
+        log_probs = torch.cat(list(self.network.log_probs(batch)))
+        return self.function(log_probs, batch.target.ids[batch.target.mask])

@@ -9,7 +9,15 @@ from .attention import Memory
 from .batch import Batch, Layout, Side
 from .cache import DecoderCache
 from .interface import Network, is_plain_linear
-from .layers import Stack
+from .layers import Stack, layers_of_stacks
+
+
+def draw_weights(network: nn.Module, dim: int) -> None:
+    for name, weight in network.named_parameters():
+        if name.startswith(("embeddings.", "output.", "role_embedding.", "level_embedding.")):
+            nn.init.normal_(weight, std=dim**-0.5)
+        elif weight.ndim == 2:
+            nn.init.xavier_uniform_(weight)
 
 
 class Transformer(Network):
@@ -34,11 +42,7 @@ class Transformer(Network):
         self.decoder = Stack(settings, settings.decoder_layers, sources, causal=True)
 
     def initialize(self) -> None:
-        for name, weight in self.named_parameters():
-            if name.startswith(("embeddings.", "output.")):
-                nn.init.normal_(weight, std=self.settings.dim**-0.5)
-            elif weight.ndim == 2:
-                nn.init.xavier_uniform_(weight)
+        draw_weights(self, self.settings.dim)
 
     def embed(self, side: int, ids: Tensor) -> Tensor:
         """From (batch, time) to (time, batch, dim)."""
@@ -63,28 +67,27 @@ class Transformer(Network):
         return (self.output.get_parameter("weight"), None) if plain else None
 
     def layers(self) -> dict[str, nn.Module]:
-        stacks = [(name, each) for name, each in self.named_modules() if isinstance(each, Stack)]
-        return {
-            f"{name}.layers.{index}": layer
-            for name, stack in stacks
-            for index, layer in enumerate(stack.layers)
-        }
+        return layers_of_stacks(self)
 
     def begin(self, sources: tuple[Side, ...], width: int) -> "CachedDecoding":
-        ids, depth = sources[0].ids, len(self.decoder.layers)
-        cache = DecoderCache(depth, len(sources), len(ids), width, ids.device)
-        return CachedDecoding(self, self.encode(sources), cache)
+        return CachedDecoding(self, sources, width)
 
 
 class CachedDecoding:
-    def __init__(self, network: Transformer, memories: list[Memory], cache: DecoderCache) -> None:
-        self.network, self.memories, self.cache = network, memories, cache
+    def __init__(self, network: Transformer, sources: tuple[Side, ...], width: int) -> None:
+        ids, depth = sources[0].ids, len(network.decoder.layers)
+        self.network, self.memories = network, network.encode(sources)
+        self.cache = DecoderCache(depth, len(sources), len(ids), width, ids.device)
 
     def step(self, tokens: Tensor) -> Tensor:
+        return self.network.predict(self.advance(tokens))
+
+    def advance(self, tokens: Tensor) -> Tensor:
+        """The decoder's states after `tokens`: (sentences, width, dim)."""
         network, position = self.network, torch.full((1,), self.cache.steps, device=tokens.device)
         layout = Layout(position, torch.where(self.cache.advance()[:, None], 0.0, -torch.inf))
         states = network.decoder(network.embed(-1, tokens), layout, self.memories, self.cache)
-        return network.predict(states.transpose(0, 1).contiguous())
+        return states.transpose(0, 1).contiguous()
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
         self.cache.reorder(sentences, parents)

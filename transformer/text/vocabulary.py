@@ -111,6 +111,11 @@ class Vocabularies:
         return list(dict.fromkeys(self.sides))
 
     @property
+    def is_joint(self) -> bool:
+        """Whether an id means the same on every side."""
+        return len({side.fingerprint for side in self.sides}) == 1
+
+    @property
     def fingerprint(self) -> str:
         joined = " ".join(side.fingerprint for side in self.sides)
         return hashlib.sha256(joined.encode()).hexdigest()[:16]

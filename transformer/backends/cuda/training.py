@@ -28,6 +28,8 @@ def can_pack(network: Network, config: TrainConfig, problem: str | None = None) 
     """`problem` is the hardware's. If the user asked for packed passes in vain, say why."""
     if not isinstance(network.settings, ModelConfig):
         problem = "only h5nmt's own Transformer takes packed passes"
+    elif not network.takes_packed:
+        problem = "a model with a retriever takes none"
     elif network.settings.attention_dropout:
         problem = "its attention has no dropout, and model.attention_dropout is set"
     if problem and config.pack_tokens:
