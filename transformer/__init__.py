@@ -8,8 +8,10 @@ from .errors import InputError, RunError, Stopped
 from .registry import register
 
 if TYPE_CHECKING:
-    from .data.prepare import Corpus, prepare
+    from .data.prepare import prepare
+    from .memory.entries import Match
     from .model.interface import Network
+    from .text.named import Corpus
     from .training.launch import train
     from .training.policy import Policy, Verdict
     from .translator import Translation, Translator
@@ -18,6 +20,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Corpus",
     "InputError",
+    "Match",
     "Network",
     "Policy",
     "RunError",
@@ -36,7 +39,8 @@ if not Path(__file__).with_name("tools").is_dir():
 
 # Imported on first use, so that `h5nmt --help` and `prepare` do not wait for torch.
 _HOMES = {
-    "Corpus": ".data.prepare",
+    "Corpus": ".text.named",
+    "Match": ".memory.entries",
     "prepare": ".data.prepare",
     "train": ".training.launch",
     "Network": ".model.interface",

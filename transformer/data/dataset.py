@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from ..errors import InputError
+from ..memory.entries import Entries
 from ..storage.hdf5 import Reader, interpreting
 from ..storage.staging import finish_commit
 from ..text.parallel import Block
@@ -66,6 +68,19 @@ class Split:
             sides.append(Sequences(tokens, self.file.read_slice(f"lengths/{side}", first, last)))
         return sides
 
+    def rows(self, index: int) -> range:
+        """The examples of a batch, by their places in the file."""
+        return range(*self._bounds[index : index + 2].tolist())
+
+    def text_order(self) -> np.ndarray:
+        """The places of the examples, in the order of the corpora and their lines."""
+        corpora = np.repeat(np.arange(len(self._sizes)), self._sizes)
+        return np.lexsort([self.file.read("lines"), corpora])
+
+    def entries_of_examples(self) -> np.ndarray:
+        """The number of each example in the order of the text, which a memory keeps too."""
+        return np.argsort(self.text_order())
+
     def lengths(self, side: int) -> np.ndarray:
         return self.file.read(f"lengths/{side}")
 
@@ -77,8 +92,7 @@ class Split:
 
     def decoded(self) -> Iterator[Block]:
         """The stored examples as text, in the order of the corpora and their lines."""
-        read = self.file.read
-        order = np.lexsort([read("lines"), np.repeat(np.arange(len(self._sizes)), self._sizes)])
+        read, order = self.file.read, self.text_order()
         sides = [
             (vocabulary, Sequences(read(f"tokens/{side}"), read(f"lengths/{side}")))
             for side, vocabulary in enumerate(self.vocabularies.sides)
@@ -126,6 +140,10 @@ class DataSet:
 
     def __exit__(self, *error: object) -> None:
         self._files.close()
+
+    @cached_property
+    def memory(self) -> Entries | None:
+        return Entries.read(self.train.file)
 
     def held_out(self, kind: str) -> list[Split]:
         """All the `dev` or all the `test` sets."""

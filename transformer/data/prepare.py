@@ -5,7 +5,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,13 @@ from ..config import Count, Seed, checked
 from ..errors import InputError
 from ..hardware import usable_cores
 from ..log import log, progress_bar
+from ..memory.entries import Entries
+from ..memory.files import MemoryFiles
 from ..storage.atomic import replacing
 from ..text import formats, structure
 from ..text.corpus import Shape, joined, normalized, read_corpus
 from ..text.formats.rows import Block, Rows
+from ..text.named import Corpora, Corpus, PathName, as_corpora
 from ..text.options import ReadOptions, parse_columns
 from ..text.references import arrange_references
 from ..text.streams import STDIN, display_name
@@ -44,26 +47,6 @@ from .writer import (
 )
 
 FIT_SAMPLE_PAIRS = 1_000
-PathName = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Corpus:
-    """Parallel files (sources, then target or references) or one with all sides, and a tag."""
-
-    files: Sequence[PathName]
-    tag: str = ""
-
-    @property
-    def paths(self) -> list[str]:
-        return [os.fspath(file) for file in self.files]
-
-    @property
-    def name(self) -> str:
-        return " + ".join(map(display_name, self.paths))
-
-
-Corpora = PathName | Corpus | Sequence[PathName] | Sequence[Corpus | Sequence[PathName]]
 
 
 class Options(Filters, vocabulary_sources.VocabularyOptions):
@@ -92,6 +75,8 @@ def prepare(
     out: PathName | None = None,
     *,
     test: Corpora = (),
+    memory: bool | Corpora = False,
+    memory_targets: PathName | Sequence[PathName] = (),
     force: bool = False,
     threads: int | None = None,
     **options: Any,
@@ -99,20 +84,24 @@ def prepare(
     """Write the data set `out`, and return its summary. `options` are the command's flags.
 
     Without `dev`, a sample of `train` is held out. `format` and `encoding` take a name, or a
-    mapping from files to names.
+    mapping from files to names. `memory` is true for a translation memory of the training pairs,
+    or else names further corpora for it; `memory_targets` are files of target-language text.
     """
     if out is None:
         raise InputError("name the folder to write, as in prepare(train, out='data')")
     settings = _checked_options(options)
     if dev is not None and settings.dev_size is not None:
         raise InputError("--dev-size sets the sample that stands in for --dev; give only one")
-    corpora, held_out = _as_corpora(train), dict[str, Corpus]()
-    for kind, given in (("dev", _as_corpora(dev or ())), ("test", _as_corpora(test))):
+    corpora, held_out = as_corpora(train), dict[str, Corpus]()
+    for kind, given in (("dev", as_corpora(dev or ())), ("test", as_corpora(test))):
         held_out |= dict(zip(split_names(kind, len(given)), given, strict=True))
-    sides = _count_sides(corpora, list(held_out.values()), settings)
+    further = None
+    if memory or memory_targets:
+        further = MemoryFiles.of(() if isinstance(memory, bool) else memory, memory_targets)
+    sides = _count_sides(corpora, list(held_out.values()), further, settings)
     draws_dev = dev is None and settings.dev_size != 0
     with destination(Path(out), force) as target:
-        fresh = _build(target, corpora, held_out, draws_dev, sides, settings, threads)
+        fresh = _build(target, corpora, held_out, further, draws_dev, sides, settings, threads)
     if not fresh:
         log.info(f"{out} is up to date")
     return summarize(Path(out))
@@ -133,14 +122,9 @@ def _checked_options(given: dict[str, Any]) -> Options:
     return checked(Options, options)
 
 
-def _as_corpora(given: Corpora) -> list[Corpus]:
-    items: list[Any] = [given] if isinstance(given, str | os.PathLike | Corpus) else list(given)
-    if items and all(isinstance(item, str | os.PathLike) for item in items):
-        return [Corpus(items)]
-    return [item if isinstance(item, Corpus) else _as_corpora(item)[0] for item in items]
-
-
-def _count_sides(corpora: list[Corpus], held_out: list[Corpus], options: Options) -> int:
+def _count_sides(
+    corpora: list[Corpus], held_out: list[Corpus], further: MemoryFiles | None, options: Options
+) -> int:
     """Check that the corpora fit each other, before any of them is read."""
 
     def width(corpus: Corpus, otherwise: int) -> int:
@@ -150,6 +134,7 @@ def _count_sides(corpora: list[Corpus], held_out: list[Corpus], options: Options
 
     if not corpora:
         raise InputError("there is no training corpus; give one with --train")
+    corpora = corpora + [Corpus(files) for files in (further.pairs if further else ())]
     everything = corpora + held_out
     if options.columns and not any(_may_have_columns(each, options) for each in everything):
         raise InputError(
@@ -169,6 +154,7 @@ def _count_sides(corpora: list[Corpus], held_out: list[Corpus], options: Options
         if re.search(r"\s", corpus.tag):
             raise InputError(f"the tag {corpus.tag!r} holds a space; use one word, such as '<bt>'")
     paths = [path for corpus in everything for path in corpus.paths]
+    paths += further.targets if further else ()
     options.reading.check_files(paths)
     for path, uses in Counter(paths).items():
         if path != STDIN and not os.path.exists(path):
@@ -189,6 +175,7 @@ def _build(
     target: Destination,
     corpora: list[Corpus],
     held_out: dict[str, Corpus],
+    further: MemoryFiles | None,
     draws_dev: bool,
     sides: int,
     options: Options,
@@ -200,12 +187,14 @@ def _build(
     reading = under_defaults(options, earlier_defaults) if target.keeps_data else options
     borrowed = vocabulary_sources.borrow(reading, sides) if options.vocab_from else None
     intake, texts = _read(target.scratch, corpora, held_out, sides, reading, borrowed)
+    added = further and further.read(sides - 1, reading.reading, _keeps_spaces(reading, borrowed))
     tags = {name: corpus.tag for name, corpus in held_out.items()}
     contents = [
         borrowed and [borrowed.source_prefix, *(digest(v.stored.hex()) for v in borrowed.sides)],
         [(corpus.tag, corpus.digests) for corpus in intake.corpora],
         [(name, tags[name], rows.sides) for name, rows in texts.items()],
         *["drawn dev set"] * draws_dev,
+        *([] if added is None else [("memory", added.sources, added.targets)]),
     ]
     splits = ["train", *["dev"] * draws_dev, *texts]
     if target.is_up_to_date(recipe_for(options, earlier_defaults, *contents), splits):
@@ -222,8 +211,20 @@ def _build(
         SplitWriter(target.scratch, "train", vocabularies),
         threads or usable_cores(),
     )
+    memory = None if added is None else Entries()
+    if further and not vocabularies.is_joint:
+        raise InputError(
+            "--memory needs one vocabulary for all sides, so that pieces can be copied"
+        )
     for spooled in intake.corpora:
         _encode_corpus(spooled, training, options, threads)
+        for block in spooled.spool.blocks(spooled.kept) if further else ():
+            assert memory is not None
+            memory.extend(block[0], block[-1])
+        spooled.spool.delete()
+    if memory and added:
+        _check_not_remembered(added, texts, sides)
+        memory.extend(added.sources, added.targets)
     dropped = _report_dropped(intake.corpora, target.stage / DROPPED_FILE)
     defaults = defaults_of(options)
     shared = {
@@ -232,7 +233,7 @@ def _build(
         "splits": splits,
         "target_lang": options.target_lang,
     }
-    training.write(target.stage, shared | dropped, options.batch_tokens, options.seed, text=[])
+    training.write(target.stage, shared | dropped, options.batch_tokens, options.seed, [], memory)
     trained = replace(vocabularies, tags=tuple(sorted({corpus.tag for corpus in corpora})))
     for name, rows in texts.items():
         _check_held_out(name, trained, rows.sides, tags[name])
@@ -254,6 +255,21 @@ def _check_held_out(name: str, vocabularies: Vocabularies, block: Block, tag: st
         log.warning(f"the {name} set: {warning}")
 
 
+def _check_not_remembered(added: Entries, held_out: dict[str, Rows], sides: int) -> None:
+    pairs = set(zip(added.sources, added.targets, strict=True))
+    for name, rows in held_out.items():
+        own = zip(rows.lines, rows.sides[0], rows.sides[sides - 1], strict=True)
+        if lines := [line for line, source, to in own if {(source, to), ("", to)} & pairs]:
+            log.warning(
+                f"the {name} set: the memory has the answer to {len(lines):,} example(s) (the "
+                f"first is line {lines[0]:,}), so its scores will be too high"
+            )
+
+
+def _keeps_spaces(options: Options, borrowed: Vocabularies | None) -> bool:
+    return borrowed.target.keeps_no_break_spaces if borrowed else options.keep_no_break_spaces
+
+
 def _read(
     scratch: Path,
     corpora: list[Corpus],
@@ -264,9 +280,7 @@ def _read(
 ) -> tuple[Intake, dict[str, Rows]]:
     """Spool the training corpora, and read the dev and test sets whole."""
     by_words = options.tokenizer == "words" or (borrowed and borrowed.target.kind == "words")
-    keep_spaces = (
-        borrowed.target.keeps_no_break_spaces if borrowed else options.keep_no_break_spaces
-    )
+    keep_spaces = _keeps_spaces(options, borrowed)
 
     def blocks(corpus: Corpus, all_references: bool) -> Iterator[Rows]:
         marks = structure.PIECES if by_words else ()
@@ -344,7 +358,6 @@ def _encode_corpus(
                 unknown[index] += len(places)
                 tokens[index] += len(side.tokens) - len(side)
             bar.update(len(lines))
-    corpus.spool.delete()
     corpus.check_not_empty()
     for index, row in sorted(first_rows.items()):
         side_name = "target" if index == len(tokens) - 1 else f"source {index + 1}"

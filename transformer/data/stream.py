@@ -8,6 +8,7 @@ from ..config import TrainConfig
 from ..errors import InputError
 from ..seeds import SeedStream, generator_for
 from .dataset import Split
+from .matches import Matcher
 from .sequences import Sequences
 from .variation import Variation
 
@@ -18,10 +19,16 @@ class Stream:
     """Position 0 is a run's first batch. Any position is as quick to reach as any other."""
 
     def __init__(
-        self, split: Split, config: TrainConfig, seed: int, longest: int | None = None
+        self,
+        split: Split,
+        config: TrainConfig,
+        seed: int,
+        longest: int | None = None,
+        matcher: Matcher | None = None,
     ) -> None:
-        self.split, self.seed = split, seed
+        self.split, self.seed, self.matcher = split, seed, matcher
         self._variation = Variation(split, config, longest) if Variation.is_wanted(config) else None
+        self._varies = bool(self._variation or matcher)
         self._varied = lru_cache(REMEMBERED)(self._vary)  # a batch is counted, then learned
         self.quotas = _quotas(split, config)  # the batches that each corpus gives to an epoch
         self.epoch_batches = sum(self.quotas)
@@ -36,11 +43,11 @@ class Stream:
         return int(orders[epoch][offset])
 
     def batch(self, position: int) -> list[Sequences]:
-        return self._varied(position) if self._variation else self.split.batch(self.index(position))
+        return self._varied(position) if self._varies else self.split.batch(self.index(position))
 
     def tokens(self, position: int) -> np.ndarray:
         """Of each side. Unless batches vary, that takes no reading."""
-        if self._variation:
+        if self._varies:
             return np.array([len(side.tokens) for side in self.batch(position)])
         stored: np.ndarray = self.split.tokens[:, self.index(position)]
         return stored
@@ -50,10 +57,19 @@ class Stream:
             return len(self.batch(position)[0])
         return int(self.split.examples[self.index(position)])
 
+    def forget_batches(self) -> None:
+        """After the matches have changed."""
+        self._varied.cache_clear()
+
     def _vary(self, position: int) -> list[Sequences]:
-        assert self._variation
-        random = generator_for(self.seed, SeedStream.VARIATION, position)
-        return self._variation.of(self.index(position), random)
+        index, random = (
+            self.index(position),
+            generator_for(self.seed, SeedStream.VARIATION, position),
+        )
+        sides = self._variation.of(index, random) if self._variation else self.split.batch(index)
+        if self.matcher:
+            sides[0] = self.matcher.extend(sides[0], self.split.rows(index).start, random)
+        return sides
 
     def _order(self, epoch: int) -> np.ndarray:
         """Each corpus goes round its batches in shuffled laps, so none repeats before its turn."""

@@ -16,6 +16,7 @@ def summarize(folder: Path) -> dict[str, Any]:
             "vocabularies": data.train.meta["vocabularies"],
             "target_lang": data.target_lang,
             "dropped": data.train.meta["dropped"],
+            **({"memory": data.train.meta["memory"]} if "memory" in data.train.meta else {}),
             "splits": {
                 name: {fact: split.meta[fact] for fact in _FACTS}
                 for name, split in data.splits.items()
@@ -31,6 +32,8 @@ def format_summary(summary: dict[str, Any], folder: Path) -> str:
         pairs += f" ({reasons}; their line numbers are in {folder / 'dropped.tsv'})"
     sizes = " + ".join(f"{size:,}" for size in vocabularies["sizes"])
     lines = [f"pairs: {pairs}", f"vocabulary: {sizes} pieces ({vocabularies['kinds'][0]})"]
+    if "memory" in summary:
+        lines.append(f"memory: {summary['memory']['entries']:,} entries")
     lines += [
         f"{name}: {split['examples']:,} examples, {split['tokens'][-1]:,} target tokens, "
         f"{split['batches']:,} batches, {split['padding']:.1%} padding"

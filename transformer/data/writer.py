@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..log import progress_bar
+from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader
 from ..storage.staging import staging
@@ -17,6 +18,7 @@ from ..text.parallel import Block
 from ..text.vocabulary import Vocabularies
 from .buckets import bucket_order, cut_batches, padding_share
 from .dataset import split_files
+from .matches import MatchTable
 from .sequences import Sequences, offsets_of
 from .spool import TokenSpool
 
@@ -51,9 +53,18 @@ class SplitWriter:
         self._corpora[-1]["examples"] += len(line_numbers)
 
     def write(
-        self, folder: Path, shared: dict[str, Any], batch_tokens: int, seed: int, text: Block
+        self,
+        folder: Path,
+        shared: dict[str, Any],
+        batch_tokens: int,
+        seed: int,
+        text: Block,
+        memory: Entries | None = None,
     ) -> None:
-        """`shared` is the same in each file of a data set; `text` is kept for dev and test sets."""
+        """`shared` is the same in each file of a data set; `text` is kept for dev and test sets.
+
+        A `memory` starts with the examples, in the order in which they came.
+        """
         sizes = [corpus["examples"] for corpus in self._corpora]
         order = np.concatenate(
             [
@@ -64,6 +75,7 @@ class SplitWriter:
         lengths = [spool.lengths[order] for spool in self._spools]
         bounds = cut_batches(lengths, batch_tokens, sizes)
         tokens = [int(side.sum()) for side in lengths]
+        matches = MatchTable.fuzzy(memory, order) if memory else None  # while a signal can stop it
         with (
             hdf5.create(folder / f"{self.name}.h5", "data") as file,
             progress_bar(f"writing {self.name}", " tokens", total=sum(tokens)) as bar,
@@ -87,6 +99,9 @@ class SplitWriter:
                 bar.update(tokens[side])
             for side, lines in enumerate(text):
                 file.add_bytes(f"text/{side}", "\n".join(lines).encode())
+            if memory and matches:
+                memory.write(file)
+                matches.write(file)
 
 
 class Destination:
