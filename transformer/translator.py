@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -18,14 +18,19 @@ from .data.buckets import batches_by_length
 from .data.sequences import Sequences
 from .errors import InputError
 from .log import log
+from .memory.entries import Entries, Match
+from .memory.files import UNUSABLE, MemoryFiles, is_usable
 from .model.batch import Batch, Side
 from .model.file import Model, load_model
 from .model.interface import Predictor, forced_scores
+from .recall import Recall
 from .search.ensemble import Ensemble
 from .search.finished import Hypothesis
 from .search.search import Rule, search
 from .search.settings import Alphabet, Request, SearchSettings
 from .text.arguments import as_rows, as_texts
+from .text.named import Corpora, PathName
+from .text.options import ReadOptions
 from .text.splitting import Row, split_row
 from .text.unfamiliar import dropped_text, unfamiliar_tag
 from .text.vocabulary import Vocabularies
@@ -44,6 +49,7 @@ class Translation:
     tokens: int
     score: float  # `logprob` per token, or in search under the length penalty
     truncated: bool = False  # the length limit ended it, not the model
+    matches: tuple[Match, ...] | None = None  # what the model read, if it has a memory
 
 
 class LineWarnings:
@@ -83,6 +89,8 @@ class Translator:
         self._networks = networks
         self._backend, self._warn, self._rules = backend, warn, rules
         self._info, self._vocabularies = models[0].info, vocabularies or networks[0].vocabularies
+        memory = models[0].memory
+        self.recall = None if memory is None else Recall(memory, networks[0], backend)
         self._alphabet = Alphabet(self._vocabularies.target, backend)
 
     @classmethod
@@ -95,8 +103,12 @@ class Translator:
         source_prefix: str | None = None,
         source_lang: str | None = None,
         target_lang: str | None = None,
+        memory: bool = True,
     ) -> Self:
-        """Load a model file, a run's best model or `hf:NAME`; or several, as an ensemble."""
+        """Load a model file, a run's best model or `hf:NAME`; or several, as an ensemble.
+
+        With `memory=False`, a model's translation memory starts empty.
+        """
         if not models:
             raise InputError("name a model to load")
         if precision not in PRECISIONS:
@@ -109,6 +121,8 @@ class Translator:
         backend = choose_backend(device, precision, threads)
         with backend.working():
             loaded = [load_model(name) for name in models]
+            if not memory:
+                loaded = [replace(each, memory=each.memory and Entries()) for each in loaded]
             _check_ensemble(models, loaded)
             vocabularies = loaded[0].network.vocabularies
             adapted = vocabularies.adapted(source_prefix, source_lang, target_lang)
@@ -131,6 +145,33 @@ class Translator:
     def present(self, references: Sequence[str]) -> list[str]:
         """References in the form that translations have, for instance with `@@` pieces joined."""
         return [self._vocabularies.target.present(line) for line in references]
+
+    def remember(self, source: str, target: str) -> None:
+        """Add a pair to the memory, for as long as this translator lasts. The newest wins a tie."""
+        (source,), (target,) = as_rows([source], 1)[0], self._targets([target], [()], "targets")
+        if not is_usable(source, target):
+            raise InputError(f"the memory cannot take a pair with {UNUSABLE}")
+        self._recalling().add(Entries([source], [target]))
+
+    def remember_files(
+        self,
+        pairs: Corpora = (),
+        targets: PathName | Sequence[PathName] = (),
+        *,
+        reading: ReadOptions | None = None,
+    ) -> None:
+        """The same for corpora as `prepare` takes them, and for files of target-language text."""
+        recall, keep = self._recalling(), self._vocabularies.target.keeps_no_break_spaces
+        recall.add(
+            MemoryFiles.of(pairs, targets).read(self.sources, reading or ReadOptions(), keep)
+        )
+
+    def _recalling(self) -> Recall:
+        if not self.recall:
+            raise InputError(
+                "this model cannot read a memory; train one on data from 'h5nmt prepare --memory'"
+            )
+        return self.recall
 
     def translate(self, lines: Lines, **options: Any) -> list[str]:
         """The best translation of each line. With several sources, a line is a tuple of them."""
@@ -162,6 +203,9 @@ class Translator:
         self._check_known(rows, tag, prefixes, "prefix", first_line)
         warnings = line_warnings or LineWarnings(self._warn)
         requests = list(self._requests(rows, prefixes, tag, first_line, settings, warnings))
+        matches: dict[int, list[Match]] = defaultdict(list)
+        if self.recall:
+            requests = self._with_matches(requests, self.recall, matches)
         parts: dict[int, dict[int, list[Hypothesis]]] = defaultdict(lambda: defaultdict(list))
         limits: dict[int, dict[int, int]] = defaultdict(dict)
         for request, found in zip(requests, self._run(requests, settings), strict=True):
@@ -185,7 +229,10 @@ class Translator:
             warnings.count_the_rest()
         return [
             [
-                self._join(parts[line], limits[line], rank, settings)
+                replace(
+                    self._join(parts[line], limits[line], rank, settings),
+                    matches=tuple(matches[line]) if self.recall else None,
+                )
                 for rank in range(settings.nbest)
             ]
             for line in range(first_line, first_line + len(rows))
@@ -207,7 +254,10 @@ class Translator:
         if not rows:
             return []
         block = [*(list(side) for side in zip(*rows, strict=True)), texts]
-        sides = [Sequences.from_lists(ids) for ids in self._vocabularies.encode(block, tag)]
+        encoded = self._vocabularies.encode(block, tag)
+        if self.recall:
+            encoded[0], _ = self.recall.marked(block[0], encoded[0])
+        sides = [Sequences.from_lists(ids) for ids in encoded]
         lengths, room = [side.lengths for side in sides], self._predictor.max_positions
         if room and (longest := np.max(lengths)) > room:
             raise InputError(f"a line has {longest:,} tokens, but this model takes only {room:,}")
@@ -272,9 +322,10 @@ class Translator:
         for index, sources in enumerate(self._encode(rows, tag)):
             if not any(rows[index]):
                 continue
-            line, parts, length = first_line + index, [sources], max(map(len, sources))
+            line, length = first_line + index, max(map(len, sources))
+            texts, parts = [rows[index]], [sources]
             if length > min(2 * familiar, room):
-                parts = self._encode(split_row(rows[index], fits), tag)
+                parts = self._encode(texts := split_row(rows[index], fits), tag)
                 warnings.add(
                     "far more tokens than any in training, and are translated in pieces",
                     line,
@@ -287,7 +338,19 @@ class Translator:
                 if len(prefix) > limit:
                     raise InputError(f"line {line:,}: the prefix is longer than this model takes")
                 for sample in range(settings.nbest if settings.sample else 1):
-                    yield Request(ids, prefix, limit, (line, part, sample))
+                    yield Request(ids, prefix, limit, (line, part, sample), texts[part][0])
+
+    def _with_matches(
+        self, requests: list[Request], recall: Recall, by_line: dict[int, list[Match]]
+    ) -> list[Request]:
+        """Lines have been split and given their limits by now, so matches change neither."""
+        lines, ids = [each.text for each in requests], [each.sources[0] for each in requests]
+        extended = []
+        for request, marked, found in zip(requests, *recall.marked(lines, ids), strict=True):
+            line, _, sample = request.key
+            by_line[line] += [] if sample else found
+            extended.append(replace(request, sources=[marked, *request.sources[1:]]))
+        return extended
 
     def _run(self, requests: list[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
         backend, target = self._backend, self._vocabularies.target
@@ -340,7 +403,14 @@ class Translator:
 
 def _check_ensemble(names: Sequence[str | os.PathLike[str]], models: Sequence[Model]) -> None:
     fingerprints = [model.network.vocabularies.fingerprint for model in models]
-    for name, fingerprint in zip(names, fingerprints, strict=True):
+    for name, model, fingerprint in zip(names, models, fingerprints, strict=True):
+        if model.network.task != "generation":
+            raise InputError(f"{name} is a model for {model.network.task}, and writes no text")
+        if (model.network.matches, model.memory) != (models[0].network.matches, models[0].memory):
+            raise InputError(
+                f"{names[0]} and {name} differ in their memories or in memory.matches, "
+                "but the models of an ensemble must read the same input"
+            )
         if fingerprint != fingerprints[0]:
             raise InputError(
                 f"{names[0]} and {name} have different vocabularies or sources; "

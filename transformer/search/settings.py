@@ -31,6 +31,7 @@ class Request:
     prefix: list[int]
     limit: int  # the most tokens before the end, prefix included
     key: tuple[int, ...]  # seeds its sampling, whatever batch it is in
+    text: str = ""  # of its first source
 
 
 class Alphabet:
