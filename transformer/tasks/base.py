@@ -33,6 +33,14 @@ class Share(NamedTuple):
     check_stop: Callable[[], None]  # to call often; it raises `Stopped` after a signal
 
 
+def texts_in_order(findings: list[dict[str, Any]]) -> list[str]:
+    """The `texts` of all ranks, of which each has taken every n-th example."""
+    texts = [""] * sum(len(each["texts"]) for each in findings)
+    for rank, each in enumerate(findings):
+        texts[rank :: len(findings)] = each["texts"]
+    return texts
+
+
 class Task(Protocol):
     def new_model(self, start: Model | None) -> Model:
         """The model of a new run: fresh, or made from the one to fine-tune."""

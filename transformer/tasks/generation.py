@@ -12,19 +12,21 @@ from torch import nn
 from .. import registry
 from ..backends import Backend
 from ..backends.engine import Packing
-from ..backends.memory import host_memory, within_memory
+from ..backends.memory import within_memory
 from ..config import Config
 from ..data.dataset import DataSet, Split
 from ..data.sequences import Sequences
 from ..errors import InputError
 from ..metrics import Scorer, bleu_problem, tokenizer_for
 from ..model.batch import Batch
-from ..model.file import Model, ModelInfo, building, empty_network
+from ..model.file import Model, ModelInfo
 from ..model.interface import Network, forced_scores
 from ..model.loss import CrossEntropy, TokenLoss
 from ..search.settings import MOST
 from ..translator import Translator
-from .base import Evaluation, Share
+from .base import Evaluation, Share, texts_in_order
+from .networks import continued
+from .remembering import check_memory, memory_pitfalls, new_network
 
 FROM_LOGITS = ("loss", "error")
 LOWER_IS_BETTER = (*FROM_LOGITS, "ter")
@@ -56,20 +58,12 @@ class Generation:
         config, data = self.config, self.data
         longest, tokenize = max(data.train.longest[:-1]), tokenizer_for(data.target_lang)
         if start:
-            self._check_fits(start.network)
-            settings = start.network.settings.with_dropout(config.model.dropout_rates())
-            network = empty_network(settings, data.vocabularies)
-            network.load_weights(start.network.weights().items())
+            network = continued(start.network, config, data)
             longest = max(longest, start.info.longest_source)
             tokenize = tokenize if data.target_lang else start.info.tokenize
         else:
-            self._check_size()
-            seed = torch.default_generator.initial_seed()
-            kind = registry.lookup("model", config.model.kind)
-            with building:
-                network = kind(config.model, data.vocabularies)
-                torch.default_generator.manual_seed(seed)  # whatever its modules drew themselves
-                network.initialize()
+            network = new_network(config, data)
+        check_memory(network, config, data)
         for split in data.splits.values():
             if network.max_positions and max(split.longest) > network.max_positions:
                 raise InputError(
@@ -79,30 +73,6 @@ class Generation:
         tokenize = config.validation.tokenize or tokenize
         info = ModelInfo(decode=config.decode, tokenize=tokenize, longest_source=longest)
         return Model(network, info)
-
-    def _check_size(self) -> None:
-        with torch.device("meta"):
-            outline = empty_network(self.config.model, self.data.vocabularies)
-        count, room = sum(weight.numel() for weight in outline.parameters()), host_memory()
-        if 4 * count > room:
-            raise InputError(
-                f"this model has {count:,} parameters, more than this machine's "
-                f"{room / 2**30:,.0f} GiB can hold; lower model.dim, or another of its sizes"
-            )
-
-    def _check_fits(self, network: Network) -> None:
-        name, folder = self.config.train.init_from, self.data.folder
-        ours, theirs = self.data.vocabularies, network.vocabularies
-        if len(ours.sources) != len(theirs.sources):
-            raise InputError(
-                f"{name} takes {len(theirs.sources)} source(s), "
-                f"but {folder} has {len(ours.sources)}"
-            )
-        if ours.fingerprint != theirs.fingerprint:
-            raise InputError(
-                f"{folder} has another vocabulary than {name}; "
-                f"prepare the data with --vocab-from {name}"
-            )
 
     def count(self, tokens: np.ndarray, examples: int) -> int:
         return int(tokens[-1])
@@ -124,6 +94,7 @@ class Generation:
             [model], backend, warn=lambda _: None, rules=[lambda *_: share.check_stop()]
         )
         rows = list(zip(*split.text()[: translator.sources], strict=True))
+        numbers = split.entries_of_examples()
         findings: dict[str, Any] = {"beam": beam, "loss": 0.0, "error": 0.0}
 
         @torch.inference_mode()
@@ -137,6 +108,10 @@ class Generation:
         for index in range(share.rank, len(split), share.ranks):
             share.check_stop()
             examples = split.batch(index)
+            if translator.recall:
+                lines = [rows[at][0] for at in numbers[split.rows(index)]]
+                marked, _ = translator.recall.marked(lines, examples[0].to_lists())
+                examples[0] = Sequences.from_lists(marked)
             within_memory(partial(add_losses, examples), np.arange(len(examples[0])))
         mine = slice(share.rank, None, share.ranks)
         found = [best for best, *_ in translator.search(rows[mine], beam=beam, tag=split.tag)]
@@ -147,9 +122,7 @@ class Generation:
         return findings | {"texts": [best.text for best in found]}
 
     def evaluation(self, model: Model, split: Split, findings: list[dict[str, Any]]) -> Evaluation:
-        hypotheses = [""] * sum(len(each["texts"]) for each in findings)
-        for rank, each in enumerate(findings):
-            hypotheses[rank :: len(findings)] = each["texts"]
+        hypotheses = texts_in_order(findings)
         tokens, target = int(split.target_tokens.sum()), split.vocabularies.target
         loss, error = (sum(each[key] for each in findings) / tokens for key in ("loss", "error"))
         perplexity, beam = math.exp(min(loss, 700)), findings[0]["beam"]
@@ -179,6 +152,7 @@ class Generation:
         return float(evaluation.scores[metric]) * (-1 if metric in LOWER_IS_BETTER else 1)
 
     def pitfalls(self, model: Model) -> Iterator[str]:
+        yield from memory_pitfalls(model.network, self.config, self.data)
         dev = self.data.held_out("dev")
         if dev and self.config.validation.metric == "bleu":
             problem = bleu_problem(model.info.tokenize, dev[0].text()[-1])

@@ -9,8 +9,9 @@ import numpy as np
 from .. import registry
 from ..backends import Backend
 from ..backends.engine import Sample
-from ..config import Config, Inheritance
+from ..config import Config, Inheritance, OptimConfig
 from ..data.dataset import DataSet
+from ..data.matches import Matcher, MatchTable
 from ..data.sequences import Sequences
 from ..data.stream import Stream
 from ..model.file import Model, ModelInfo, load_model, read_network
@@ -19,7 +20,6 @@ from ..seeds import torch_seed
 from ..signals import StopRequest
 from ..storage.hdf5 import Reader
 from ..tasks.base import Task
-from ..tasks.generation import Generation
 from .accumulator import Accumulator
 from .average import WeightAverage
 from .folder import RunFolder
@@ -31,6 +31,7 @@ from .policy import Policy
 from .progress import Limits, Progress
 from .ranks import Ranks
 from .reduction import OverlappedReduction, Reduction
+from .reindexing import Reindexer
 from .report import Reporter
 from .resume import check_same_run
 from .rounds import Dealer
@@ -57,11 +58,13 @@ class Setup:
 
 def assemble(setup: Setup, state: Reader | None) -> Trainer:
     config, data, backend, ranks = setup.config, setup.data, setup.backend, setup.ranks
-    task = Generation(config, data)
     if state:
         model = Model(read_network(state), ModelInfo.model_validate(state.meta["info"]))
+        task = _task(type(model.network), config, data)
     else:
         start = load_model(config.train.init_from) if config.train.init_from else None
+        kind = type(start.network) if start else registry.lookup("model", config.model.kind)
+        task = _task(kind, config, data)
         backend.seed(torch_seed(config.seed))
         model = task.new_model(start)
         del start
@@ -76,7 +79,7 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
     freeze(network, config.optim.freeze)
     learner = Learner(
         network,
-        Optimizer(network, config.optim, backend.muon_dtype),
+        Optimizer(network, _rates(config, network), backend.muon_dtype),
         WeightAverage(network, config.train.ema_decay),
         LossScaler(enabled=backend.precision == "fp16"),
     )
@@ -99,9 +102,32 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         ranks=ranks,
         reporter=Reporter(),
     )
+    passes = accumulator.worker.passes
+    if (matcher := passes.stream.matcher) and getattr(network, "retriever", None):
+        parts = config.memory.reindex_every, trainer.validator.backend, ranks, setup.stop
+        trainer.reindexer = Reindexer(matcher, passes, *parts)
     if state:
         trainer.restore(state)
     return trainer
+
+
+def _task(kind: type[Network], config: Config, data: DataSet) -> Task:
+    task: Task = registry.lookup("task", kind.task)(config, data)
+    return task
+
+
+def _rates(config: Config, network: Network) -> OptimConfig:
+    if not getattr(network, "retriever", None):
+        return config.optim
+    multipliers = {"retriever.*": config.memory.retriever_lr} | config.optim.lr_multipliers
+    return config.optim.model_copy(update={"lr_multipliers": multipliers})
+
+
+def _matcher(config: Config, data: DataSet, network: Network) -> Matcher | None:
+    if not network.matches or not data.memory:
+        return None
+    table = MatchTable.read(data.train.file, data.train.meta["examples"], data.memory)
+    return Matcher(data.memory, table, data.vocabularies, network.matches, config.memory.dropout)
 
 
 def _accumulator(
@@ -114,7 +140,8 @@ def _accumulator(
     state: Reader | None,
 ) -> Accumulator:
     split, ranks, stop = setup.data.train, setup.ranks, setup.stop
-    stream = Stream(split, config.train, config.seed, network.max_positions)
+    matcher = _matcher(config, setup.data, network)
+    stream = Stream(split, config.train, config.seed, network.max_positions, matcher)
     engine = setup.cleanup.enter_context(
         backend.training(task.loss(network), network, config.train, _sample(setup.data, task))
     )

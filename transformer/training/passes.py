@@ -89,6 +89,10 @@ class PaddedPasses:
     def load_ahead(self, planned: PlannedPass) -> None:
         self._ahead = {planned.parts: planned.load()}
 
+    def forget_batches(self) -> None:
+        self._ahead = {}
+        self.stream.forget_batches()
+
     def _read(self, part: Part) -> list[Sequences]:
         sides = self.stream.batch(part.position)
         if part.parts == 1:

@@ -16,8 +16,10 @@ from .learner import Learner
 from .policy import Policy
 from .progress import Limits, Progress
 from .ranks import Ranks
+from .reindexing import Reindexer
 from .report import Reporter
 from .schedule import learning_rate
+from .selection import Selection
 from .validation import Validator, finite_mean
 
 SKIPS_THAT_SPOIL_THE_END = 3
@@ -38,6 +40,7 @@ class Trainer:
     progress: Progress
     ranks: Ranks
     reporter: Reporter
+    reindexer: Reindexer | None = None
     _saved_at: float = field(default_factory=time.monotonic)
 
     def run(self) -> None:
@@ -47,6 +50,9 @@ class Trainer:
                     self.validate()
                 if self.limits.reached(self.progress):
                     break
+                if self.reindexer and self.reindexer.due(self.progress.updates):
+                    self.reporter.info(f"indexing the memory at update {self.progress.updates:,}")
+                    self.reindexer.rebuild(self.learner.network, self.progress.updates)
                 update = self.accumulator.accumulate(
                     self.progress.position, self.limits.position, self.learner.scaler.scale
                 )
@@ -162,7 +168,12 @@ class Trainer:
         update = self.progress.updates
         score = next((merit for at, merit, _ in self.progress.validations if at == update), None)
         info = self.info.model_copy(update={"update": update, "merit": score})
-        return Model(self.learner.average.network, info)
+        network = self.learner.average.network
+        return Model(network, info, self.data.memory if network.matches else None)
+
+    def stateful_parts(self) -> list[Learner | Selection | Reindexer]:
+        parts = self.learner, self.accumulator.dealer.selection, self.reindexer
+        return [part for part in parts if part]
 
     def save_due(self, stepped: bool) -> bool:
         train = self.config.train
@@ -178,9 +189,8 @@ class Trainer:
             if self.ranks.leads:
                 self.folder.check_held()
                 with hdf5.create(self.folder.state(self.progress.updates), "state") as file:
-                    self.learner.save(file)
-                    if selection := self.accumulator.dealer.selection:
-                        selection.save(file)
+                    for part in self.stateful_parts():
+                        part.save(file)
                     file.meta |= {
                         "config": self.config.model_dump(mode="json"),
                         "inheritance": asdict(self.inheritance),
@@ -196,9 +206,8 @@ class Trainer:
 
     def restore(self, state: hdf5.Reader) -> None:
         with hdf5.interpreting(state.path):
-            self.learner.restore(state)
-            if selection := self.accumulator.dealer.selection:
-                selection.restore(state)
+            for part in self.stateful_parts():
+                part.restore(state)
             self.policy.restore(state.meta["policy"])
             self.progress = Progress(**state.meta["progress"])
 
