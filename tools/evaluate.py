@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from transformer.metrics import Scorer
     from transformer.text.formats.rows import Rows
 
-MODEL_ONLY = ("baseline", "output", "source_prefix")  # besides the flags of search
+# Besides the flags of search.
+MODEL_ONLY = ("baseline", "output", "source_prefix", "memory", "memory_targets", "no_memory")
 
 
 class _TestSet(NamedTuple):
@@ -102,15 +103,11 @@ def _score_model(args: argparse.Namespace) -> dict[str, Any]:
 def _score_text(args: argparse.Namespace) -> dict[str, Any]:
     from transformer.text.corpus import Shape, read_corpus
     from transformer.text.lines import normalize
-    from transformer.text.options import ReadOptions, parse_columns
 
     _refuse_model_flags(args)
     scorer, tokenize = _scorer(args, "13a")
-    args.input, columns = args.input or [], parse_columns(args.columns or ())
-    sources, paths = _count_sources(args, len(columns)), [*args.input, *args.ref]
-    options = ReadOptions(
-        columns, args.format or (), args.encoding or (), args.source_lang, args.target_lang
-    )
+    args.input, options = args.input or [], flags.read_options(args)
+    sources, paths = _count_sources(args, len(options.columns)), [*args.input, *args.ref]
     options.check_files([*paths, *_system_files(args)])
     _, references, systems = _read_test_set(
         args,
@@ -126,7 +123,7 @@ def _refuse_model_flags(args: argparse.Namespace) -> None:
     parser = argparse.ArgumentParser()
     flags.add_search_flags(parser)
     for key in (*MODEL_ONLY, *vars(parser.parse_args([])), "tag"):
-        if getattr(args, key) not in (None, ""):
+        if (value := getattr(args, key)) not in (None, "") and value is not False:
             flag = "--rule" if key == "rules" else f"--{key.replace('_', '-')}"
             advice = "use --baseline-text" if key == "baseline" else "leave it out"
             raise InputError(f"{flag} is for translating, which --hyp does not do; {advice}")

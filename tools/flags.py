@@ -2,13 +2,16 @@
 
 import argparse
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from transformer.errors import InputError
 
 if TYPE_CHECKING:
+    from transformer.memory.files import MemoryFiles
     from transformer.text.formats.rows import Rows
+    from transformer.text.options import ReadOptions
     from transformer.translator import Translator
 
 
@@ -68,6 +71,21 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=count, metavar="N", help="default: the usable cores")
     add("--json", action="store_true", help="print JSON")
     add_text_flags(parser)
+    add = add_memory_flags(parser, "+", "add these pairs, in any form that prepare's --train takes")
+    add("--no-memory", action="store_true", help="leave out the model's own entries")
+
+
+def add_memory_flags(parser: argparse.ArgumentParser, count: str, about: str) -> Callable[..., Any]:
+    add = parser.add_argument_group("translation memory").add_argument
+    add("--memory", nargs=count, action="append", metavar="FILE", help=f"{about}; repeatable")
+    add(
+        "--memory-targets",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="add plain target-language text, for a model with a retriever",
+    )
+    return add
 
 
 def add_search_flags(parser: argparse.ArgumentParser) -> None:
@@ -95,10 +113,36 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_translator(args: argparse.Namespace, models: list[str]) -> "Translator":
+    from transformer.log import log
     from transformer.translator import Translator
 
     keys = ("device", "precision", "threads", "source_prefix", "source_lang", "target_lang")
-    return Translator.load(*models, **{key: getattr(args, key) for key in keys})
+    options = {key: getattr(args, key) for key in keys}
+    translator = Translator.load(*models, **options, memory=not args.no_memory)
+    if models is not args.models and not translator.recall:  # a baseline may do without
+        return translator
+    if args.no_memory and not translator.recall:
+        log.warning("--no-memory has no effect, as this model has no memory")
+    if (files := _memory_files(args)).paths:
+        reading = read_options(args)
+        if len(reading.columns) <= translator.sources:  # they are the input's alone
+            reading = replace(reading, columns=())
+        translator.remember_files(files.pairs, files.targets, reading=reading)
+    return translator
+
+
+def _memory_files(args: argparse.Namespace) -> "MemoryFiles":
+    from transformer.memory.files import MemoryFiles
+
+    return MemoryFiles(args.memory or (), args.memory_targets or ())
+
+
+def read_options(args: argparse.Namespace) -> "ReadOptions":
+    from transformer.text.options import ReadOptions, parse_columns
+
+    choices = args.format or (), args.encoding or ()
+    columns = parse_columns(args.columns or ())
+    return ReadOptions(columns, *choices, args.source_lang, args.target_lang)
 
 
 def read_input(
@@ -113,12 +157,17 @@ def read_input(
     The targets are in the files `targets`; if there are none, in the one file given to -i.
     """
     from transformer.text.corpus import Shape, read_corpus
-    from transformer.text.options import ReadOptions, parse_columns
+    from transformer.text.formats import by_extension
     from transformer.text.structure import PIECES
 
-    columns, sources = parse_columns(args.columns or ()), translator.sources
+    options, sources = read_options(args), translator.sources
     paths = [*args.input, *(targets or ())]
-    given = len(args.input)
+    if args.memory and len(options.columns) > sources:  # a table for the memory may need them all
+        if not args.format and not any(map(by_extension, paths)):
+            options = replace(options, columns=())
+        elif targets is None:
+            options = replace(options, columns=options.columns[:sources])
+    given, columns = len(args.input), options.columns
     if given == 1 and columns:
         given = len(columns) if targets is None else min(len(columns), sources)
     if given != sources:
@@ -126,10 +175,8 @@ def read_input(
             f"this model takes {sources} source(s), but got {given}; give -i one file for each, "
             "or a table with as many --columns"
         )
-    options = ReadOptions(
-        columns, args.format or (), args.encoding or (), args.source_lang, args.target_lang
-    )
-    options.check_files([*paths, *beside, getattr(args, "baseline_text", None) or paths[0]])
+    others = getattr(args, "baseline_text", None) or paths[0], *_memory_files(args).paths
+    options.check_files([*paths, *beside, *others])
     joined = [mark for mark in PIECES if mark not in translator.present([f"a{mark} b"])[0]]
     shape = Shape(sources, int(targets is not None), all_references, joined)
     return read_corpus(paths, shape, options, beside)

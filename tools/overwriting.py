@@ -9,7 +9,15 @@ from pathlib import Path
 from transformer.errors import InputError
 from transformer.registry import HUB_PREFIX
 
-INPUT_FLAGS = ("input", "target", "ref", "prefix_file", "baseline_text", "imports")
+INPUT_FLAGS = (
+    "input",
+    "target",
+    "ref",
+    "prefix_file",
+    "baseline_text",
+    "imports",
+    "memory_targets",
+)
 MODEL_FLAGS = ("models", "baseline")
 MODEL_SUFFIXES = (".safetensors", ".bin", ".pt", ".spm")
 RUN_RECORDS = ("config.yaml", "metrics.jsonl", "train.log")
@@ -42,6 +50,7 @@ def refuse_stored(path: Path) -> None:
 
 
 def _inputs(args: argparse.Namespace) -> Iterator[str | Path | int]:
+    yield from (path for corpus in getattr(args, "memory", None) or () for path in corpus)
     for flag in (*INPUT_FLAGS, *MODEL_FLAGS):
         given = getattr(args, flag, None) or []
         for name in [given] if isinstance(given, str) else given:

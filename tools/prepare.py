@@ -59,13 +59,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-ratio", type=float, metavar="R", help="of source and target tokens, either way")
     add("--drop-duplicates", action="store_true", help="keep only the first of equal pairs")
     add("--drop-copies", action="store_true", help="drop pairs whose source equals their target")
+    flags.add_memory_flags(parser, "*", "make one of the training pairs, and of any files given")
     flags.add_reference_flags(parser)
     flags.add_text_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.data.prepare import Corpus, Options, prepare
+    from transformer.data.prepare import Options, prepare
     from transformer.data.summary import format_summary
+    from transformer.text.named import Corpus
 
     train, dev, test = (
         [Corpus(**corpus) for corpus in given or []] for given in (args.train, args.dev, args.test)
@@ -73,4 +75,6 @@ def run(args: argparse.Namespace) -> None:
     values = {key: getattr(args, key) for key in [*Options.model_fields, "force", "threads"]}
     # A switch that is off was not set by the user, and so is left to the default.
     options = {key: value for key, value in values.items() if value is not False}
+    further = [files for files in args.memory or () if files]
+    options |= {"memory": further or bool(args.memory), "memory_targets": args.memory_targets or ()}
     show(format_summary(prepare(train, dev or None, args.out, test=test, **options), args.out))

@@ -67,4 +67,5 @@ def _format(translations: "list[Translation]", args: argparse.Namespace) -> str:
 
 
 def _fields(translation: "Translation") -> dict[str, Any]:
-    return {key: value for key, value in asdict(translation).items() if value is not False}
+    fields = asdict(translation).items()
+    return {key: value for key, value in fields if value is not False and value is not None}

@@ -22,6 +22,11 @@ POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end
 
 def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
     network = model.network
+    if network.settings.kind == "pointer":
+        raise InputError(
+            "CTranslate2 can neither read a translation memory nor copy from the source, "
+            "and this model does; use it with h5nmt, or train one without"
+        )
     if network.settings.kind not in ("transformer", "huggingface"):
         raise InputError(f"CTranslate2 cannot run a model of the kind {network.settings.kind!r}")
     if not isinstance(network, Transformer):
