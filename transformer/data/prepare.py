@@ -212,10 +212,8 @@ def _build(
         threads or usable_cores(),
     )
     memory = None if added is None else Entries()
-    if further and not vocabularies.is_joint:
-        raise InputError(
-            "--memory needs one vocabulary for all sides, so that pieces can be copied"
-        )
+    if further and 0 not in vocabularies.like_target:
+        raise InputError("--memory needs one vocabulary for the first source and the target")
     for spooled in intake.corpora:
         _encode_corpus(spooled, training, options, threads)
         for block in spooled.spool.blocks(spooled.kept) if further else ():

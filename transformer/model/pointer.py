@@ -73,8 +73,10 @@ class PointerTransformer(Transformer):
 
     def originals(self, sources: tuple[Side, ...], memories: list[Memory]) -> Originals:
         assert self.pointer
-        pairs = zip(sources, memories, strict=True)
-        found = self.pointer.originals([(side.ids.T % self.size, *each) for side, each in pairs])
+        sides = self.vocabularies.like_target
+        found = self.pointer.originals(
+            [(sources[at].ids.T % self.size, *memories[at]) for at in sides]
+        )
         if not self.retriever:
             return found
         relevance = self._relevance(sources[0])

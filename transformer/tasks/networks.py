@@ -51,8 +51,8 @@ def check_fits(network: Network, name: str, data: DataSet) -> None:
 
 
 def check_one_vocabulary(data: DataSet, what: str) -> None:
-    if not data.vocabularies.is_joint:
+    if 0 not in data.vocabularies.like_target:
         raise InputError(
-            f"{what} needs one vocabulary for all sides, but {data.folder} has several; "
-            "prepare it without --separate-vocabs"
+            f"{what} needs one vocabulary for the first source and the target, but {data.folder} "
+            "has two; prepare it with a --tokenizer, and without --separate-vocabs"
         )

@@ -111,9 +111,10 @@ class Vocabularies:
         return list(dict.fromkeys(self.sides))
 
     @property
-    def is_joint(self) -> bool:
-        """Whether an id means the same on every side."""
-        return len({side.fingerprint for side in self.sides}) == 1
+    def like_target(self) -> list[int]:
+        """The sources in which an id means what it does in the target."""
+        ours = self.target.fingerprint
+        return [side for side, each in enumerate(self.sources) if each.fingerprint == ours]
 
     @property
     def fingerprint(self) -> str:
