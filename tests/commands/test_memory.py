@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.commands.test_ranks import run_ranks
 from tests.helpers import (
     MICRO,
     assert_same_run,
@@ -147,6 +148,13 @@ def test_a_run_that_rebuilds_its_index_resumes_bit_for_bit(
     resumed = fit(learning, data=remembered)
     assert "indexing the memory at update 4" in resumed.err
     assert_same_run(resumed.run, learned)
+
+
+def test_two_ranks_share_the_indexing_and_make_the_same_updates(
+    remembered, learning, learned, tmp_path
+):
+    run_ranks(2, remembered, tmp_path, learning)
+    assert_same_updates(tmp_path, learned, tolerance=0.01)
 
 
 def test_the_gate_and_a_stop_combine_with_fuzzy_matches(fit, remembered, monkeypatch):
