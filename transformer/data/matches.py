@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..config import MOST_MATCHES
+from ..config import MOST_MATCHES, MemoryConfig
 from ..log import progress_bar
 from ..memory.entries import Entries, Found
 from ..memory.fuzzy import FuzzyIndex
@@ -14,10 +14,12 @@ from ..storage.hdf5 import Reader, Writer, interpreting
 from ..text.vocabulary import Vocabularies
 from .sequences import Sequences
 
+CHARACTERS_IN_PIECE = 3
+
 
 @dataclass
 class MatchTable:
-    """Both are (examples, `MOST_MATCHES`), in the stored order. An entry of -1 is none."""
+    """Both are (examples, `MOST_MATCHES`). An entry of -1 is none."""
 
     entries: np.ndarray
     scores: np.ndarray
@@ -28,14 +30,23 @@ class MatchTable:
         return cls(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
 
     @classmethod
-    def fuzzy(cls, memory: Entries, examples: np.ndarray) -> Self:
-        """For the examples that are these entries."""
-        table, index = cls.empty(len(examples)), FuzzyIndex(memory.sources)
-        with progress_bar("matching", " pairs", total=len(examples)) as bar:
-            for row, entry in enumerate(examples.tolist()):
-                table.put(row, index.find(memory.sources[entry], MOST_MATCHES, but_itself=True))
+    def fuzzy(cls, memory: Entries, examples: int) -> Self:
+        """For so many of the first entries."""
+        table, index = cls.empty(examples), FuzzyIndex(memory.sources)
+        with progress_bar("matching", " pairs", total=examples) as bar:
+            for row in range(examples):
+                table.put(row, index.find(memory.sources[row], MOST_MATCHES, but_itself=True))
                 bar.update()
         return table
+
+    def take(self, rows: np.ndarray) -> "MatchTable":
+        return MatchTable(self.entries[rows], self.scores[rows])
+
+    def added_tokens(self, memory: Entries) -> np.ndarray:
+        """Roughly what the usual number of matches adds to each source."""
+        sizes = np.array([*map(len, memory.targets), 0]) // CHARACTERS_IN_PIECE
+        added: np.ndarray = sizes[self.entries[:, : MemoryConfig().matches]].sum(1)
+        return added
 
     def put(self, row: int, found: list[Found]) -> None:
         self.entries[row, : len(found)] = [each.entry for each in found]
@@ -61,7 +72,7 @@ class MatchTable:
 
 @dataclass
 class Matcher:
-    """Gives a stored batch its matches. A share `dropout` of the examples must do without."""
+    """Gives a stored batch its matches. A share `dropout` of the batches must do without."""
 
     memory: Entries
     table: MatchTable
@@ -71,9 +82,10 @@ class Matcher:
 
     def extend(self, source: Sequences, first: int, random: np.random.Generator) -> Sequences:
         """`source` has the examples from `first` on."""
-        counts = self.count * (random.random(len(source)) >= self.dropout)
+        if random.random() < self.dropout:
+            return source
         matches = [
-            [self.memory.match(found) for found in self.table.row(row)[:count]]
-            for row, count in enumerate(counts.tolist(), first)
+            [self.memory.match(found) for found in self.table.row(row)[: self.count]]
+            for row in range(first, first + len(source))
         ]
         return Sequences.from_lists(with_matches(source.to_lists(), matches, self.vocabularies))

@@ -66,16 +66,19 @@ class SplitWriter:
         A `memory` starts with the examples, in the order in which they came.
         """
         sizes = [corpus["examples"] for corpus in self._corpora]
+        keys = [spool.lengths for spool in self._spools]
+        if memory:
+            matches = MatchTable.fuzzy(memory, sum(sizes))
+            keys[0] = keys[0] + matches.added_tokens(memory)  # or half a batch would be padding
         order = np.concatenate(
             [
-                at + bucket_order([spool.lengths[at : at + size] for spool in self._spools], seed)
+                at + bucket_order([side[at : at + size] for side in keys], seed)
                 for at, size in zip(offsets_of(np.array(sizes)), sizes, strict=False)
             ]
         )
         lengths = [spool.lengths[order] for spool in self._spools]
         bounds = cut_batches(lengths, batch_tokens, sizes)
         tokens = [int(side.sum()) for side in lengths]
-        matches = MatchTable.fuzzy(memory, order) if memory else None  # while a signal can stop it
         with (
             hdf5.create(folder / f"{self.name}.h5", "data") as file,
             progress_bar(f"writing {self.name}", " tokens", total=sum(tokens)) as bar,
@@ -99,9 +102,9 @@ class SplitWriter:
                 bar.update(tokens[side])
             for side, lines in enumerate(text):
                 file.add_bytes(f"text/{side}", "\n".join(lines).encode())
-            if memory and matches:
+            if memory:
                 memory.write(file)
-                matches.write(file)
+                matches.take(order).write(file)
 
 
 class Destination:

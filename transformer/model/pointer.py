@@ -9,7 +9,7 @@ from ..config import MOST_MATCHES, ModelConfig, RetrieverSettings
 from ..memory.marks import LEVELS
 from ..text.vocabulary import Vocabularies
 from .attention import Memory
-from .batch import Batch, Side
+from .batch import Batch, Layout, Side
 from .copying import CONTEXT, Copies, Originals, Pointer, latest
 from .interface import SCORED_ROWS
 from .retriever import SOURCE, TARGET, Retriever
@@ -103,7 +103,9 @@ class PointerTransformer(Transformer):
         apart = torch.where(roles[:, :, None] == roles[:, None], 0.0, -torch.inf)
         layout = source.layout._replace(bias=apart[:, None])  # each text sees only itself
         texts = roles[:, None] == 2 * torch.arange(1 + self.matches, device=ids.device)[:, None]
-        line = self.retriever.vectors(SOURCE, ids, layout, texts[:, :1])
+        end = int(texts[:, 0].sum(1).max())  # of the sources
+        start = Layout(layout.positions[:end], layout.bias[:, :, :end, :end])
+        line = self.retriever.vectors(SOURCE, ids[:, :end], start, texts[:, :1, :end])
         scores = (line * self.retriever.vectors(TARGET, ids, layout, texts[:, 1:])).sum(2)
         return RELEVANCE_WEIGHT * (scores[:, :, None] * texts[:, 1:]).sum(1)
 
