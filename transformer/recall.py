@@ -83,7 +83,7 @@ class Recall:
             else:
                 found = [self._fuzzy.find(line, self.count) for line in lines]
             matches = [[self.entries.match(each) for each in row] for row in found]
-        return with_matches(ids, matches, self._vocabularies), matches
+        return with_matches(ids, matches, self._vocabularies, not self._retriever), matches
 
     def nearest(self, ids: Sequence[list[int]], but: Sequence[str]) -> list[list[Found]]:
         """By the retriever. A line gets no target twice, and never the one that it has in `but`."""

@@ -41,7 +41,10 @@ def examples_for(network):
     sides = toy_examples(4, len(network.vocabularies.sources))
     matches = [Match(*pair, 0.6) for pair in zip(*MEMORY, strict=True)]
     given = [found[: network.matches] for found in (matches, matches[2:], [], matches[1:])]
-    return [with_matches(sides[0], given, network.vocabularies), *sides[1:]]
+    return [
+        with_matches(sides[0], given, network.vocabularies, network.matches_by_source),
+        *sides[1:],
+    ]
 
 
 @pytest.fixture(params=KINDS)
@@ -84,7 +87,9 @@ def test_fast_paths_give_the_plain_gradients(network):
 def test_the_retrievers_own_score_biases_the_pointer_and_gets_a_gradient():
     network = network_of(**KINDS["retriever"])
     source, targets = WORDS.encode(["w1 w2"]), MEMORY[1][:2]
-    marked = with_matches(source, [[Match("", t, 0.5) for t in targets]], network.vocabularies)
+    marked = with_matches(
+        source, [[Match("w3", t, 0.5) for t in targets]], network.vocabularies, False
+    )
     batch = to_batch([marked, WORDS.encode(["w11 w12"])])
     line, matches = (
         network.retriever.encode(side, Side.pad(Sequences.from_lists(rows)))

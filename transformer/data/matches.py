@@ -78,6 +78,7 @@ class Matcher:
     table: MatchTable
     vocabularies: Vocabularies
     count: int
+    by_source: bool
     dropout: float
 
     def extend(self, source: Sequences, first: int, random: np.random.Generator) -> Sequences:
@@ -88,4 +89,5 @@ class Matcher:
             [self.memory.match(found) for found in self.table.row(row)[: self.count]]
             for row in range(first, first + len(source))
         ]
-        return Sequences.from_lists(with_matches(source.to_lists(), matches, self.vocabularies))
+        rows = with_matches(source.to_lists(), matches, self.vocabularies, self.by_source)
+        return Sequences.from_lists(rows)

@@ -25,9 +25,15 @@ def mark_of(rank: int, differs: bool, level: int) -> int:
 
 
 def with_matches(
-    sources: Sequence[list[int]], matches: Sequence[Sequence[Match]], vocabularies: Vocabularies
+    sources: Sequence[list[int]],
+    matches: Sequence[Sequence[Match]],
+    vocabularies: Vocabularies,
+    by_source: bool = True,
 ) -> list[list[int]]:
-    """The marked ids of each line, from its first source's plain ones."""
+    """The marked ids of each line, from its first source's plain ones.
+
+    Unless the model matches `by_source`, it sees only targets, as its entries may have no more.
+    """
     flat = [match for found in matches for match in found]
     texts = [match.source for match in flat], [match.target for match in flat]
     sides = vocabularies.sides[0].encode(texts[0]), vocabularies.target.encode(texts[1])
@@ -37,7 +43,7 @@ def with_matches(
         row = list(source)
         for rank, match in enumerate(found, 1):
             (theirs, target), level = next(encoded), min(max(int(10 * match.score), 0), 9) + 1
-            edits = Indel.editops(source, theirs if match.source else source)
+            edits = Indel.editops(source, theirs if by_source else source)
             if rank == 1:
                 new = {edit.src_pos for edit in edits if edit.tag == "delete"}
                 row = [id_ + size * mark_of(0, at in new, level) for at, id_ in enumerate(source)]

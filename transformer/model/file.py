@@ -27,6 +27,9 @@ class ModelInfo(Section):
     decode: DecodeConfig = DecodeConfig()
     tokenize: str = "13a"  # sacreBLEU's tokenizer for the target language
     longest_source: Count  # in the training data, in tokens
+    single_sentences: bool | None = None  # whether the training sources were; if known
+    source_lang: str | None = None
+    target_lang: str | None = None
     update: int = 0
     merit: float | None = None  # the validation metric, signed so that more is better
 

@@ -50,6 +50,7 @@ class Network(nn.Module, ABC):
     task: ClassVar[str] = "generation"
     max_positions: int | None = None
     matches = 0  # from a translation memory, that it reads with each line
+    matches_by_source = True  # false if it has a `retriever` to find them
     takes_packed = True  # false if it rules out packed passes, whatever its settings
     output: nn.Module
 
@@ -157,14 +158,19 @@ def _take(sides: tuple[Side, ...], rows: Tensor) -> tuple[Side, ...]:
     )
 
 
-def forced_scores(predictor: Predictor, batch: Batch) -> tuple[Tensor, Tensor]:
-    """For each example: its target's log-probability, and how many tokens are not the likeliest."""
-    mask = batch.target.mask
-    labels, done, picked, wrong = batch.target.ids[mask], 0, [], []
+def label_scores(predictor: Predictor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """For each real target token: its log-probability, and whether it is not the likeliest."""
+    labels, done, picked, wrong = batch.target.ids[batch.target.mask], 0, [], []
     for log_probs in predictor.log_probs(batch):
         picked.append(log_probs.gather(1, labels[done : done + len(log_probs), None])[:, 0])
         wrong.append(~(picked[-1] >= log_probs.amax(1)))
         done += len(log_probs)
+    return torch.cat(picked), torch.cat(wrong)
+
+
+def forced_scores(predictor: Predictor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The sums of `label_scores` for each example."""
+    mask = batch.target.mask
     grid = torch.zeros((2, *mask.shape), dtype=torch.float64, device=mask.device)
-    grid[0][mask], grid[1][mask] = torch.cat(picked).double(), torch.cat(wrong).double()
+    grid[0][mask], grid[1][mask] = (each.double() for each in label_scores(predictor, batch))
     return grid[0].sum(1), grid[1].sum(1)

@@ -33,7 +33,7 @@ class PointerTransformer(Transformer):
     def __init__(self, settings: PointerSettings, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
         self.size, self.matches = len(vocabularies.target), settings.matches
-        self.takes_packed = not settings.retriever
+        self.takes_packed = self.matches_by_source = not settings.retriever
         if settings.matches:
             self.role_embedding = nn.Embedding(2 * (1 + MOST_MATCHES), settings.dim)
             self.level_embedding = nn.Embedding(LEVELS, settings.dim)

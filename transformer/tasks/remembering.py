@@ -68,5 +68,5 @@ def memory_pitfalls(network: Network, config: Config, data: DataSet) -> Iterator
             f"the memory of {config.train.init_from} is not carried over; the new model has only "
             f"the {len(data.memory):,} entries of {data.folder}"
         )
-    if not getattr(network, "retriever", None) and (plain := data.memory.sources.count("")):
+    if network.matches_by_source and (plain := data.memory.sources.count("")):
         yield f"{plain:,} entries of the memory have no source; only a memory.retriever finds them"

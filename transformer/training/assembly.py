@@ -103,7 +103,7 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         reporter=Reporter(),
     )
     passes = accumulator.worker.passes
-    if (matcher := passes.stream.matcher) and getattr(network, "retriever", None):
+    if (matcher := passes.stream.matcher) and not network.matches_by_source:
         parts = config.memory.reindex_every, trainer.validator.backend, ranks, setup.stop
         trainer.reindexer = Reindexer(matcher, passes, *parts)
     if state:
@@ -117,7 +117,7 @@ def _task(kind: type[Network], config: Config, data: DataSet) -> Task:
 
 
 def _rates(config: Config, network: Network) -> OptimConfig:
-    if not getattr(network, "retriever", None):
+    if network.matches_by_source:
         return config.optim
     multipliers = {"retriever.*": config.memory.retriever_lr} | config.optim.lr_multipliers
     return config.optim.model_copy(update={"lr_multipliers": multipliers})
@@ -127,7 +127,8 @@ def _matcher(config: Config, data: DataSet, network: Network) -> Matcher | None:
     if not network.matches or not data.memory:
         return None
     table = MatchTable.read(data.train.file, data.train.meta["examples"], data.memory)
-    return Matcher(data.memory, table, data.vocabularies, network.matches, config.memory.dropout)
+    reading = network.matches, network.matches_by_source, config.memory.dropout
+    return Matcher(data.memory, table, data.vocabularies, *reading)
 
 
 def _accumulator(
