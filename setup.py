@@ -12,7 +12,7 @@ EXTRAS = {
     "transformers": ["transformers>=5.27,<6"],
 }
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
-STUBS = ["types-PyYAML", "types-polib", "types-tqdm"]
+STUBS = ["types-PyYAML", "types-polib", "types-regex", "types-tqdm"]
 
 setup(
     name="h5nmt",
@@ -42,6 +42,8 @@ setup(
         "xopen>=2.1,<3",
         "charset-normalizer>=3.4,<4",
         "polib>=1.2,<2",
+        "regex>=2024.4",
+        "sentencex>=1.0,<2",
         "rapidfuzz>=3.9,<5",
     ],
     extras_require={
