@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--keep-bpe-marks", action="store_true", help="with words: do not join pieces in the output"
     )
+    add("--protect", action="store_true", help="make each frequent placeholder one piece")
     add("--keep-no-break-spaces", action="store_true", help="in targets, as French needs")
     add(
         "--vocab-from",

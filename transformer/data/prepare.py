@@ -26,6 +26,7 @@ from ..text.formats.rows import Block, Rows
 from ..text.named import Corpora, Corpus, PathName, as_corpora
 from ..text.options import ReadOptions, parse_columns
 from ..text.references import arrange_references
+from ..text.sentences import are_single
 from ..text.streams import STDIN, display_name
 from ..text.unfamiliar import dropped_text, unfamiliar_tag
 from ..text.vocabulary import Vocabularies
@@ -47,6 +48,7 @@ from .writer import (
 )
 
 FIT_SAMPLE_PAIRS = 1_000
+SENTENCE_SAMPLE_CHARACTERS = 1_000_000
 
 
 class Options(Filters, vocabulary_sources.VocabularyOptions):
@@ -211,6 +213,8 @@ def _build(
         SplitWriter(target.scratch, "train", vocabularies),
         threads or usable_cores(),
     )
+    sample = intake.sample([0], SENTENCE_SAMPLE_CHARACTERS, options.seed)
+    single_sentences = are_single(sample, options.source_lang)
     memory = None if added is None else Entries()
     if further and 0 not in vocabularies.like_target:
         raise InputError("--memory needs one vocabulary for the first source and the target")
@@ -229,7 +233,9 @@ def _build(
         "recipe": recipe_for(options, defaults, *contents),
         "defaults": defaults,
         "splits": splits,
+        "source_lang": options.source_lang,
         "target_lang": options.target_lang,
+        "single_sentences": single_sentences,
     }
     training.write(target.stage, shared | dropped, options.batch_tokens, options.seed, [], memory)
     trained = replace(vocabularies, tags=tuple(sorted({corpus.tag for corpus in corpora})))

@@ -1,5 +1,6 @@
 """Where a new data set gets its vocabularies: learned from its text, or taken from elsewhere."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from ..log import log
 from ..storage.hdf5 import Reader
 from ..text.lines import NO_BREAK_SPACE
 from ..text.parallel import Block
+from ..text.placeholders import Finder
 from ..text.subwords import SubwordVocabulary
 from ..text.vocabulary import Vocabularies, Vocabulary
 from ..text.words import WordVocabulary
@@ -20,6 +22,7 @@ from .fitting import MOST_PIECES, TextFacts, piece_count
 SAMPLE_CHARACTERS = 30_000_000  # what SentencePiece gets to see, and holds in memory
 CROSSED_COST_SHARE = 0.85
 MOST_WORDS = 64_000
+FREQUENT, PIECES_PER_PLACEHOLDER = 10, 40
 
 # Yields the training lines of some sides: all of them, or a sample of about so many characters.
 LineSource = Callable[[Sequence[int], int | None], Iterator[str]]
@@ -30,6 +33,7 @@ class VocabularyOptions(Section):
     tokenizer: Literal["bpe", "unigram", "char", "words"] | None = None
     separate_vocabs: bool = False
     keep_bpe_marks: bool = False
+    protect: bool = False
     keep_no_break_spaces: bool = False
     vocab_from: list[str] = []  # noqa: RUF012
     source_prefix: str | None = None
@@ -54,7 +58,11 @@ def learn(
             size, reason = piece_count([facts(side) for side in group])
             log.info(f"at most {size:,} pieces (--vocab-size), as {reason}")
             size += len(tags)
-        return SubwordVocabulary.learn(lines(group, SAMPLE_CHARACTERS), size, tokenizer, tags)
+        kept = _placeholders(lines(group, SAMPLE_CHARACTERS), size) if options.protect else []
+        return SubwordVocabulary.learn(lines(group, SAMPLE_CHARACTERS), size, tokenizer, tags, kept)
+
+    if options.protect and options.tokenizer == "words":
+        raise InputError("--protect makes pieces of placeholders, but --tokenizer words has none")
 
     tokenizer, closed = options.tokenizer or "bpe", []
     if not options.tokenizer and not options.vocab_size and facts(0).single_words:
@@ -71,6 +79,16 @@ def learn(
     return Vocabularies(tuple(learned[side] for side in range(sides)), options.source_prefix or "")
 
 
+def _placeholders(lines: Iterator[str], size: int) -> list[str]:
+    """The frequent ones. As one piece each, they cannot come out half right."""
+    find = Finder()
+    counts = Counter(each.text for line in lines for each in find(line) if each.kind != "sign")
+    frequent = counts.most_common(size // PIECES_PER_PLACEHOLDER)
+    kept = [text for text, count in frequent if count >= FREQUENT and " " not in text]
+    log.info(f"{len(kept):,} frequent placeholders get pieces of their own")
+    return kept
+
+
 def borrow(options: VocabularyOptions, sides: int) -> Vocabularies:
     """Load `vocab_from`: a data set, a model, a pretrained model, or SentencePiece models."""
     if options.vocab_size or options.tokenizer or options.separate_vocabs or options.keep_bpe_marks:
@@ -78,6 +96,8 @@ def borrow(options: VocabularyOptions, sides: int) -> Vocabularies:
             "--vocab-from takes a vocabulary as it is; leave out --vocab-size, --tokenizer, "
             "--separate-vocabs and --keep-bpe-marks"
         )
+    if options.protect:
+        raise InputError("--protect shapes a new vocabulary, so it does not go with --vocab-from")
     found = [_load(name) for name in options.vocab_from]
     chosen = found[0].sides if len(found) == 1 else tuple(each.target for each in found)
     if len(set(chosen)) == 1:

@@ -71,7 +71,10 @@ class Generation:
                     f"model takes only {network.max_positions:,}; shorten it, or lower --max-length"
                 )
         tokenize = config.validation.tokenize or tokenize
-        info = ModelInfo(decode=config.decode, tokenize=tokenize, longest_source=longest)
+        keys = "single_sentences", "source_lang", "target_lang"
+        facts = {key: getattr(start.info, key) for key in keys if start}
+        facts |= {key: value for key in keys if (value := data.train.meta.get(key)) is not None}
+        info = ModelInfo(decode=config.decode, tokenize=tokenize, longest_source=longest, **facts)
         return Model(network, info)
 
     def count(self, tokens: np.ndarray, examples: int) -> int:

@@ -14,6 +14,7 @@ from .vocabulary import Vocabulary
 # SentencePiece turns a literal "▁" into a space. It travels as this separator instead, which
 # normalised text never holds.
 _MARK, _STAND_IN = "▁", "\x1f"
+_RESERVED = re.compile("</?s>|<unk>|<pad>|<0x..>")
 _LEARNED_CHARACTERS = 1000  # of each line; the trainer would skip longer ones whole
 _TRAINER_THREADS = 4  # fixed, as the pieces vary with it
 
@@ -37,9 +38,16 @@ class SubwordVocabulary(Vocabulary):
         self.unwritable = tuple(sorted(special - {-1, self.end}))
 
     @classmethod
-    def learn(cls, lines: Iterable[str], size: int, algorithm: str, tags: Sequence[str]) -> Self:
-        """Learn at most `size` pieces. Each tag becomes one piece."""
-        model = io.BytesIO()
+    def learn(
+        cls,
+        lines: Iterable[str],
+        size: int,
+        algorithm: str,
+        tags: Sequence[str],
+        whole: Sequence[str] = (),
+    ) -> Self:
+        """Learn at most `size` pieces. Each tag becomes one, as does each of `whole` anywhere."""
+        model, whole = io.BytesIO(), [text for text in whole if not _RESERVED.fullmatch(text)]
         try:
             with signals.postponed():
                 sentencepiece.SentencePieceTrainer.train(
@@ -54,7 +62,9 @@ class SubwordVocabulary(Vocabulary):
                     byte_fallback=True,
                     split_digits=True,  # so that any number can be copied digit by digit
                     character_coverage=0.99995,
-                    user_defined_symbols=[_MARK + tag for tag in tags],
+                    user_defined_symbols=list(
+                        dict.fromkeys([*(_MARK + tag for tag in (*tags, *whole)), *whole])
+                    ),
                     pad_id=0,
                     bos_id=1,
                     eos_id=2,
