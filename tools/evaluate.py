@@ -124,7 +124,9 @@ def _refuse_model_flags(args: argparse.Namespace) -> None:
     flags.add_search_flags(parser)
     for key in (*MODEL_ONLY, *vars(parser.parse_args([])), "tag"):
         if (value := getattr(args, key)) not in (None, "") and value is not False:
-            flag = "--rule" if key == "rules" else f"--{key.replace('_', '-')}"
+            flag = "--" + key.replace("_", "-").removesuffix(
+                "s" * (key in ("rules", "protect_patterns"))
+            )
             advice = "use --baseline-text" if key == "baseline" else "leave it out"
             raise InputError(f"{flag} is for translating, which --hyp does not do; {advice}")
 

@@ -103,13 +103,32 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a rule that your own code registers; repeatable",
     )
+    add = parser.add_argument_group("real text").add_argument
+    add("--split", choices=["auto", "sentences", "never"], help="auto: as the model was trained")
+    add("--protect", action="store_true", help="keep placeholders, tags, addresses and emoji")
+    add(
+        "--protect-pattern",
+        dest="protect_patterns",
+        action="append",
+        type=text,
+        metavar="REGEX",
+        help="keep what this matches too; repeatable",
+    )
+    add("--glossary", metavar="FILE", help="a table of terms and their required translations")
 
 
 def search_options(args: argparse.Namespace) -> dict[str, Any]:
     from transformer.search.settings import SearchSettings
+    from transformer.text.glossary import Glossary
 
     options = {key: getattr(args, key, None) for key in SearchSettings.model_fields}
-    return options | {"tag": args.tag}
+    return options | {
+        "tag": args.tag,
+        "split": args.split or "auto",
+        "protect": args.protect,
+        "protect_patterns": args.protect_patterns or (),
+        "glossary": Glossary.read(args.glossary, read_options(args)) if args.glossary else None,
+    }
 
 
 def load_translator(args: argparse.Namespace, models: list[str]) -> "Translator":
@@ -175,8 +194,8 @@ def read_input(
             f"this model takes {sources} source(s), but got {given}; give -i one file for each, "
             "or a table with as many --columns"
         )
-    others = getattr(args, "baseline_text", None) or paths[0], *_memory_files(args).paths
-    options.check_files([*paths, *beside, *others])
+    others = filter(None, (getattr(args, key, None) for key in ("baseline_text", "glossary")))
+    options.check_files([*paths, *beside, *others, *_memory_files(args).paths])
     joined = [mark for mark in PIECES if mark not in translator.present([f"a{mark} b"])[0]]
     shape = Shape(sources, int(targets is not None), all_references, joined)
     return read_corpus(paths, shape, options, beside)

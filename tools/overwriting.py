@@ -16,6 +16,7 @@ INPUT_FLAGS = (
     "prefix_file",
     "baseline_text",
     "imports",
+    "glossary",
     "memory_targets",
 )
 MODEL_FLAGS = ("models", "baseline")

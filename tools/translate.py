@@ -4,6 +4,8 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from transformer.errors import InputError
+
 from . import flags
 from .output import results, to_json
 
@@ -21,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="translations or samples a line, tab-separated",
     )
+    add("--detail", action="store_true", help="for --json: token log-probabilities and alignment")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--prefix", type=flags.text, metavar="TEXT", help="start every translation with this")
     add("--prefix-file", metavar="FILE", help="the same, with one prefix for each line")
@@ -38,6 +41,9 @@ def run(args: argparse.Namespace) -> None:
     from transformer.translator import LineWarnings
 
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
+    if args.detail and not args.json:
+        raise InputError("--detail adds to the output of --json; give both")
+    options["detail"] = args.detail
     sources, more = translator.sources, [args.prefix_file] if args.prefix_file else []
     line, warnings = 1, LineWarnings()
     with (

@@ -1,76 +1,45 @@
 """Text in, text out."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
-import torch
-
 from .backends import Backend, choose_backend
-from .backends.memory import within_memory
 from .config import checked
-from .data.buckets import batches_by_length
-from .data.sequences import Sequences
 from .errors import InputError
 from .log import log
 from .memory.entries import Entries, Match
 from .memory.files import UNUSABLE, MemoryFiles, is_usable
-from .model.batch import Batch, Side
 from .model.file import Model, load_model
-from .model.interface import Predictor, forced_scores
 from .recall import Recall
-from .search.ensemble import Ensemble
-from .search.finished import Hypothesis
-from .search.search import Rule, search
-from .search.settings import Alphabet, Request, SearchSettings
+from .search.search import Rule
+from .search.settings import SearchSettings
+from .steps.assembling import Outcome, Translation, assemble, check_outcome
+from .steps.cutting import Cutter, Line
+from .steps.detail import Detail
+from .steps.protection import Speller
+from .steps.requests import request_for
+from .steps.running import Runner
+from .steps.warnings import LineWarnings
 from .text.arguments import as_rows, as_texts
+from .text.glossary import Glossary
+from .text.lines import normalize
 from .text.named import Corpora, PathName
 from .text.options import ReadOptions
-from .text.splitting import Row, split_row
+from .text.placeholders import Finder, placeholders_and_numbers
+from .text.splitting import Row
 from .text.unfamiliar import dropped_text, unfamiliar_tag
 from .text.vocabulary import Vocabularies
 
-SCORE_BATCH_TOKENS = 2_048
+__all__ = ["LineWarnings", "Translation", "Translator"]
 MOST_THREADS = 4_096
-MOST_LINES_NAMED = 5  # in warnings of one kind
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
+LOST = "a placeholder or a number is not in the translation; --protect keeps placeholders"
 Lines = Sequence[str] | Sequence[Sequence[str]]
-
-
-@dataclass(frozen=True)
-class Translation:
-    text: str
-    logprob: float  # the sum over its tokens, the end of the sentence included
-    tokens: int
-    score: float  # `logprob` per token, or in search under the length penalty
-    truncated: bool = False  # the length limit ended it, not the model
-    matches: tuple[Match, ...] | None = None  # what the model read, if it has a memory
-
-
-class LineWarnings:
-    """Warnings about single lines: the first few of each kind in full, and the rest as a count."""
-
-    def __init__(self, warn: Callable[[str], None] = log.warning) -> None:
-        self._warn = warn
-        self._lines: Counter[str] = Counter()
-        self._latest: dict[str, int] = {}
-
-    def add(self, kind: str, line: int, message: str) -> None:
-        if self._latest.get(kind) != line:  # its pieces and samples come one after another
-            self._latest[kind] = line
-            self._lines[kind] += 1
-            if self._lines[kind] <= MOST_LINES_NAMED:
-                self._warn(message)
-
-    def count_the_rest(self) -> None:
-        for kind, lines in self._lines.items():
-            if lines > MOST_LINES_NAMED:
-                self._warn(f"{lines - MOST_LINES_NAMED:,} later line(s) also have {kind}")
 
 
 class Translator:
@@ -84,14 +53,11 @@ class Translator:
         warn: Callable[[str], None] = log.warning,
         rules: Sequence[Rule] = (),
     ) -> None:
-        networks = [model.network.to(backend.device).eval() for model in models]
-        self._predictor: Predictor = networks[0] if len(networks) == 1 else Ensemble(networks)
-        self._networks = networks
-        self._backend, self._warn, self._rules = backend, warn, rules
+        self._networks = networks = [model.network.to(backend.device).eval() for model in models]
         self._info, self._vocabularies = models[0].info, vocabularies or networks[0].vocabularies
-        memory = models[0].memory
+        self._runner = Runner(networks, self._vocabularies.target, backend, rules)
+        self._warn, memory = warn, models[0].memory
         self.recall = None if memory is None else Recall(memory, networks[0], backend)
-        self._alphabet = Alphabet(self._vocabularies.target, backend)
 
     @classmethod
     def load(
@@ -131,7 +97,9 @@ class Translator:
                 backend = backend.suited_to(model.network.to(backend.device))
             for model in loaded:
                 backend.speed_up(model.network)
-            return cls(loaded, backend)
+            codes = {"source_lang": source_lang, "target_lang": target_lang}
+            info = loaded[0].info.model_copy(update={k: v for k, v in codes.items() if v})
+            return cls([replace(loaded[0], info=info), *loaded[1:]], backend)
 
     @property
     def sources(self) -> int:
@@ -142,13 +110,18 @@ class Translator:
     def bleu_tokenizer(self) -> str:
         return self._info.tokenize
 
+    @property
+    def languages(self) -> tuple[str | None, str | None]:
+        """The codes of the source and the target, where they are known."""
+        return self._info.source_lang, self._info.target_lang
+
     def present(self, references: Sequence[str]) -> list[str]:
         """References in the form that translations have, for instance with `@@` pieces joined."""
         return [self._vocabularies.target.present(line) for line in references]
 
     def remember(self, source: str, target: str) -> None:
         """Add a pair to the memory, for as long as this translator lasts. The newest wins a tie."""
-        (source,), (target,) = as_rows([source], 1)[0], self._targets([target], [()], "targets")
+        (source,), (target,) = self._rows([source], 1)[0], self._targets([target], 1, "targets")
         if not is_usable(source, target):
             raise InputError(f"the memory cannot take a pair with {UNUSABLE}")
         self._recalling().add(Entries([source], [target]))
@@ -183,60 +156,61 @@ class Translator:
         *,
         prefixes: Sequence[str] | None = None,
         tag: str = "",
+        split: str = "auto",
+        protect: bool = False,
+        protect_patterns: Sequence[str] = (),
+        glossary: Glossary | Mapping[str, str] | PathName | None = None,
+        detail: bool = False,
         first_line: int = 1,
+        line_numbers: Sequence[int] | None = None,
         line_warnings: LineWarnings | None = None,
         **options: Any,
     ) -> list[list[Translation]]:
         """The `nbest` translations or samples of each line. `options` are the command's flags.
 
-        Lines count from `first_line`, for warnings and for sampling. The blocks of one input
-        may share their `line_warnings`; the caller then counts the rest.
+        Lines count from `first_line` or have `line_numbers`, for warnings and for sampling. The
+        blocks of one input may share their `line_warnings`; the caller then counts the rest.
         """
         given = {key: value for key, value in options.items() if value is not None}
         settings = checked(SearchSettings, self._info.decode.model_dump() | given)
         for warning in settings.ignored(given):
             self._warn(warning)
-        rows = as_rows(lines, self.sources)
-        prefixes = self._targets(
-            [""] * len(rows) if prefixes is None else prefixes, rows, "prefixes"
+        rows, warnings = as_rows(lines, self.sources), line_warnings or LineWarnings(self._warn)
+        numbers = line_numbers or range(first_line, first_line + len(rows))
+        patterns = [protect_patterns] if isinstance(protect_patterns, str) else protect_patterns
+        finder = Finder(patterns) if protect or patterns else None
+        cutter = Cutter(
+            self._vocabularies,
+            self._speller,
+            self._info,
+            self._runner.predictor.max_positions or 1 << 30,
+            tag,
+            split,
+            finder,
+            None if glossary is None else Glossary.of(glossary),
+            warnings,
         )
-        self._check_known(rows, tag, prefixes, "prefix", first_line)
-        warnings = line_warnings or LineWarnings(self._warn)
-        requests = list(self._requests(rows, prefixes, tag, first_line, settings, warnings))
-        matches: dict[int, list[Match]] = defaultdict(list)
-        if self.recall:
-            requests = self._with_matches(requests, self.recall, matches)
-        parts: dict[int, dict[int, list[Hypothesis]]] = defaultdict(lambda: defaultdict(list))
-        limits: dict[int, dict[int, int]] = defaultdict(dict)
-        for request, found in zip(requests, self._run(requests, settings), strict=True):
-            line, part, _ = request.key
-            limits[line][part] = request.limit
-            if not found:
-                warnings.add(
-                    "no translation under these settings",
-                    line,
-                    f"line {line:,}: the model allows no translation under these settings",
-                )
-            elif len(found[0].ids) == request.limit and "max_length" not in given:
-                warnings.add(
-                    "a translation that stops at the limit",
-                    line,
-                    f"line {line:,}: the translation stops at the limit of {request.limit} tokens; "
-                    "--max-length raises it",
-                )
-            parts[line][part] += found
-        if not line_warnings:
-            warnings.count_the_rest()
-        return [
-            [
-                replace(
-                    self._join(parts[line], limits[line], rank, settings),
-                    matches=tuple(matches[line]) if self.recall else None,
-                )
+        cut = cutter.cut(rows, self._prefixes(prefixes, len(rows)), numbers)
+        results = []
+        for row, line, outcomes in zip(rows, cut, self._search(cut, tag, settings), strict=True):
+            for outcome in outcomes:
+                check_outcome(outcome, line.number, "max_length" in given, warnings)
+            found = [
+                assemble(line, outcomes, rank, settings, self._speller)
                 for rank in range(settings.nbest)
             ]
-            for line in range(first_line, first_line + len(rows))
-        ]
+            if self.recall:
+                matches = tuple(match for each in outcomes for match in each.matches)
+                found = [replace(each, matches=matches) for each in found]
+            if detail:
+                more = Detail(self._runner, self._vocabularies, self._speller, tag)
+                found = [more.add(each, line, outcomes, rank) for rank, each in enumerate(found)]
+            if not finder and _has_lost_any(row[0], found[0].text):
+                warnings.tally(LOST, line.number)
+            results.append(found)
+        if not line_warnings:
+            warnings.count_the_rest()
+        return results
 
     def score(
         self,
@@ -248,165 +222,93 @@ class Translator:
         first_line: int = 1,
     ) -> list[Translation]:
         """How likely the model finds each target, given its line."""
-        rows = as_rows(lines, self.sources)
-        texts = self._targets(targets, rows, "targets")
-        self._check_known(rows, tag, texts, "target", first_line)
+        rows = self._rows(lines, self.sources)
+        texts = self._targets(targets, len(rows), "targets")
+        self._check_known(rows, tag, texts, "target", range(first_line, first_line + len(rows)))
         if not rows:
             return []
-        block = [*(list(side) for side in zip(*rows, strict=True)), texts]
-        encoded = self._vocabularies.encode(block, tag)
+        encoded = self._vocabularies.encode([*map(list, zip(*rows, strict=True)), texts], tag)
         if self.recall:
-            encoded[0], _ = self.recall.marked(block[0], encoded[0])
-        sides = [Sequences.from_lists(ids) for ids in encoded]
-        lengths, room = [side.lengths for side in sides], self._predictor.max_positions
-        if room and (longest := np.max(lengths)) > room:
-            raise InputError(f"a line has {longest:,} tokens, but this model takes only {room:,}")
-        sums = np.zeros(len(rows))
+            encoded[0], _ = self.recall.marked([row[0] for row in rows], encoded[0])
+        found = self._runner.token_logprobs(list(zip(*encoded, strict=True)), batch_tokens)
+        return [
+            Translation(text, float(each.sum()), len(each), float(each.mean()))
+            for text, each in zip(texts, found, strict=True)
+        ]
 
-        @torch.inference_mode()
-        def score_batch(members: np.ndarray) -> None:
-            batch = self._backend.send(Batch.pad([side.take(members) for side in sides]))
-            with self._backend.autocast():
-                sums[members] = forced_scores(self._predictor, batch)[0].cpu().numpy()
+    @cached_property
+    def _speller(self) -> Speller:
+        return Speller(self._vocabularies)
 
-        self._each(score_batch, batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS))
-        results = zip(texts, sums.tolist(), lengths[-1].tolist(), strict=True)
-        return [Translation(text, total, count, total / count) for text, total, count in results]
+    @staticmethod
+    def _rows(lines: Lines, sources: int) -> list[Row]:
+        return [tuple(map(normalize, row)) for row in as_rows(lines, sources)]
 
-    def _each(self, work: Callable[[np.ndarray], None], batches: list[np.ndarray]) -> None:
-        # The longest first, so that no lane is left alone with a slow batch at the end.
-        with self._backend.working():
-            self._backend.run_each(partial(within_memory, work), batches[::-1], self._networks)
+    def _targets(self, texts: Sequence[str], count: int, what: str) -> list[str]:
+        return list(map(self._vocabularies.target.normalize_target, as_texts(texts, what, count)))
 
-    def _targets(self, texts: Sequence[str], rows: list[Row], what: str) -> list[str]:
-        normalize = self._vocabularies.target.normalize_target
-        return list(map(normalize, as_texts(texts, what, len(rows))))
+    def _prefixes(self, given: Sequence[str] | None, count: int) -> list[str]:
+        """Normalised, but for a last space, which says that the last word is whole."""
+        texts = as_texts([""] * count if given is None else given, "prefixes", count)
+        pairs = zip(self._targets(texts, count, "prefixes"), texts, strict=True)
+        return [clean and clean + " " * text[-1].isspace() for clean, text in pairs]
 
     def _check_known(
-        self, rows: list[Row], tag: str, targets: list[str], what: str, first_line: int
+        self, rows: list[Row], tag: str, targets: list[str], what: str, numbers: Sequence[int]
     ) -> None:
         vocabularies = self._vocabularies
-        warnings = list(unfamiliar_tag(vocabularies, tag, [row[0] for row in rows], first_line))
+        warnings = list(unfamiliar_tag(vocabularies, tag, [row[0] for row in rows], numbers))
         for vocabulary, lines in zip(vocabularies.sources, zip(*rows, strict=True), strict=False):
-            warnings += dropped_text(vocabulary, lines, "source", first_line)
+            warnings += dropped_text(vocabulary, lines, "source", numbers)
         if any(targets):
-            warnings += dropped_text(vocabularies.target, targets, what, first_line)
+            warnings += dropped_text(vocabularies.target, targets, what, numbers)
         for warning in warnings:
             self._warn(warning)
 
-    def _encode(self, rows: Sequence[Row], tag: str) -> list[list[list[int]]]:
-        """For each row, the ids of each source."""
-        sides = self._vocabularies.encode([list(side) for side in zip(*rows, strict=True)], tag)
-        return [list(sources) for sources in zip(*sides, strict=True)]
-
-    def _requests(
-        self,
-        rows: list[Row],
-        prefixes: list[str],
-        tag: str,
-        first_line: int,
-        settings: SearchSettings,
-        warnings: LineWarnings,
-    ) -> Iterator[Request]:
-        """One request for each sample of each part of each line that is not blank."""
-        if not rows:
-            return
-        room = self._predictor.max_positions or 1 << 30
-        familiar = min(max(self._info.longest_source, 16), room)
-        # Even an empty prefix has ids, where a vocabulary starts targets with a language code.
-        no_prefix, *starts = (ids[:-1] for ids in self._vocabularies.target.encode(["", *prefixes]))
-
-        def fits(row: Row) -> bool:
-            return max(map(len, self._encode([row], tag)[0])) <= familiar
-
-        for index, sources in enumerate(self._encode(rows, tag)):
-            if not any(rows[index]):
-                continue
-            line, length = first_line + index, max(map(len, sources))
-            texts, parts = [rows[index]], [sources]
-            if length > min(2 * familiar, room):
-                parts = self._encode(texts := split_row(rows[index], fits), tag)
-                warnings.add(
-                    "far more tokens than any in training, and are translated in pieces",
-                    line,
-                    f"line {line:,} has {length:,} tokens, far more than any in training "
-                    f"({self._info.longest_source:,}); translating it in {len(parts):,} pieces",
-                )
-            for part, ids in enumerate(parts):
-                prefix = no_prefix if part else starts[index]
-                limit = min(settings.limit(max(map(len, ids)), len(prefix)), room - 1)
-                if len(prefix) > limit:
-                    raise InputError(f"line {line:,}: the prefix is longer than this model takes")
-                for sample in range(settings.nbest if settings.sample else 1):
-                    yield Request(ids, prefix, limit, (line, part, sample), texts[part][0])
-
-    def _with_matches(
-        self, requests: list[Request], recall: Recall, by_line: dict[int, list[Match]]
-    ) -> list[Request]:
-        """Lines have been split and given their limits by now, so matches change neither."""
-        lines, ids = [each.text for each in requests], [each.sources[0] for each in requests]
-        extended = []
-        for request, marked, found in zip(requests, *recall.marked(lines, ids), strict=True):
-            line, _, sample = request.key
-            by_line[line] += [] if sample else found
-            extended.append(replace(request, sources=[marked, *request.sources[1:]]))
-        return extended
-
-    def _run(self, requests: list[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
-        backend, target = self._backend, self._vocabularies.target
-        budget = max(1, (settings.batch_tokens or backend.search_tokens) // settings.width)
-        lengths = np.array([max(map(len, request.sources)) for request in requests])
-        results: list[list[Hypothesis]] = [[] for _ in requests]
-
-        @torch.inference_mode()
-        def search_batch(members: np.ndarray) -> None:
-            batch = [requests[member] for member in members]
-            sides = zip(*(request.sources for request in batch), strict=True)
-            sources = backend.send(tuple(Side.pad(Sequences.from_lists(side)) for side in sides))
-            rules = [*self._rules, *settings.rules_for(batch, self._alphabet, backend)]
-            with self._backend.autocast():
-                found = search(
-                    self._predictor,
-                    sources,
-                    settings.chooser(batch, backend),
-                    rules,
-                    target,
-                    settings.length_penalty,
-                    max(request.limit for request in batch),
-                    backend,
-                )
-            for member, hypotheses in zip(members, found, strict=True):
-                results[member] = hypotheses
-
-        self._each(search_batch, batches_by_length([lengths], budget))
-        return results
-
-    def _join(
-        self,
-        parts: dict[int, list[Hypothesis]],
-        limits: dict[int, int],
-        rank: int,
-        settings: SearchSettings,
-    ) -> Translation:
-        """Join the parts' hypotheses of one rank. A part that has too few repeats its last."""
-        by_part = {part: found[min(rank, len(found) - 1)] for part, found in parts.items() if found}
-        chosen = list(by_part.values())
-        truncated = any(len(each.ids) == limits[part] for part, each in by_part.items())
-        target = self._vocabularies.target
-        text = target.present(" ".join(target.decode([each.ids for each in chosen])))
-        logprob = sum((each.logprob for each in chosen), 0.0)
-        tokens = sum(len(each.ids) + 1 for each in chosen)
-        return Translation(
-            text, logprob, tokens, logprob / max(tokens, 1) ** settings.length_penalty, truncated
+    def _search(
+        self, lines: list[Line], tag: str, settings: SearchSettings
+    ) -> Iterator[list[Outcome]]:
+        """For each line, the outcome of each of its parts."""
+        places = [(line.number, at) for line in lines for at in range(len(line.parts))]
+        parts, numbers = [part for line in lines for part in line.parts], [n for n, _ in places]
+        prefixes = [part.prefix.rstrip() for part in parts]
+        self._check_known([part.shown for part in parts], tag, prefixes, "prefix", numbers)
+        room, target = self._runner.predictor.max_positions, self._vocabularies.target
+        requests = [
+            request_for(*each, settings, target, room) for each in zip(parts, places, strict=True)
+        ]
+        matches: list[list[Match]] = [[] for _ in parts]
+        if self.recall and parts:  # only now, so that matches change neither splits nor limits
+            texts = [normalize(part.original[0]) for part in parts]
+            marked, matches = self.recall.marked(texts, [part.ids[0] for part in parts])
+            requests = [
+                replace(r, sources=[ids, *r.sources[1:]])
+                for r, ids in zip(requests, marked, strict=True)
+            ]
+        samples = range(settings.nbest if settings.sample else 1)
+        every = [replace(each, key=(*each.key, sample)) for each in requests for sample in samples]
+        found = iter(self._runner.search(every, settings))
+        outcomes = (
+            Outcome(part, request, [each for _ in samples for each in next(found)], own)
+            for part, request, own in zip(parts, requests, matches, strict=True)
         )
+        return ([next(outcomes) for _ in line.parts] for line in lines)
+
+
+def _has_lost_any(source: str, translation: str) -> bool:
+    wanted = Counter(placeholders_and_numbers(source))
+    return bool(wanted and wanted - Counter(placeholders_and_numbers(translation)))
 
 
 def _check_ensemble(names: Sequence[str | os.PathLike[str]], models: Sequence[Model]) -> None:
+    def reading(model: Model) -> tuple[object, ...]:
+        return model.network.matches, model.network.matches_by_source, model.memory
+
     fingerprints = [model.network.vocabularies.fingerprint for model in models]
     for name, model, fingerprint in zip(names, models, fingerprints, strict=True):
         if model.network.task != "generation":
             raise InputError(f"{name} is a model for {model.network.task}, and writes no text")
-        if (model.network.matches, model.memory) != (models[0].network.matches, models[0].memory):
+        if reading(model) != reading(models[0]):
             raise InputError(
                 f"{names[0]} and {name} differ in their memories or in memory.matches, "
                 "but the models of an ensemble must read the same input"

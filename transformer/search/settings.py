@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from ..config import Count, DecodeConfig, Positive, Seed
 from ..log import LinesWarning
 from ..text.vocabulary import Vocabulary
 from .choosers import Beam, Sampler
+from .completion import Completing, Spellings
+from .demanding import Debt, Demands, Goal
+from .finished import Hypothesis
 from .rules import Forced, Limits, MinLength, NoRepeat, NotBlank, Registered
 from .search import Chooser, Rule
 from .valid_text import Transitions, ValidText
@@ -31,7 +35,17 @@ class Request:
     prefix: list[int]
     limit: int  # the most tokens before the end, prefix included
     key: tuple[int, ...]  # seeds its sampling, whatever batch it is in
-    text: str = ""  # of its first source
+    last_word: list[int]  # of the prefix, if the model may go on with that word; not in `prefix`
+    demands: Demands | None
+
+    @property
+    def goal(self) -> Goal:
+        assert self.demands
+        return Goal(self.demands, len(self.prefix), self.limit)
+
+    def is_met_by(self, found: Hypothesis) -> bool:
+        debt = self.demands.debt(tuple(found.ids)) if self.demands else Debt(0, ())
+        return debt is not None and not debt.tokens
 
 
 class Alphabet:
@@ -41,6 +55,11 @@ class Alphabet:
         self.target = target
         self.blank = backend.send(torch.from_numpy(np.isin(range(len(target)), target.blank_ids)))
         self.transitions = Transitions.of(target.spellings(), target.unwritable, backend)
+        self._backend = backend
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.target, self._backend)
 
 
 class SearchSettings(DecodeConfig):
@@ -104,6 +123,8 @@ class SearchSettings(DecodeConfig):
             *(Registered(registry.lookup("rule", name), target.pieces) for name in self.rules),
         ]
         prefixes = [request.prefix for request in requests]
+        if any(words := [request.last_word for request in requests]):
+            free = [Completing(list(map(len, prefixes)), words, alphabet.spellings, free, backend)]
         return [Forced(prefixes, limits, target.end, free, backend)]
 
 

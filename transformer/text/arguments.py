@@ -6,12 +6,11 @@ from typing import Any
 
 from ..errors import InputError
 from ..log import log
-from .lines import normalize
 from .splitting import Row
 
 
 def as_rows(lines: Any, sources: int) -> list[Row]:
-    """Each line as a tuple of its normalised sources."""
+    """Each line as a tuple of its sources."""
     rows = []
     for number, line in enumerate(_as_list(lines, "lines"), 1):
         if isinstance(line, Mapping | Set) or not isinstance(line, Iterable):
@@ -21,7 +20,7 @@ def as_rows(lines: Any, sources: int) -> list[Row]:
             raise _no_text("lines", number, line)
         if len(row) != sources:
             raise InputError(f"this model takes {sources} source(s), not {len(row)}")
-        rows.append(tuple(map(normalize, row)))
+        rows.append(row)
     return rows
 
 

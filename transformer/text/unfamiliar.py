@@ -6,23 +6,24 @@ from ..log import LinesWarning
 from .vocabulary import Vocabularies, Vocabulary
 
 MOST_NAMED = 10
+FROM_ONE = range(1, 1 << 62)
 
 
 def dropped_text(
-    vocabulary: Vocabulary, lines: Sequence[str], side: str, first_line: int = 1
+    vocabulary: Vocabulary, lines: Sequence[str], side: str, numbers: Sequence[int] = FROM_ONE
 ) -> Iterator[LinesWarning]:
     if found := vocabulary.dropped(list(lines)):
         units = list(dict.fromkeys(unit for units in found.values() for unit in units))
         yield LinesWarning(
             f"text that the vocabulary lacks in the {side}",
-            len(found),
-            f"the vocabulary lacks {_listed(units)}, so {len(found):,} line(s) lose some of their "
-            f"{side} (the first is line {first_line + min(found):,})",
+            count := len({numbers[index] for index in found}),
+            f"the vocabulary lacks {_listed(units)}, so {count:,} line(s) lose some of their "
+            f"{side} (the first is line {numbers[min(found)]:,})",
         )
 
 
 def unfamiliar_tag(
-    vocabularies: Vocabularies, tag: str, lines: Sequence[str], first_line: int = 1
+    vocabularies: Vocabularies, tag: str, lines: Sequence[str], numbers: Sequence[int] = FROM_ONE
 ) -> Iterator[LinesWarning]:
     """`lines` are first sources. They may bring their own tags, or get one from the prefix."""
     if vocabularies.tags is None:
@@ -40,7 +41,7 @@ def unfamiliar_tag(
         prefix, starts = vocabularies.source_prefix, tuple(f"{each} " for each in known)
         bare = [
             number
-            for number, line in enumerate(lines, first_line)
+            for number, line in zip(numbers, lines, strict=False)
             if line and not (line.startswith(starts) or set(prefix.split()) & set(known))
         ]
         if bare:

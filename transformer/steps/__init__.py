@@ -1,0 +1,1 @@
+"""The steps around search that `Translator` takes."""
