@@ -1,4 +1,4 @@
-"""Translate text: one line out for each line in."""
+"""Translate text: one line out for each line in. Or fill in a PO or XLIFF file."""
 
 import argparse
 from dataclasses import asdict
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from transformer.errors import InputError
 
-from . import flags
+from . import documents, flags
 from .output import results, to_json
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ def run(args: argparse.Namespace) -> None:
     from transformer.translator import LineWarnings
 
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
+    if kind := documents.kind_of(args):
+        return documents.fill(args, kind, translator, options)
     if args.detail and not args.json:
         raise InputError("--detail adds to the output of --json; give both")
     options["detail"] = args.detail

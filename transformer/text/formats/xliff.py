@@ -36,7 +36,7 @@ def _records(file: TextFile, request: Request) -> Iterator[Record]:
             tally.add("marked as not to be translated left out", unit.line)
         elif 1 in places and is_blank(texts[1]):
             tally.add("without a translation left out", unit.line)
-        elif 1 in places and (facts | marks).get("state", "").startswith(_UNFINISHED_STATES):
+        elif 1 in places and _is_unfinished(facts | marks):
             tally.add("whose translation is marked as unfinished left out", unit.line)
         else:
             found_any = True
@@ -44,3 +44,10 @@ def _records(file: TextFile, request: Request) -> Iterator[Record]:
     tally.report()
     if not found_any:
         raise none_found(file, wanted, [code for pair in places_for for code in pair])
+
+
+def _is_unfinished(facts: dict[str, str]) -> bool:
+    awaits_review = facts.get("state") == "translated" and "needs-review" in facts.get(
+        "subState", ""
+    )
+    return awaits_review or facts.get("state", "").startswith(_UNFINISHED_STATES)
