@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 
 EXTRAS = {
     "plot": ["matplotlib>=3.7"],
+    "serve": ["starlette>=1.0,<2", "uvicorn>=0.30", "python-multipart>=0.0.18", "Babel>=2.14"],
     "tensorboard": ["tensorboard>=2.14"],
     "ctranslate2": ["ctranslate2>=4.9,<5"],
     "faiss": ["faiss-cpu>=1.9"],
@@ -12,6 +13,7 @@ EXTRAS = {
     "transformers": ["transformers>=5.27,<6"],
 }
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
+CLIENTS = ["libretranslatepy"]
 STUBS = ["types-PyYAML", "types-polib", "types-regex", "types-tqdm"]
 
 setup(
@@ -28,7 +30,7 @@ setup(
         "transformer.tools": "tools",
         "transformer.cnfg": "cnfg",
     },
-    package_data={"transformer": ["py.typed"], "": ["*.yaml"]},
+    package_data={"transformer": ["py.typed"], "": ["*.yaml", "*.html"]},
     install_requires=[
         "torch>=2.11,<3",
         "h5py>=3.11",
@@ -48,7 +50,7 @@ setup(
     ],
     extras_require={
         **EXTRAS,
-        "dev": [*CHECKS, *STUBS, *(need for extra in EXTRAS.values() for need in extra)],
+        "dev": [*CHECKS, *CLIENTS, *STUBS, *(need for extra in EXTRAS.values() for need in extra)],
     },
     entry_points={"console_scripts": ["h5nmt = transformer.tools.main:run"]},
 )

@@ -64,12 +64,17 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         help="model file, run or hf:NAME; several: an ensemble",
     )
     add("-i", "--input", nargs="+", default=["-"], metavar="FILE", help="one for each source")
+    add("--json", action="store_true", help="print JSON")
+    add_running_flags(parser)
+
+
+def add_running_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--tag", type=text, default="", help="the corpus tag to put before each source")
     add("--batch-tokens", type=count, metavar="N", help="tokens in a batch, times the beam")
     add("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     add("--precision", default="fp32", choices=["fp32", "tf32", "bf16", "fp16"])
     add("--threads", type=count, metavar="N", help="default: the usable cores")
-    add("--json", action="store_true", help="print JSON")
     add_text_flags(parser)
     add = add_memory_flags(parser, "+", "add these pairs, in any form that prepare's --train takes")
     add("--no-memory", action="store_true", help="leave out the model's own entries")

@@ -22,6 +22,7 @@ from . import (
     plot,
     prepare,
     score,
+    serve,
     train,
     translate,
 )
@@ -33,6 +34,7 @@ TOOLS = [
     translate,
     evaluate,
     score,
+    serve,
     average,
     inspect,
     compare,

@@ -1,0 +1,1 @@
+"""An HTTP server that speaks LibreTranslate's API. It needs the extra `serve`."""
