@@ -9,6 +9,7 @@ from transformer.backends import choose_backend
 from transformer.data.sequences import Sequences
 from transformer.memory.entries import Entries, Match
 from transformer.memory.marks import with_matches
+from transformer.model import pointer
 from transformer.model.batch import Batch, Side
 from transformer.model.file import Model, ModelInfo
 from transformer.model.loss import CrossEntropy
@@ -52,7 +53,8 @@ def network(request):
     return network_of(**KINDS[request.param])
 
 
-def test_the_mixed_distribution_sums_to_one_and_is_what_the_loss_takes(network):
+def test_the_mixed_distribution_sums_to_one_and_is_what_the_loss_takes(network, monkeypatch):
+    monkeypatch.setattr(pointer, "VOCABULARY_SHARE", 0.0)
     batch = to_batch(examples_for(network))
     log_probs, real = torch.cat(list(network.log_probs(batch))), batch.target.mask
     assert_close(log_probs.exp().sum(1), torch.ones(len(log_probs)))

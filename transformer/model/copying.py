@@ -24,21 +24,28 @@ class Originals(NamedTuple):
 
 
 class Copies(NamedTuple):
-    """For each prediction, `gate` and `weights` sum to one."""
+    """Where each prediction points. Mixing needs the vocabulary's `log_probs` (..., vocabulary)."""
 
-    gate: Tensor  # (..., 1): the vocabulary's share
-    weights: Tensor  # (..., places)
+    sentinel: Tensor  # (..., 1): the score for not copying
+    scores: Tensor  # (..., places)
+    trust: Tensor  # (..., 1): how much a place gains by the vocabulary's opinion of its token
     ids: Tensor  # (..., places)
 
+    def shares(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
+        """The gate (..., 1), which is the vocabulary's, and each place's. They sum to one."""
+        scores = self.scores + self.trust * log_probs.gather(-1, self.ids)
+        shares = torch.cat([self.sentinel, scores], -1).softmax(-1)
+        return shares[..., :1], shares[..., 1:]
+
     def mixed(self, log_probs: Tensor) -> Tensor:
-        """With the vocabulary's distribution (..., vocabulary), as log-probabilities."""
-        probs = (log_probs.exp() * self.gate).scatter_add_(-1, self.ids, self.weights)
-        return (probs + TINY).log()
+        gate, weights = self.shares(log_probs)
+        return ((log_probs.exp() * gate).scatter_add_(-1, self.ids, weights) + TINY).log()
 
     def mixed_at(self, log_probs: Tensor, labels: Tensor) -> Tensor:
         """`mixed(log_probs)` at `labels` (..., 1) alone."""
-        copied = (self.weights * (self.ids == labels)).sum(-1, keepdim=True)
-        return (log_probs.gather(-1, labels).exp() * self.gate + copied + TINY).log()
+        gate, weights = self.shares(log_probs)
+        copied = (weights * (self.ids == labels)).sum(-1, keepdim=True)
+        return (log_probs.gather(-1, labels).exp() * gate + copied + TINY).log()
 
 
 def latest(ids: Tensor, skip: int, filler: int) -> Tensor:
@@ -58,7 +65,7 @@ class Pointer(nn.Module):
         super().__init__()
         self.query = nn.Linear(dim, dim, bias=False)
         self.key = nn.Linear(dim, dim, bias=False)
-        self.controls = nn.Linear(dim, 1 + CONTEXT, bias=False)  # the sentinel, then each gain
+        self.controls = nn.Linear(dim, 2 + CONTEXT, bias=False)  # the sentinel, trust, each gain
 
     def originals(self, inputs: Sequence[tuple[Tensor, Tensor, Layout]]) -> Originals:
         """From each input's ids (time, batch), its states (time, batch, dim) and its layout."""
@@ -71,11 +78,11 @@ class Pointer(nn.Module):
     def forward(self, states: Tensor, written: Tensor, originals: Originals) -> Copies:
         """`states` are (sentences, queries, dim), and `written` has the `latest` ids of each."""
         scores = (self.query(states) @ originals.keys.mT).float() / states.shape[2] ** 0.5
-        sentinel, *gains = self.controls(states).float().split(1, dim=2)
+        sentinel, trust, *gains = self.controls(states).float().split(1, dim=2)
         agree = None
         for back, gain in enumerate(gains):
             same = written[:, :, None, back] == originals.before[:, None, :, back]
             agree = same if agree is None else agree & same
             scores = scores + agree * (gain + CONTINUATION_PRIOR)
-        shares = torch.cat([sentinel, scores + originals.bias[:, None]], 2).softmax(2)
-        return Copies(shares[:, :, :1], shares[:, :, 1:], originals.ids[:, None].expand_as(scores))
+        ids = originals.ids[:, None].expand_as(scores)
+        return Copies(sentinel, scores + originals.bias[:, None], 2 * trust.sigmoid(), ids)

@@ -15,6 +15,7 @@ from .interface import SCORED_ROWS
 from .retriever import SOURCE, TARGET, Retriever
 from .transformer import CachedDecoding, Transformer
 
+VOCABULARY_SHARE = 0.5  # of the training loss
 RELEVANCE_WEIGHT = 3.0  # of a retriever's cosine in the pointer's attention
 
 
@@ -54,8 +55,10 @@ class PointerTransformer(Transformer):
         if not self.pointer:
             return super().label_log_probs(batch)
         states, copies = self._point(batch)
-        log_probs = self.predict(states)
-        return copies.mixed_at(log_probs, batch.target.ids[:, :, None])[:, :, 0], log_probs
+        log_probs, labels = self.predict(states), batch.target.ids[:, :, None]
+        # By the mixture alone, the vocabulary would learn nothing from a token that can be copied.
+        alone, mixed = log_probs.gather(2, labels), copies.mixed_at(log_probs, labels)
+        return torch.lerp(mixed, alone, VOCABULARY_SHARE)[:, :, 0], log_probs
 
     def log_probs(self, batch: Batch) -> Iterator[Tensor]:
         if not self.pointer:
