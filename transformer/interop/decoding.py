@@ -42,7 +42,7 @@ def left_to_the_user(model: Model) -> Iterator[str]:
         yield f"put any tag ({', '.join(tags[:10])}) and a space before each source yourself"
     if rules := model.info.decode.rules:
         yield f"the exported model does not apply decode.rules ({', '.join(rules)})"
-    yield "unlike 'h5nmt translate', the export neither normalises text nor splits long lines"
+    yield "unlike 'h5nmt translate', the export neither normalises text nor splits lines"
 
 
 def _limit(model: Model) -> int:

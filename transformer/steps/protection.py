@@ -56,7 +56,7 @@ class Speller:
     def _ids(self, text: str, spaced: bool) -> Ids:
         """To follow other text, after a space or without one. It need not succeed."""
         anchor, whole = self._target.encode([_ANCHOR, _ANCHOR + " " * spaced + text])
-        if whole[: len(anchor) - 1] == anchor[:-1]:
+        if whole[: len(anchor) - 1] == anchor[:-1] and len(whole) > len(anchor):
             return tuple(whole[len(anchor) - 1 : -1])
         return tuple(self._target.encode([text])[0][self._lead : -1])
 

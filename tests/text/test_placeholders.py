@@ -1,0 +1,62 @@
+import pytest
+
+from transformer.text.glossary import Glossary, occurrences
+from transformer.text.placeholders import Finder, placeholders_and_numbers
+from transformer.text.sentences import are_single, joined, sentences
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            'open "%s": %-5.2f%% at %2$s, %(name)s %1',
+            ["%s", "%-5.2f", "%%", "%2$s", "%(name)s", "%1"],
+        ),
+        ("%PRODUCTNAME is 100% sure", ["%PRODUCTNAME", "%"]),
+        ("{0} {name!r:>4} {} {{x}} ${y}", ["{0}", "{name!r:>4}", "{}", "{{x}}", "${y}"]),
+        ('<a href="x">a</a><br/> &amp; a < b', ['<a href="x">', "</a>", "<br/>", "&amp;", "<"]),
+        ("(https://a.org/b?c=1), or x.y@z.org.", ["https://a.org/b?c=1", "x.y@z.org"]),
+        ("见https://a.org/b。好", ["https://a.org/b"]),
+        ("so 👩‍👩‍👧🇩🇪 1️⃣ 12", ["👩‍👩‍👧", "🇩🇪", "1️⃣"]),
+    ],
+)
+def test_placeholders_are_found_whole(text, expected):
+    assert [each.text for each in Finder()(text)] == expected
+
+
+def test_the_users_patterns_come_first():
+    assert [each.text for each in Finder([r"#\d+%s", "x*"])("%d #12%s")] == ["%d", "#12%s"]
+
+
+def test_numbers_are_compared_without_their_separators():
+    assert placeholders_and_numbers("%5d: 1,200.5") == placeholders_and_numbers("%5d: 1.200,5")
+    assert placeholders_and_numbers("48213") != placeholders_and_numbers("484")
+
+
+def test_terms_match_as_whole_words_and_the_longest_first():
+    glossary = Glossary(
+        {"file": "D", "old file": "A", "file name list": "L", "IT": "E", "文件": "W"}.items()
+    )
+    line = "It profiles the old file name list, an Old File, IT and 打开文件夹"
+    found = [(line[start:stop], to) for start, stop, to in glossary.find(line)]
+    assert found == [("file name list", "L"), ("Old File", "A"), ("IT", "E"), ("文件", "W")]
+    assert occurrences("Datei", "Dateien, »Datei« und Datei") == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "language", "count"),
+    [
+        ("Dr. Smith came. He left! Why?", None, 3),
+        ("a man runs . a dog sits .", "en", 2),
+        ("Am 5. Mai kam er. Gut.", "de-AT", 2),
+        ("你好。我很好！", "zh", 2),
+        ("See www.Example.Org now", "en", 1),
+    ],
+)
+def test_sentences_join_up_to_the_line_again(line, language, count):
+    assert len(sentences(line, language)) == count and joined(sentences(line, language)) == line
+
+
+def test_a_summarisers_sources_are_not_single_sentences():
+    assert are_single(["It rains."] * 9 + ["It rains. We stay."], None)
+    assert not are_single(["It rains. We stay."] * 9 + ["It rains."], None)
