@@ -192,7 +192,7 @@ class Translator:
         )
         cut = cutter.cut(rows, self._prefixes(prefixes, len(rows)), numbers)
         results = []
-        for row, line, outcomes in zip(rows, cut, self._search(cut, tag, settings), strict=True):
+        for line, outcomes in zip(cut, self._search(cut, tag, settings), strict=True):
             for outcome in outcomes:
                 check_outcome(outcome, line.number, "max_length" in given, warnings)
             found = [
@@ -205,7 +205,7 @@ class Translator:
             if detail:
                 more = Detail(self._runner, self._vocabularies, self._speller, tag)
                 found = [more.add(each, line, outcomes, rank) for rank, each in enumerate(found)]
-            if not finder and _has_lost_any(row[0], found[0].text):
+            if not finder and _has_lost_any(line.source, found[0].text):
                 warnings.tally(LOST, line.number)
             results.append(found)
         if not line_warnings:

@@ -162,10 +162,12 @@ def test_warnings_name_a_few_lines_and_count_the_rest(h5nmt, fit, monkeypatch, c
         return list(read(*arguments, **options)) * 2
 
     monkeypatch.setattr(flags, "read_input", twice)
-    said = h5nmt("translate", run, "--beam", 1, stdin="\n".join(lines) + "\n").err
+    said = h5nmt(
+        "translate", run, "--beam", 1, "--split", "never", stdin="\n".join(lines) + "\n"
+    ).err
     assert re.findall(r"line (\d+): the translation stops", said) == list("12345")
     assert re.findall(r"line (\d+) has", said) == ["2", "4", "6", "8", "10"]
     assert re.findall(r"(\d+) later line", said) == ["9", "23"]
 
-    Translator.load(run, device="cpu").translate(lines, beam=1)
+    Translator.load(run, device="cpu").translate(lines, beam=1, split="never")
     assert re.findall(r"(\d+) later line", capsys.readouterr().err) == ["2", "9"]

@@ -7,6 +7,7 @@ import pytest
 from tests.helpers import write_lines
 from transformer import InputError, Translator
 from transformer.text import streams
+from transformer.translator import LOST
 
 
 def test_tags_are_checked_against_the_training_data(h5nmt, fit, trained, text, tmp_path):
@@ -53,6 +54,7 @@ def test_unknown_words_are_named_once(h5nmt, fit, text, tmp_path, monkeypatch):
         "warning: the vocabulary lacks 'yodel', so 1 line(s) lose some of their source "
         "(the first is line 2)",
         "warning: 4 later line(s) also have text that the vocabulary lacks in the source",
+        f"warning: 1 line(s), of which the first is line 1: {LOST}",
     ]
 
 

@@ -28,7 +28,7 @@ def test_one_line_out_for_each_line_in(h5nmt, trained, text):
 
 def test_a_very_long_line_is_translated_in_pieces(h5nmt, trained, text):
     lines = read_lines(text["test"][0])
-    result = h5nmt("translate", trained, stdin=f"\n{' '.join(lines)}\n")
+    result = h5nmt("translate", trained, "--split", "never", stdin=f"\n{' '.join(lines)}\n")
     assert result.lines == ["", " ".join(Translator.load(trained).translate(lines))]
     assert "line 2 has" in result.err and "30 pieces" in result.err
 

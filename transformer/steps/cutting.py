@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..errors import InputError
@@ -32,12 +32,14 @@ class Part:
     items: Mapping[str, Item]
     protection: Protection | None
     prefix: str = ""
+    lead: str = ""  # a corpus tag that its line began with, and a space
     ids: list[list[int]] = field(default_factory=list)  # of each source
 
     @property
     def shown(self) -> Row:
         """What the model reads."""
-        return (self.protection.source, *self.masked[1:]) if self.protection else self.masked
+        first = self.protection.source if self.protection else self.masked[0]
+        return (self.lead + first, *self.masked[1:])
 
     @property
     def original(self) -> Row:
@@ -47,6 +49,7 @@ class Part:
 
 class Line(NamedTuple):
     number: int
+    source: str  # the first, without a corpus tag
     layout: list[str | list[Part]]  # text that stays, and runs of sentences
 
     @property
@@ -76,7 +79,7 @@ class Cutter:
     def cut(
         self, rows: Sequence[Row], prefixes: Sequence[str], numbers: Sequence[int]
     ) -> list[Line]:
-        lines = [Line(n, list(self._layout(row, n))) for row, n in zip(rows, numbers, strict=True)]
+        lines = [self._line(row, number) for row, number in zip(rows, numbers, strict=True)]
         self._encode([part for line in lines for part in line.parts])
         for line, prefix in zip(lines, prefixes, strict=True):
             for run in line.layout:
@@ -85,6 +88,16 @@ class Cutter:
             if prefix:
                 self._deal_out(prefix, line.parts)
         return lines
+
+    def _line(self, row: Row, number: int) -> Line:
+        """A corpus tag that the line brings is no markup, and goes before each of its parts."""
+        tag, _, rest = row[0].lstrip().partition(" ")
+        has_tag = tag and tag in (self.vocabularies.tags or ()) and not is_blank(rest)
+        row = (rest, *row[1:]) if has_tag else row
+        line = Line(number, row[0], list(self._layout(row, number)))
+        for part in line.parts if has_tag else ():
+            part.lead = f"{tag} "
+        return line
 
     def _layout(self, row: Row, number: int) -> Iterator[str | list[Part]]:
         items: dict[str, Item] = {}
@@ -148,7 +161,9 @@ class Cutter:
 
     def _short(self, part: Part, number: int) -> list[Part]:
         def made(rows: list[Row]) -> list[Part]:
-            return self._encode([self._part(row, part.items) for row in rows])
+            return self._encode(
+                [replace(self._part(row, part.items), lead=part.lead) for row in rows]
+            )
 
         if (length := max(map(len, part.ids))) <= min(2 * self._familiar, self.room):
             return [part]
