@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,7 @@ from transformer.tools.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # as the command does
 
 
 @pytest.fixture

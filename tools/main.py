@@ -1,6 +1,8 @@
 """The `h5nmt` command. Each tool imports the library only when it runs, so `--help` is quick."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -114,6 +116,9 @@ def _occupy_closed_streams() -> None:
 
 def run() -> NoReturn:
     _occupy_closed_streams()
+    # Searching torch's objects for garbage takes a quarter of a short command, at import and exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     status = main()
     if status:  # or Python would complain about output that it cannot flush
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
