@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 import torch
 
+from transformer import registry
 from transformer.backends import Backend
-from transformer.config import ModelConfig, load_config
+from transformer.config import load_config
 from transformer.data.sequences import Sequences
 from transformer.model.batch import Batch
 from transformer.model.loss import CrossEntropy
-from transformer.model.transformer import Transformer
 from transformer.text.vocabulary import Vocabularies
 from transformer.text.words import WordVocabulary
 from transformer.training.optimizer import freeze
@@ -106,9 +106,10 @@ def wait_for(condition, process):
 def toy_network(words=20, sources=1, seed=0, **settings):
     vocabulary = WordVocabulary.from_words([f"w{index}" for index in range(words)])
     shape = {"dim": 16, "ffn_dim": 24, "heads": 2, "encoder_layers": 2, "decoder_layers": 2}
-    config = ModelConfig(**(shape | {"dropout": 0.0} | settings))
+    kind = registry.lookup("model", settings.get("kind", "transformer"))
+    config = kind.Settings(**(shape | {"dropout": 0.0} | settings))
     torch.manual_seed(seed)
-    network = Transformer(config, Vocabularies((vocabulary,) * (sources + 1)))
+    network = kind(config, Vocabularies((vocabulary,) * (sources + 1)))
     network.initialize()
     return network.eval()
 

@@ -20,6 +20,7 @@ OPEN_GROUPS = ("loss", "metric", "model", "policy", "rule")
 _BUILT_IN = {
     "model": {
         "transformer": "model.transformer:Transformer",
+        "decoder-only": "model.decoder_only:DecoderOnly",
         "pointer": "model.pointer:PointerTransformer",
         "retriever": "model.retriever:Retriever",
         "huggingface": "interop.huggingface.network:HubNetwork",
@@ -38,8 +39,9 @@ _BUILT_IN = {
         "vocabularies": "interop.huggingface.vocabulary:load_pretrained",
     },
 }
-# Names that mean something without an entry here: built-in code, or other keys of a report.
+# Names that users cannot take. Later kinds are not among them, as users' code may have them.
 _RESERVED = {
+    "model": ("transformer", "huggingface"),
     "loss": ("cross_entropy",),
     "policy": ("threshold", "gate"),
     "metric": (
@@ -57,7 +59,7 @@ def register(group: str, name: str) -> Callable[[Kind], Kind]:
     """A decorator that makes a loss, metric, model, policy or rule known to settings as `name`."""
     if group not in OPEN_GROUPS:
         raise InputError(f"cannot register a {group!r}; the groups are {', '.join(OPEN_GROUPS)}")
-    if name in _BUILT_IN.get(group, ()) or name in _RESERVED.get(group, ()):
+    if name in _RESERVED.get(group, ()):
         raise InputError(f"{name!r} is h5nmt's own; register your {group} under another name")
 
     def add(kind: Kind) -> Kind:

@@ -17,6 +17,8 @@ VARIANTS = [
     {"activation": "swish", "positions": "rotary", "tie_embeddings": "target"},
     {"sources": 2},
     {"sources": 3, "chain_sources": True},
+    {"kind": "decoder-only", "positions": "rotary"},
+    {"kind": "decoder-only", "sources": 2},
 ]
 
 

@@ -20,13 +20,15 @@ def draw_weights(network: nn.Module, dim: int) -> None:
             nn.init.xavier_uniform_(weight)
 
 
-class Transformer(Network):
+class Embedded(Network):
+    """What h5nmt's own models have around their stacks: the embeddings, and the output."""
+
     Settings = ModelConfig
     settings: ModelConfig
 
     def __init__(self, settings: ModelConfig, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
-        sides, sources = vocabularies.sides, len(vocabularies.sources)
+        sides = vocabularies.sides
         # Sides can share a table only if they share a vocabulary.
         shared = settings.tie_embeddings == "all"
         tables = vocabularies.distinct if shared else sides
@@ -35,11 +37,6 @@ class Transformer(Network):
         self.output = nn.Linear(settings.dim, len(sides[-1]), bias=False)
         if settings.tie_embeddings != "none":
             self.output.weight = self.embeddings[self.table_of_side[-1]].get_parameter("weight")
-        self.encoders = nn.ModuleList(
-            Stack(settings, settings.encoder_layers, int(settings.chain_sources and at > 0), False)
-            for at in range(sources)
-        )
-        self.decoder = Stack(settings, settings.decoder_layers, sources, causal=True)
 
     def initialize(self) -> None:
         draw_weights(self, self.settings.dim)
@@ -47,6 +44,24 @@ class Transformer(Network):
     def embed(self, side: int, ids: Tensor) -> Tensor:
         """From (batch, time) to (time, batch, dim)."""
         return self.embeddings[self.table_of_side[side]](ids.T.contiguous())
+
+    def projection(self) -> tuple[Tensor, None] | None:
+        plain = is_plain_linear(self.output) and self.output.bias is None
+        return (self.output.get_parameter("weight"), None) if plain else None
+
+    def layers(self) -> dict[str, nn.Module]:
+        return layers_of_stacks(self)
+
+
+class Transformer(Embedded):
+    def __init__(self, settings: ModelConfig, vocabularies: Vocabularies) -> None:
+        super().__init__(settings, vocabularies)
+        sources = len(vocabularies.sources)
+        self.encoders = nn.ModuleList(
+            Stack(settings, settings.encoder_layers, int(settings.chain_sources and at > 0), False)
+            for at in range(sources)
+        )
+        self.decoder = Stack(settings, settings.decoder_layers, sources, causal=True)
 
     def encode(self, sources: tuple[Side, ...]) -> list[Memory]:
         memories: list[Memory] = []
@@ -61,13 +76,6 @@ class Transformer(Network):
         words = self.embed(-1, batch.decoder_input(self.vocabularies.target.start))
         states: Tensor = self.decoder(words, batch.target.layout, memories)
         return states.transpose(0, 1)
-
-    def projection(self) -> tuple[Tensor, None] | None:
-        plain = is_plain_linear(self.output) and self.output.bias is None
-        return (self.output.get_parameter("weight"), None) if plain else None
-
-    def layers(self) -> dict[str, nn.Module]:
-        return layers_of_stacks(self)
 
     def begin(self, sources: tuple[Side, ...], width: int) -> "CachedDecoding":
         return CachedDecoding(self, sources, width)

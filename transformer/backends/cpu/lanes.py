@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from ...model.loss import TokenLoss
-from ...model.transformer import Transformer
+from ...model.transformer import Embedded
 from ..threads import own_threads, set_own_threads
 
 MOST_LANES = 4  # beyond that they would wait for Python's lock
@@ -33,7 +33,7 @@ def lane_count(modules: Sequence[nn.Module]) -> int:
         )
         if not ours and type(part) not in _TORCH_MODULES:
             return 1
-        if isinstance(part, Transformer) and part.settings.dim > WIDEST:
+        if isinstance(part, Embedded) and part.settings.dim > WIDEST:
             return 1
     threads = torch.get_num_threads()
     # No more than one thread should be left over.

@@ -29,7 +29,7 @@ def can_pack(network: Network, config: TrainConfig, problem: str | None = None) 
     if not isinstance(network.settings, ModelConfig):
         problem = "only h5nmt's own Transformer takes packed passes"
     elif not network.takes_packed:
-        problem = "a model with a retriever takes none"
+        problem = "a decoder-only model takes none, nor does one with a retriever"
     elif network.settings.attention_dropout:
         problem = "its attention has no dropout, and model.attention_dropout is set"
     if problem and config.pack_tokens:
