@@ -57,6 +57,16 @@ def once_of_each_kind() -> Iterator[None]:
         log.warning(f"{lines:,} later line(s) also have {kind}")
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a first look at a file that will be read again."""
+    log.addFilter(silence := lambda _: False)
+    try:
+        yield
+    finally:
+        log.removeFilter(silence)
+
+
 def progress_bar(description: str, unit: str, shown: bool = True, **more: Any) -> "tqdm[NoReturn]":
     hidden = not (shown and sys.stderr and sys.stderr.isatty())
     return tqdm(desc=description, unit=unit, unit_scale=True, leave=False, disable=hidden, **more)

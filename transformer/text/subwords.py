@@ -2,6 +2,8 @@
 
 import io
 import re
+import struct
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -17,6 +19,19 @@ _MARK, _STAND_IN = "▁", "\x1f"
 _RESERVED = re.compile("</?s>|<unk>|<pad>|<0x..>")
 _LEARNED_CHARACTERS = 1000  # of each line; the trainer would skip longer ones whole
 _TRAINER_THREADS = 4  # fixed, as the pieces vary with it
+_FREQUENT = 10  # a rarer character is better left to the byte pieces, which are trained
+_NORMAL, _USER_DEFINED = 1, 4  # SentencePiece's types of piece
+
+
+def with_pieces(model: bytes, pieces: Sequence[str], whole: Sequence[str] = ()) -> bytes:
+    """A SentencePiece model with more pieces. In a protocol buffer, appending adds to a list."""
+    for text, kind in [*((t, _USER_DEFINED) for t in whole), *((t, _NORMAL) for t in pieces)]:
+        if len(spelled := text.encode()) > 100:  # so that each length is a single byte
+            raise InputError(f"{text[:20]!r}... is too long to become a piece")
+        score = 0 if kind == _USER_DEFINED else -20
+        entry = bytes([10, len(spelled)]) + spelled + struct.pack("<BfBB", 21, score, 24, kind)
+        model += bytes([10, len(entry)]) + entry
+    return model
 
 
 class SubwordVocabulary(Vocabulary):
@@ -112,6 +127,16 @@ class SubwordVocabulary(Vocabulary):
 
     def dropped(self, lines: list[str]) -> dict[int, list[str]]:
         return {} if self._lossless else super().dropped(lines)
+
+    def lacking(self, lines: Iterable[str]) -> list[str]:
+        if not self._lossless:
+            return super().lacking(lines)
+        counts, known = Counter(each for line in lines for each in line), {*self.pieces, " ", _MARK}
+        return sorted(each for each in counts.keys() - known if counts[each] >= _FREQUENT)
+
+    def grown(self, tags: Sequence[str], pieces: Sequence[str]) -> Self:
+        whole = [_MARK + tag for tag in tags if _MARK + tag not in self.pieces]
+        return type(self)(with_pieces(self.stored, pieces, whole))
 
     def spellings(self) -> list[bytes]:
         spelled = super().spellings()

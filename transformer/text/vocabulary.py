@@ -3,12 +3,13 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 from .. import registry
+from ..errors import InputError
 from ..storage.hdf5 import Reader, Writer, interpreting
 from .lines import is_blank, normalize
 
@@ -23,6 +24,7 @@ class Vocabulary(ABC):
     unknown: int | None
     unwritable: tuple[int, ...] = ()  # ids that search must not choose
     keeps_no_break_spaces = False  # in targets
+    editable = True  # false if more than the end token follows a line's text
 
     @abstractmethod
     def __init__(self, stored: bytes) -> None:
@@ -74,6 +76,29 @@ class Vocabulary(ABC):
         """Only pretrained multilingual vocabularies mark the language of a line."""
         return self
 
+    def with_codes(self, codes: Sequence[str]) -> "Vocabulary":
+        """Grown by those of these language codes that it needs and lacks."""
+        return self
+
+    def prompted(self, form: str | None, sources: int) -> tuple["Vocabulary", ...] | None:
+        """The sides for so many sources, if this is a vocabulary that makes a prompt of them."""
+        return None
+
+    def lacking(self, lines: Iterable[str]) -> list[str]:
+        """What it would need as pieces, in order to hold these lines."""
+        characters = sorted({character for line in lines for character in line})
+        return [characters[index] for index in self.dropped(characters)]
+
+    def grown(self, tags: Sequence[str], pieces: Sequence[str]) -> "Vocabulary":
+        """With those of `tags` that it lacks, and all `pieces`. Its ids keep their meaning."""
+        raise InputError(f"a vocabulary of the kind {self.kind!r} cannot grow")
+
+    def extends(self, other: "Vocabulary") -> bool:
+        """Whether each id of `other` means the same here. A blank piece is a spare id."""
+        pairs = zip(self.pieces, other.pieces, strict=False)
+        alike = self.kind == other.kind and len(self) >= len(other)
+        return alike and all(theirs in (ours, "") for ours, theirs in pairs)
+
     def __len__(self) -> int:
         return len(self.pieces)
 
@@ -97,6 +122,7 @@ class Vocabularies:
     sides: tuple[Vocabulary, ...]
     source_prefix: str = ""
     tags: tuple[str, ...] | None = None  # of the training corpora, with "" for none; if known
+    sourceless: bool = False  # a language model's: its one source is always empty
 
     @property
     def sources(self) -> tuple[Vocabulary, ...]:
@@ -109,6 +135,11 @@ class Vocabularies:
     @property
     def distinct(self) -> list[Vocabulary]:
         return list(dict.fromkeys(self.sides))
+
+    @property
+    def editable(self) -> bool:
+        """Whether stored examples can be joined, or edited as text."""
+        return not self.sourceless and all(side.editable for side in self.sides)
 
     @property
     def like_target(self) -> list[int]:
@@ -131,12 +162,20 @@ class Vocabularies:
         prefix = self.source_prefix if source_prefix is None else source_prefix
         return replace(self, sides=sides, source_prefix=prefix)
 
+    def prompted(self, form: str | None, sources: int) -> "Vocabularies":
+        """For so many sources, which a pretrained decoder-only model reads in a prompt."""
+        sides = self.target.prompted(form, sources)
+        if not sides and form is not None:
+            raise InputError("--prompt is for pretrained decoder-only models; use --source-prefix")
+        return replace(self, sides=sides, sourceless=not sources) if sides else self
+
     def encode(
         self, block: Sequence[list[str]], tag: str = "", threads: int = 1
     ) -> list[list[list[int]]]:
         """Encode the first `len(block)` sides. The prefix and `tag` go before the first source."""
         lead = self.source_prefix + (f"{tag} " if tag else "")
-        first = [normalize(lead + line) for line in block[0]] if lead else block[0]
+        first = [""] * len(block[0]) if self.sourceless else block[0]
+        first = [normalize(lead + line) for line in first] if lead else first
         sides = zip(self.sides, [first, *block[1:]], strict=False)
         return [vocabulary.encode(lines, threads) for vocabulary, lines in sides]
 
@@ -153,6 +192,8 @@ class Vocabularies:
         }
         if self.target.keeps_no_break_spaces:
             file.meta["vocabularies"]["no_break_spaces"] = True
+        if self.sourceless:
+            file.meta["vocabularies"]["sourceless"] = True
         if self.tags is not None:
             file.meta["vocabularies"]["tags"] = list(self.tags)
 
@@ -166,7 +207,7 @@ class Vocabularies:
             ]
             sides = tuple(distinct[index] for index in meta["sides"])
             tags = tuple(map(str, meta["tags"])) if "tags" in meta else None
-            found = cls(sides, meta["source_prefix"], tags)
+            found = cls(sides, meta["source_prefix"], tags, bool(meta.get("sourceless")))
             found.target.keeps_no_break_spaces = bool(meta.get("no_break_spaces"))
             if found.fingerprint != meta["fingerprint"]:
                 raise ValueError("its vocabulary does not match its fingerprint")

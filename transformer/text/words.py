@@ -61,6 +61,16 @@ class WordVocabulary(Vocabulary):
         lacking = ([w for w in _words(x) if w not in self._ids and w != "<unk>"] for x in lines)
         return {index: words for index, words in enumerate(lacking) if words}
 
+    def lacking(self, lines: Iterable[str]) -> list[str]:
+        """A word that occurs once would not be learned."""
+        counts = Counter(word for line in lines for word in _words(line))
+        return sorted(word for word, count in counts.items() if count > 1 and word not in self._ids)
+
+    def grown(self, tags: Sequence[str], pieces: Sequence[str]) -> Self:
+        content = json.loads(self.stored)
+        content["words"] = list(dict.fromkeys([*content["words"], *tags, *pieces]))
+        return type(self)(json.dumps(content).encode())
+
     def present(self, text: str) -> str:
         if self._join_word_starts and _WORD_START in text:
             text = text.replace(" ", "").replace(_WORD_START, " ")
