@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...log import log
 from ..lines import MAX_LINE_BYTES
@@ -50,6 +51,15 @@ class Rows:
 
     def __getitem__(self, part: slice) -> "Rows":
         return Rows([side[part] for side in self.sides], self.lines[part], self.ids[part])
+
+
+class Example(NamedTuple):
+    """Of a task that labels. Words to tag, and their tags, are each one text with spaces."""
+
+    line: int
+    texts: tuple[str, ...]
+    answers: tuple[str, ...] = ()  # the label, the tags, or each right answer to a question
+    start: int | None = None  # of the first answer in its context, if the file tells
 
 
 def in_blocks(file: TextFile, records: Iterable[Record]) -> Iterator[Rows]:

@@ -1,0 +1,85 @@
+"""Reading the examples of the tasks that label: a class, a tag for each word, or an answer."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+from ..errors import InputError
+from ..log import log
+from .corpus import Shape, read_corpus
+from .formats import conll, squad
+from .formats.rows import Example
+from .lines import normalize
+from .options import ReadOptions, choice_for
+from .streams import STDIN, TextFile, display_name
+
+OWN_FORMATS = {"tag": "conll", "extract": "squad"}
+_CONLL_ENDINGS = (".conll", ".conllu", ".iob", ".iob2", ".bio")
+
+
+def name_of(paths: Sequence[str]) -> str:
+    return " + ".join(map(display_name, paths))
+
+
+def count_texts(paths: Sequence[str], options: ReadOptions, answered: bool) -> int:
+    """Of a classifier's example, by the files and the columns that the user names."""
+    texts = max(1, max(len(paths), len(options.columns)) - answered)
+    if texts > 2:
+        raise InputError(
+            f"{name_of(paths)} gives {texts} texts an example, but a classifier takes one or two"
+        )
+    return texts
+
+
+def is_whole(example: Example, task: str) -> bool:
+    return all(map(str.strip, example.texts)) and (bool(example.answers) or task == "extract")
+
+
+def warn_of_partial(name: str, examples: Sequence[Example], task: str) -> None:
+    if lines := [e.line for e in examples if not is_whole(e, task) and any(e.texts + e.answers)]:
+        log.warning(
+            f"{name}: {len(lines):,} example(s) lack a text or a label (the first is at "
+            f"{lines[0]:,}), and are left out of the scores"
+        )
+
+
+def read_examples(
+    task: str,
+    paths: Sequence[str],
+    options: ReadOptions,
+    texts: int,
+    answered: bool,
+    tags: Collection[str] = (),
+) -> Iterator[list[Example]]:
+    """In blocks. `tags` are those of the model, by which a CoNLL file may be known."""
+    named = (choice_for(paths[0], options.formats)[0] or "").lower()
+    if len(paths) == 1 and task in OWN_FORMATS and named in ("", OWN_FORMATS[task]):
+        ending = PurePath(re.sub(r"\.(gz|bz2|xz|zst)$", "", paths[0].lower())).suffix
+        file = TextFile(paths[0], *choice_for(paths[0], options.encodings))
+        if task == "tag":
+            if named or answered or options.columns or ending in _CONLL_ENDINGS:
+                return conll.read(file, options.columns, answered, ending == ".conllu")
+            return conll.read_unnamed(file, tags)
+        if named or squad.is_evident(file) or paths[0] == STDIN:
+            return squad.read(file, answered)
+    return _from_sides(task, paths, options, texts, answered)
+
+
+def _from_sides(
+    task: str, paths: Sequence[str], options: ReadOptions, texts: int, answered: bool
+) -> Iterator[list[Example]]:
+    """A table, or a file for each side."""
+    if not answered and len(paths) == 1 and len(options.columns) == texts + 1:
+        options = replace(options, columns=options.columns[:texts])  # as given to `prepare`
+    for rows in read_corpus(paths, Shape(texts, int(answered), task == "extract"), options):
+        block = []
+        for line, row in zip(rows.lines, zip(*rows.sides, strict=True), strict=True):
+            given, answers = tuple(map(normalize, row[:texts])), tuple(map(normalize, row[texts:]))
+            if task == "tag" and answers and len(given[0].split()) != len(answers[0].split()):
+                raise InputError(
+                    f"{name_of(paths)}, line {line:,} has {len(given[0].split())} words but "
+                    f"{len(answers[0].split())} tags; give one tag for each word"
+                )
+            block.append(Example(line, given, tuple(filter(None, answers))))
+        yield block
