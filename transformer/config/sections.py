@@ -3,7 +3,7 @@
 import difflib
 import reprlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -38,6 +38,7 @@ class ModelSettings(Section):
     """The section `model`. Each kind of model has a subclass."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
+    pretrained: ClassVar[bool] = False  # if so, its settings are another library's
     kind: str = "transformer"
 
     def dropout_rates(self) -> dict[str, Any]:
@@ -104,7 +105,7 @@ def _check_heads(dim: int, heads: int) -> None:
 def settings_of_kind(kind: object) -> type[ModelSettings]:
     if kind == "transformer":  # known without importing torch
         return ModelConfig
-    if kind == "huggingface":
+    if str(kind).partition("-")[0] == "huggingface":
         raise InputError("for a Hugging Face model, set train.init_from=hf:NAME, not model.kind")
     settings: type[ModelSettings] = registry.lookup("model", str(kind)).Settings
     return settings
@@ -122,6 +123,7 @@ class OptimConfig(Section):
     momentum: Share | None = None
     amsgrad: bool = False
     clip_norm: NonNegative = 1.0
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     lr_multipliers: dict[str, Positive] = {}
     freeze: list[str] = []
 
@@ -199,6 +201,14 @@ class MemoryConfig(Section):
     reindex_every: Count = 1000
 
 
+class LoraConfig(Section):
+    rank: Annotated[int, Field(ge=0, le=4096)] = 0
+    alpha: Positive | None = None
+    dropout: Share = 0.0
+    targets: list[str] = []
+    base_precision: Literal["fp32", "bf16"] = "fp32"
+
+
 class ValidationConfig(Section):
     metric: str = "bleu"
     patience: Count | None = None
@@ -238,6 +248,7 @@ class Config(Section):
     train: TrainConfig = TrainConfig()
     gate: GateConfig = GateConfig()
     memory: MemoryConfig = MemoryConfig()
+    lora: LoraConfig = LoraConfig()
     validation: ValidationConfig = ValidationConfig()
     decode: DecodeConfig = DecodeConfig()
 

@@ -50,6 +50,7 @@ class Optimizer:
         named = dict(network.named_parameters())
         self.named = {name: weight for name, weight in named.items() if weight.requires_grad}
         multipliers = dict.fromkeys(named, 1.0)
+        depths = _depths(network)
         for pattern, multiplier in config.lr_multipliers.items():
             for name in _matching(named, [pattern], "optim.lr_multipliers"):
                 multipliers[name] = multiplier
@@ -60,7 +61,8 @@ class Optimizer:
         for name, weight in self.named.items():
             kind = "adamw" if config.name == "muon" and id(weight) not in linear else config.name
             decay = config.weight_decay if weight.ndim > 1 else 0.0
-            self._groups[Group(kind, multipliers[name], decay)].append(name)
+            multiplier = multipliers[name] * config.layer_decay ** depths[name]
+            self._groups[Group(kind, multiplier, decay)].append(name)
         self.state: dict[str, Tensor] = {}  # by "parameter/key"; an entry starts as zeros
 
     @torch.no_grad()
@@ -122,6 +124,19 @@ class Optimizer:
             peaks = state("max_exp_avg_sq", config.amsgrad)
             means, squares = state("exp_avg"), state("exp_avg_sq")
             adam(weights, gradients, means, squares, peaks, state("step"), **options)
+
+
+def _depths(network: Network) -> dict[str, int]:
+    """How far below the head each weight is: the last layer 1, and the embeddings furthest."""
+    layers = list(network.layers().values())
+    inside = {
+        id(w): len(layers) - at for at, layer in enumerate(layers) for w in layer.parameters()
+    }
+    depths, outside = {}, len(layers) + 1
+    for name, weight in network.named_parameters():
+        outside = 0 if id(weight) in inside else outside
+        depths[name] = inside.get(id(weight), 0 if name.startswith("output.") else outside)
+    return depths
 
 
 def _matching(names: Iterable[str], patterns: Iterable[str], setting: str) -> list[str]:
