@@ -19,6 +19,7 @@ from ..log import log
 from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader, Writer, interpreting
+from ..text.labels import Labelling
 from ..text.vocabulary import Vocabularies
 from .interface import Network
 
@@ -30,6 +31,7 @@ class ModelInfo(Section):
     single_sentences: bool | None = None  # whether the training sources were; if known
     source_lang: str | None = None
     target_lang: str | None = None
+    labelling: Labelling | None = None  # if it labels text, and writes none
     update: int = 0
     merit: float | None = None  # the validation metric, signed so that more is better
 
@@ -50,7 +52,10 @@ class Model:
 
 def write_tensors(file: Writer, prefix: str, tensors: Mapping[str, Tensor]) -> None:
     for name, tensor in tensors.items():
-        file.add(prefix + name, tensor.detach().cpu().numpy())
+        tensor = tensor.detach().cpu()
+        file.add(
+            prefix + name, (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+        )
 
 
 def read_tensors(file: Reader, prefix: str) -> Iterator[tuple[str, Tensor]]:
@@ -58,11 +63,16 @@ def read_tensors(file: Reader, prefix: str) -> Iterator[tuple[str, Tensor]]:
     return ((name, torch.from_numpy(file.read(prefix + name))) for name in file.shapes(prefix))
 
 
-def write_network(file: Writer, network: Network) -> None:
+def changing_weights(network: Network) -> dict[str, Tensor]:
+    base = network.base_weights()
+    return {name: tensor for name, tensor in network.weights().items() if name not in base}
+
+
+def write_network(file: Writer, network: Network, with_base: bool = True) -> None:
     settings = network.settings.model_dump(mode="json")
     file.meta["network"] = {"kind": settings.pop("kind"), "settings": settings}
     network.vocabularies.write(file)
-    write_tensors(file, "weights/", network.weights())
+    write_tensors(file, "weights/", network.weights() if with_base else changing_weights(network))
 
 
 class _NoRandomWeights(TorchFunctionMode):
@@ -88,29 +98,32 @@ def empty_network(settings: ModelSettings, vocabularies: Vocabularies) -> Networ
     return network
 
 
-def read_network(file: Reader) -> Network:
-    vocabularies = Vocabularies.read(file)
+def read_network(file: Reader, *bases: Reader) -> Network:
+    """`bases` have the weights that `file` was written without."""
+    vocabularies, files = Vocabularies.read(file), (file, *bases)
     with interpreting(file.path):
         kind = file.meta["network"]["kind"]
         values = file.meta["network"]["settings"] | {"kind": kind}
         settings = registry.lookup("model", kind).Settings.model_validate(values)
         with torch.device("meta"):  # settings that ask for more than the file holds get no memory
             outline = empty_network(settings, vocabularies).weights()
-        if {name: tuple(t.shape) for name, t in outline.items()} != file.shapes("weights/"):
+        stored = {name: shape for each in files for name, shape in each.shapes("weights/").items()}
+        if {name: tuple(t.shape) for name, t in outline.items()} != stored:
             raise ValueError("its weights do not fit its settings")
     network = empty_network(settings, vocabularies)
-    network.load_weights(read_tensors(file, "weights/"))
+    network.load_weights(pair for each in files for pair in read_tensors(each, "weights/"))
     return network.eval()
 
 
-def model_path(path: Path) -> Path:
+def model_path(path: Path, quiet: bool = False) -> Path:
     """A model file as it is, or a run's best model."""
     if not path.is_dir():
         return path
     if (path / "best.h5").exists():
         return path / "best.h5"
     if (path / "last.h5").exists():
-        log.warning(f"{path} has not been validated yet; using its last model")
+        if not quiet:
+            log.warning(f"{path} has not been validated yet; using its last model")
         return path / "last.h5"
     raise InputError(
         f"{path} holds no model; give a model file, a run that has saved one, "
@@ -118,11 +131,19 @@ def model_path(path: Path) -> Path:
     )
 
 
-def load_model(name: str | os.PathLike[str]) -> Model:
-    """Load a model file, a run's best model or `hf:NAME`."""
+def task_of(name: str) -> str:
+    """What a model does, without loading it: one of `LABEL_TASKS`, or else something with text."""
+    if name.startswith(registry.HUB_PREFIX):
+        return str(registry.lookup("hub", "task")(name))
+    with Reader(model_path(Path(name), quiet=True), "model") as file, interpreting(file.path):
+        return str((file.meta["info"].get("labelling") or {}).get("task", "generation"))
+
+
+def load_model(name: str | os.PathLike[str], task: str | None = None) -> Model:
+    """Load a model file, a run's best model or `hf:NAME`, which takes a head that suits `task`."""
     if os.fspath(name).startswith(registry.HUB_PREFIX):
         load: Callable[..., Model] = registry.lookup("hub", "model")
-        return load(os.fspath(name))
+        return load(os.fspath(name), task)
     with Reader(model_path(Path(name)), "model") as file:
         with interpreting(file.path):
             info = ModelInfo.model_validate(file.meta["info"])

@@ -2,17 +2,20 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from typing import ClassVar, Protocol, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Protocol, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..config import ModelSettings
+from ..config import LoraConfig, ModelSettings
+from ..errors import InputError
 from ..text.vocabulary import Vocabularies
 from .batch import Batch, Layout, Side
 
 SCORED_ROWS = 256  # target positions projected onto the vocabulary at once
+NEW_ROW_SPREAD = 0.1  # of the old rows', so that new pieces start out alike but not equal
 
 
 class Decoding(Protocol):
@@ -34,6 +37,8 @@ class Predictor(Protocol):
     @property
     def max_positions(self) -> int | None: ...
 
+    def positions_before_target(self, source_lengths: Sequence[Any]) -> Any: ...
+
     def begin(self, sources: tuple[Side, ...], width: int) -> Decoding: ...
 
     def log_probs(self, batch: Batch) -> Iterator[Tensor]:
@@ -52,6 +57,7 @@ class Network(nn.Module, ABC):
     matches = 0  # from a translation memory, that it reads with each line
     matches_by_source = True  # false if it has a `retriever` to find them
     takes_packed = True  # false if it rules out packed passes, whatever its settings
+    takes_any_sources = False  # true if its weights do not depend on their number
     output: nn.Module
 
     def __init__(self, settings: ModelSettings, vocabularies: Vocabularies) -> None:
@@ -93,6 +99,10 @@ class Network(nn.Module, ABC):
             if name != "output" and not isinstance(part, nn.Embedding) and list(part.parameters())
         }
 
+    def positions_before_target(self, source_lengths: Sequence[Any]) -> Any:
+        """How many of `max_positions` the sources take from the target. Numbers, or arrays."""
+        return 0
+
     def begin(self, sources: tuple[Side, ...], width: int) -> Decoding:
         return RecomputedDecoding(self, sources)
 
@@ -105,6 +115,24 @@ class Network(nn.Module, ABC):
         named = self.state_dict(keep_vars=True)
         first_names = {id(tensor): name for name, tensor in reversed(named.items())}
         return {name: t.detach() for name, t in named.items() if first_names[id(t)] == name}
+
+    def base_weights(self) -> set[str]:
+        """The names of those that lie frozen under adapters. A run stores them only once."""
+        return set()
+
+    def adapt(self, adapters: LoraConfig, grown: bool) -> None:
+        """Get ready to be fine-tuned. `grown` says whether the vocabularies have new pieces."""
+        if adapters.rank:
+            raise InputError("lora.rank is for pretrained models; set train.init_from=hf:NAME")
+
+    def merge_adapters(self) -> None:
+        """Make any adapters a part of the weights."""
+
+    def take_weights(self, start: "Network") -> None:
+        """Use up `start`. A new piece begins near the mean of the others, so it changes little."""
+        own = self.state_dict(keep_vars=True)
+        for name, old in start.weights().items():
+            own[name].data = old if own[name].shape == old.shape else _grown(old, own[name].shape)
 
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:
         missing = self.weights()
@@ -119,6 +147,20 @@ class Network(nn.Module, ABC):
         copies[id(self)] = twin = type(self).__new__(type(self))
         vars(twin).update(copy.deepcopy(vars(self), copies))
         return twin
+
+
+def _grown(old: Tensor, shape: torch.Size) -> Tensor:
+    (axis,) = (axis for axis, size in enumerate(shape) if size != old.shape[axis])
+    spread = NEW_ROW_SPREAD * old.std(axis, keepdim=True)
+    new = torch.randn(shape).mul_(spread).add_(old.mean(axis, keepdim=True))
+    new.narrow(axis, 0, old.shape[axis]).copy_(old)
+    return new
+
+
+def most_positions(predictor: Predictor, lengths: Sequence[np.ndarray]) -> int:
+    """What the longest of some examples needs, given the lengths of their sides."""
+    *sources, target = lengths
+    return int(np.max([*sources, predictor.positions_before_target(sources) + target]))
 
 
 def is_plain_linear(module: nn.Module) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,6 +23,9 @@ class Ensemble:
     @property
     def max_positions(self) -> int | None:
         return min(filter(None, (member.max_positions for member in self.members)), default=None)
+
+    def positions_before_target(self, source_lengths: Sequence[Any]) -> Any:
+        return self.members[0].positions_before_target(source_lengths)  # they share their prompts
 
     def begin(self, sources: tuple[Side, ...], width: int) -> Decoding:
         return _JointDecoding([member.begin(sources, width) for member in self.members])

@@ -13,7 +13,7 @@ from ..data.buckets import batches_by_length
 from ..data.sequences import Sequences
 from ..errors import InputError
 from ..model.batch import Batch, Side
-from ..model.interface import Network, Predictor, label_scores
+from ..model.interface import Network, Predictor, label_scores, most_positions
 from ..search.demanding import LEAST_WIDTH, Demanding
 from ..search.ensemble import Ensemble
 from ..search.finished import Hypothesis
@@ -95,7 +95,7 @@ class Runner:
             return []
         sides = [Sequences.from_lists(side) for side in zip(*rows, strict=True)]
         lengths, room = [side.lengths for side in sides], self.predictor.max_positions
-        if room and (longest := np.max(lengths)) > room:
+        if room and (longest := most_positions(self.predictor, lengths)) > room:
             raise InputError(f"a line has {longest:,} tokens, but this model takes only {room:,}")
         results = [np.zeros(0)] * len(rows)
 
