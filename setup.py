@@ -10,7 +10,12 @@ EXTRAS = {
     "ctranslate2": ["ctranslate2>=4.9,<5"],
     "faiss": ["faiss-cpu>=1.9"],
     "parquet": ["pyarrow>=15"],
-    "transformers": ["transformers>=5.27,<6"],
+    "transformers": [
+        "transformers>=5.27,<6",
+        "peft>=0.22,<1",
+        "torchmetrics>=1.9,<2",
+        "seqscore>=0.9,<1",
+    ],
 }
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
 CLIENTS = ["libretranslatepy"]

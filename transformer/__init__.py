@@ -9,6 +9,7 @@ from .registry import register
 
 if TYPE_CHECKING:
     from .data.prepare import prepare
+    from .labeller import Labeller
     from .memory.entries import Match
     from .model.interface import Network
     from .text.named import Corpus
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Corpus",
     "InputError",
+    "Labeller",
     "Match",
     "Network",
     "Policy",
@@ -40,6 +42,7 @@ if not Path(__file__).with_name("tools").is_dir():
 # Imported on first use, so that `h5nmt --help` and `prepare` do not wait for torch.
 _HOMES = {
     "Corpus": ".text.named",
+    "Labeller": ".labeller",
     "Match": ".memory.entries",
     "prepare": ".data.prepare",
     "train": ".training.launch",
