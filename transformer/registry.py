@@ -24,19 +24,30 @@ _BUILT_IN = {
         "pointer": "model.pointer:PointerTransformer",
         "retriever": "model.retriever:Retriever",
         "huggingface": "interop.huggingface.network:HubNetwork",
+        "huggingface-causal": "interop.huggingface.causal:HubCausal",
+        "huggingface-classify": "interop.huggingface.heads:HubClassifier",
+        "huggingface-tag": "interop.huggingface.heads:HubTagger",
+        "huggingface-extract": "interop.huggingface.heads:HubExtractor",
     },
     "task": {
         "generation": "tasks.generation:Generation",
+        "language": "tasks.language:LanguageModelling",
         "retrieval": "tasks.retrieval:Retrieval",
+        **dict.fromkeys(["classify", "tag", "extract"], "tasks.labelling:LabellingTask"),
     },
     "vocabulary": {
         "sentencepiece": "text.subwords:SubwordVocabulary",
         "words": "text.words:WordVocabulary",
         "huggingface": "interop.huggingface.vocabulary:HubVocabulary",
+        "huggingface-prompt": "interop.huggingface.prompts:PromptVocabulary",
+        "huggingface-encoder": "interop.huggingface.vocabulary:HubEncoderVocabulary",
+        "labels": "text.labels:LabelVocabulary",
+        "numbers": "text.labels:NumberVocabulary",
     },
     "hub": {
-        "model": "interop.huggingface.network:load_pretrained",
-        "vocabularies": "interop.huggingface.vocabulary:load_pretrained",
+        "model": "interop.huggingface.loading:load_model",
+        "task": "interop.huggingface.loading:load_task",
+        "vocabularies": "interop.huggingface.loading:load_vocabularies",
     },
 }
 # Names that users cannot take. Later kinds are not among them, as users' code may have them.
@@ -87,7 +98,8 @@ def lookup(group: str, name: str, others: tuple[str, ...] = ()) -> Any:
         return getattr(import_module(f"transformer.{module}"), attribute)
     if group not in OPEN_GROUPS:
         raise InputError(f"unknown kind of {group} {name!r}; a newer h5nmt may read this file")
-    known = ", ".join([*others, *built_in, *registered]) or "none"
+    names = [*others, *built_in, *registered]
+    known = ", ".join(name for name in names if not name.startswith("huggingface-")) or "none"
     raise InputError(
         f"unknown kind of {group} {name!r} (known: {known}); if your own code registers it, "
         "name that file or module with --import"

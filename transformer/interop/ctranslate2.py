@@ -27,7 +27,7 @@ def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
             "CTranslate2 can neither read a translation memory nor copy from the source, "
             "and this model does; use it with h5nmt, or train one without"
         )
-    if network.settings.kind not in ("transformer", "huggingface"):
+    if network.settings.kind != "transformer" and not network.settings.pretrained:
         raise InputError(f"CTranslate2 cannot run a model of the kind {network.settings.kind!r}")
     if not isinstance(network, Transformer):
         raise InputError(

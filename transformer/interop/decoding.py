@@ -36,6 +36,11 @@ def for_huggingface(model: Model) -> dict[str, Any]:
 
 def left_to_the_user(model: Model) -> Iterator[str]:
     vocabularies = model.network.vocabularies
+    if model.info.labelling:
+        yield "unlike 'h5nmt predict', the export neither normalises text nor cuts it into windows"
+        return
+    if form := getattr(vocabularies.target, "form", None):
+        yield f"give the exported model its sources in the form {'{}'.join(form)!r}"
     if prefix := vocabularies.source_prefix:
         yield f"put {prefix!r} before each source that you give to the exported model"
     if tags := [tag for tag in vocabularies.tags or () if tag]:

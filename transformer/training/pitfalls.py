@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..config import Config
+from ..config import Config, LoraConfig
 from ..errors import InputError
 from ..model.interface import Network
 from .trainer import Trainer
@@ -28,6 +28,8 @@ def ignored(config: Config, own: Mapping[str, Any]) -> Iterator[str]:
     for key, (switch, acting) in NEEDS.items():
         if key in own and values[key] != defaults[key] and values[switch] not in acting:
             yield f"{key} has no effect with {switch}={str(values[switch]).lower()}"
+    if not config.lora.rank and config.lora != LoraConfig():
+        yield "the settings under lora have no effect with lora.rank=0"
     review = "train.review_batches"
     if values[review] != defaults[review] and config.train.select_batches == 1:
         yield f"{review} has no effect with train.select_batches=1"
@@ -43,7 +45,7 @@ def check_shape(
     if not config.train.init_from:
         return []
     shape, defaults = network.settings.shape(), Config().model.shape()
-    pretrained = network.settings.kind == "huggingface"  # its settings are not h5nmt's
+    pretrained = network.settings.pretrained
     reason, unused = f"the shape comes from {config.train.init_from}", []
     for name, value in config.model.shape().items():
         key = f"model.{name}"

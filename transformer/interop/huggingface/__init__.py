@@ -1,1 +1,1 @@
-"""Hugging Face encoder-decoders, behind the interfaces that training and search use."""
+"""Hugging Face models, behind the interfaces that training and search use."""

@@ -11,6 +11,13 @@ from typing import Any
 from ... import extras, registry
 from ...errors import InputError
 
+# The tasks that write no text, and how the library's classes for them are named.
+HEADS = {
+    "classify": "ForSequenceClassification",
+    "tag": "ForTokenClassification",
+    "extract": "ForQuestionAnswering",
+}
+
 
 def library(part: str = "") -> Any:
     """`transformers`, quietened, or one of its modules."""
@@ -41,13 +48,36 @@ def fetching(name: str) -> Iterator[str]:
 
 def load_config(name: str) -> Any:
     with fetching(name) as place:
-        config = library().AutoConfig.from_pretrained(place, trust_remote_code=False)
-    if not config.is_encoder_decoder:
-        raise InputError(
-            f"{name} is a {config.model_type} model, not an encoder-decoder; "
-            "h5nmt takes the likes of T5, Marian, BART and NLLB"
-        )
-    return config
+        return library().AutoConfig.from_pretrained(place, trust_remote_code=False)
+
+
+def own_task(config: Any) -> str | None:
+    """What a model can do as it is. None for an encoder without a head, such as plain BERT."""
+    architecture = " ".join(config.architectures or ())
+    for task, ending in HEADS.items():
+        if ending in architecture:
+            return task
+    is_masked = type(config) in library().MODEL_FOR_MASKED_LM_MAPPING
+    is_causal = type(config) in library().MODEL_FOR_CAUSAL_LM_MAPPING and not is_masked
+    return "generation" if config.is_encoder_decoder or is_causal else None
+
+
+def task_for(name: str, config: Any, wanted: str | None) -> str:
+    """Any model can get a new head, but only some can write."""
+    if wanted in HEADS:
+        return wanted
+    if task := "generation" if wanted and config.is_encoder_decoder else own_task(config):
+        return task
+    raise InputError(
+        f"{name} is a {config.model_type} model with no head, so it neither writes nor labels; "
+        "fine-tune it on data from 'h5nmt prepare --task classify', tag or extract"
+    )
+
+
+def remembered(config: Any) -> dict[str, Any]:
+    """What h5nmt has noted in a folder that it exported."""
+    notes: dict[str, Any] = (getattr(config, "task_specific_params", None) or {}).get("h5nmt", {})
+    return notes
 
 
 def plain_settings(settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,17 +1,17 @@
 """A pretrained tokenizer as a vocabulary. Its files are stored whole, so it loads offline."""
 
-import base64
 import json
 import os
 import re
 import threading
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 from ...errors import InputError
-from ...text.vocabulary import Vocabularies, Vocabulary
-from .hub import fetching, library, load_config, plain_settings
+from ...text.labels import EncoderVocabulary, Pieces
+from ...text.vocabulary import Vocabulary
+from .hub import library
+from .tokenizer_files import files_of, open_tokenizer, with_characters
 
 MOST_IDS = 1 << 22
 
@@ -35,7 +35,7 @@ class HubVocabulary(Vocabulary):
         self._content = content = json.loads(stored)
         if content["size"] > MOST_IDS:
             raise ValueError("its vocabulary is absurdly large")
-        self.tokenizer = tokenizer = _open_tokenizer(content["files"])
+        self.tokenizer = tokenizer = open_tokenizer(content["files"])
         self._is_target = content["is_target"]
         self._language_key = "tgt_lang" if self._is_target else "src_lang"
         self._multilingual = hasattr(tokenizer, "src_lang")
@@ -52,37 +52,73 @@ class HubVocabulary(Vocabulary):
         # Embedding tables are often padded to a round size with ids that no piece has.
         spare = {tokenizer.pad_token_id, *range(self._known, len(self))} - {None, self.end}
         self.unwritable = tuple(sorted(spare))
+        self._after_end: list[int] = []
         if content["language"]:
             self._set_language(content["language"])
 
-    def _set_language(self, code: str) -> None:
+    @classmethod
+    def of(cls, content: dict[str, Any]) -> Self:
+        return cls(json.dumps(content).encode())
+
+    def tokenized(self, *texts: Any, **options: Any) -> Any:
+        with _tokenizing:
+            return self.tokenizer(*texts, return_attention_mask=False, **options)
+
+    def _codes(self) -> list[str]:
         # Without a list of its own, a tokenizer would take any piece for a code, such as "en".
-        codes = getattr(self.tokenizer, "lang_code_to_token", None) or [
+        return list(getattr(self.tokenizer, "lang_code_to_token", ())) or [
             piece for piece in self.tokenizer.get_added_vocab() if not piece.startswith("<")
         ]
-        if code not in codes:
+
+    def _set_language(self, code: str) -> None:
+        if code not in (codes := self._codes()):
             similar = [each for each in codes if each.lower().startswith(code[:2].lower())]
             examples = ", ".join(map(repr, similar[:8] or [self.tokenizer.src_lang]))
             raise InputError(
-                f"this model has no language code {code!r}; its codes look like {examples}"
+                f"this model has no language code {code!r}; its codes look like {examples}, "
+                "and 'h5nmt prepare --grow-vocab' adds a new one"
             )
         setattr(self.tokenizer, self._language_key, code)
+        # mBART puts the code after the end. Its decoder starts from that, and need not write it.
+        mark = self.tokenizer.convert_tokens_to_ids(code)
+        if self._rows([""])[0] == [self.end, mark]:
+            self._after_end = [mark]
+            self.start, self.editable = (mark, True) if self._is_target else (self.start, False)
 
     def for_language(self, code: str) -> Vocabulary:
         if not self._multilingual or code == self._content["language"]:
             return self
-        return HubVocabulary(json.dumps(self._content | {"language": code}).encode())
+        return self.of(self._content | {"language": code})
+
+    def with_codes(self, codes: Sequence[str]) -> Vocabulary:
+        new = [code for code in codes if self._multilingual and code not in self._codes()]
+        if not new or hasattr(self.tokenizer, "lang_code_to_token"):  # M2M100's list is fixed
+            return self
+        tokenizer = open_tokenizer(self._content["files"])
+        tokenizer.add_tokens(new, special_tokens=True)
+        return self._with(tokenizer)
+
+    def grown(self, tags: Sequence[str], pieces: Sequence[str]) -> Vocabulary:
+        tokenizer = open_tokenizer(with_characters(self._content["files"], pieces))
+        tokenizer.add_tokens([tag for tag in tags if tag not in self.pieces])
+        return self._with(tokenizer)
+
+    def _with(self, tokenizer: Any) -> Self:
+        size = max(len(self), max(tokenizer.get_vocab().values()) + 1)
+        return self.of(self._content | {"files": files_of(tokenizer), "size": size})
+
+    def _rows(self, lines: list[str]) -> list[list[int]]:
+        side = "text_target" if self._is_target else "text"
+        rows: list[list[int]] = self.tokenized(**{side: lines})["input_ids"]
+        return rows
 
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
         if self._multilingual and not self._content["language"]:
             raise InputError("this model marks languages; give --source-lang and --target-lang")
-        with _tokenizing:
-            side = "text_target" if self._is_target else "text"
-            encoded = self.tokenizer(**{side: lines}, return_attention_mask=False)
-        rows: list[list[int]] = encoded["input_ids"]
-        if any(row[-1:] != [self.end] for row in rows):
+        rows, ending = self._rows(lines), [self.end, *self._after_end]
+        if any(row[-len(ending) :] != ending for row in rows):
             raise InputError("this tokenizer does not close lines with the model's end token")
-        return rows
+        return [row[:-1] for row in rows] if self._after_end and self._is_target else rows
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         known = ([index for index in row if index < self._known] for row in rows)
@@ -115,39 +151,25 @@ class HubVocabulary(Vocabulary):
         return code
 
 
-def _open_tokenizer(files: dict[str, str]) -> Any:
-    with TemporaryDirectory() as folder:
-        for name, encoded in files.items():
-            if not re.fullmatch(r"\w[\w.-]*\.(json|txt|model|spm)", name):
-                raise ValueError(f"its tokenizer has a file named {name!r}")
-            data = base64.b64decode(encoded)
-            if name in ("tokenizer_config.json", "special_tokens_map.json", "config.json"):
-                data = json.dumps(plain_settings(json.loads(data))).encode()
-            (Path(folder) / name).write_bytes(data)
-        load = library().AutoTokenizer.from_pretrained
-        return load(folder, trust_remote_code=False, local_files_only=True)
+class HubEncoderVocabulary(HubVocabulary, EncoderVocabulary):
+    """Of a model that labels. A special token's name in the text is text."""
 
+    kind = "huggingface-encoder"
+    editable = False
 
-def load_pretrained(name: str) -> Vocabularies:
-    config = load_config(name)
-    with fetching(name) as place, TemporaryDirectory() as folder:
-        tokenizer = library().AutoTokenizer.from_pretrained(place, trust_remote_code=False)
-        tokenizer.save_pretrained(folder)
-        paths = sorted(path for path in Path(folder).iterdir() if path.suffix != ".jinja")
-        files = {path.name: base64.b64encode(path.read_bytes()).decode() for path in paths}
-    start = getattr(config, "decoder_start_token_id", None)
-    if start is None or tokenizer.eos_token_id is None:
-        raise InputError(f"{name} names no decoder_start_token_id or no end token in its config")
-    # A folder that h5nmt exported remembers its prefix and languages.
-    saved = (getattr(config, "task_specific_params", None) or {}).get("h5nmt", {})
-    shared = {"files": files, "start": start, "end": tokenizer.eos_token_id}
-    target_size = getattr(config, "decoder_vocab_size", None) or config.vocab_size
-    sides = [
-        {"is_target": False, "size": config.vocab_size, "language": saved.get("source_lang")},
-        {"is_target": True, "size": target_size, "language": saved.get("target_lang")},
-    ]
-    with fetching(name):
-        built = tuple(HubVocabulary(json.dumps(shared | side).encode()) for side in sides)
-    # A Marian model for several target languages needs a tag such as ">>deu<<".
-    tags = tuple(getattr(tokenizer, "supported_language_codes", ()))
-    return Vocabularies(built, saved.get("source_prefix", ""), tags if len(tags) > 1 else None)
+    def __init__(self, stored: bytes) -> None:
+        super().__init__(stored)
+        self.room = self._content["room"]
+
+    def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
+        return [each.ids for each in self.pieces_of([(line,) for line in lines])]
+
+    def pieces_of(self, rows: Sequence[Sequence[str]]) -> list[Pieces]:
+        if not rows:
+            return []
+        found = self.tokenized(*map(list, zip(*rows, strict=True)), split_special_tokens=True)
+        return [Pieces(e.ids, e.type_ids, e.sequence_ids, e.offsets) for e in found.encodings]
+
+    @property
+    def takes_types(self) -> bool:
+        return "token_type_ids" in self.tokenizer.model_input_names
