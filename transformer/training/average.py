@@ -1,11 +1,13 @@
 """The moving average of the weights: what is validated, and stored in model files."""
 
 import copy
+from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..model.file import read_tensors, write_tensors
+from ..model.file import changing_weights, read_tensors, write_tensors
 from ..model.interface import Network
 from ..storage.hdf5 import Reader, Writer
 
@@ -15,7 +17,11 @@ class WeightAverage:
 
     def __init__(self, trained: Network, decay: float) -> None:
         self.decay = decay
-        self.network = copy.deepcopy(trained).requires_grad_(False) if decay else trained
+        base = trained.base_weights()  # they never change, so both can have the same
+        shared: dict[int, Any] = {
+            id(w): w for name, w in trained.named_parameters() if name in base
+        }
+        self.network = copy.deepcopy(trained, shared).requires_grad_(False) if decay else trained
         self._pairs = [
             (ours, theirs)
             for ours, theirs in zip(self.network.parameters(), trained.parameters(), strict=True)
@@ -36,8 +42,10 @@ class WeightAverage:
 
     def save(self, file: Writer) -> None:
         if self.decay:
-            write_tensors(file, "average/", self.network.weights())
+            write_tensors(file, "average/", changing_weights(self.network))
 
     def restore(self, file: Reader) -> None:
         if self.decay:
-            self.network.load_weights(read_tensors(file, "average/"))
+            own = self.network.weights()
+            base = ((name, own[name]) for name in self.network.base_weights())
+            self.network.load_weights(chain(base, read_tensors(file, "average/")))

@@ -23,6 +23,7 @@ class RunFolder:
         self.best, self.last = path / "best.h5", path / "last.h5"
         self.config, self.metrics = path / "config.yaml", path / "metrics.jsonl"
         self.log, self.kept = path / "train.log", path / "models"
+        self.base = path / "states" / "base.h5"
         self._held: Callable[[], bool] = lambda: True
 
     @contextmanager

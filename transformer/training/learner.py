@@ -28,7 +28,7 @@ class Learner:
         return bool(torch.stack([w.isfinite().all() for w in self.network.parameters()]).all())
 
     def save(self, file: Writer) -> None:
-        write_network(file, self.network)
+        write_network(file, self.network, with_base=False)
         for part in (self.average, self.optimizer, self.scaler):
             part.save(file)
 

@@ -10,6 +10,7 @@ from ..model.file import Model, ModelInfo, load_model
 from ..storage import hdf5
 from ..tasks.base import Evaluation
 from .accumulator import Accumulator, Update
+from .base_weights import BaseWeights
 from .folder import RunFolder
 from .hindsight import advice
 from .learner import Learner
@@ -41,6 +42,7 @@ class Trainer:
     ranks: Ranks
     reporter: Reporter
     reindexer: Reindexer | None = None
+    base: BaseWeights = field(default_factory=BaseWeights)
     _saved_at: float = field(default_factory=time.monotonic)
 
     def run(self) -> None:
@@ -171,8 +173,8 @@ class Trainer:
         network = self.learner.average.network
         return Model(network, info, self.data.memory if network.matches else None)
 
-    def stateful_parts(self) -> list[Learner | Selection | Reindexer]:
-        parts = self.learner, self.accumulator.dealer.selection, self.reindexer
+    def stateful_parts(self) -> list[Learner | BaseWeights | Selection | Reindexer]:
+        parts = self.learner, self.base, self.accumulator.dealer.selection, self.reindexer
         return [part for part in parts if part]
 
     def save_due(self, stepped: bool) -> bool:
@@ -188,6 +190,7 @@ class Trainer:
         with self.ranks.together():
             if self.ranks.leads:
                 self.folder.check_held()
+                self.base.store_once(self.learner.network, self.folder.base)
                 with hdf5.create(self.folder.state(self.progress.updates), "state") as file:
                     for part in self.stateful_parts():
                         part.save(file)
