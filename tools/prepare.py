@@ -1,4 +1,4 @@
-"""Turn parallel text into a data set of length-bucketed batches."""
+"""Turn parallel or labelled text into a data set of length-bucketed batches."""
 
 import argparse
 from pathlib import Path
@@ -30,6 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test", help="like --dev; scored once, when a run ends", **corpus)
     add("--tag", action=TagCorpus, type=flags.text, help="for the sources of the corpus just named")
     add("--out", required=True, type=Path, metavar="DATA", help="the folder to write")
+    add(
+        "--task",
+        choices=["classify", "tag", "extract", "language"],
+        help="default: write a target from its sources",
+    )
+    add("--regression", action="store_true", help="for classify: the labels are amounts")
     add("--force", action="store_true", help="replace other data in that folder")
     add("--batch-tokens", type=flags.count, metavar="N", help="target tokens a batch (default 512)")
     add("--seed", type=int, metavar="N", help="for the samples, and ties in length")
@@ -54,6 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FROM",
         help="a data set, a model, hf:NAME, or SentencePiece models (one, or one for each side)",
     )
+    add(
+        "--grow-vocab", action="store_true", help="add the tags, codes and characters that it lacks"
+    )
 
     add = parser.add_argument_group("filters (for training pairs only)").add_argument
     add("--max-length", type=flags.count, metavar="N", help="tokens on any side (default 256)")
@@ -66,7 +75,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.data.prepare import Options, prepare
+    from transformer.data.options import Options
+    from transformer.data.prepare import prepare
     from transformer.data.summary import format_summary
     from transformer.text.named import Corpus
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,13 @@ from .spool import token_blocks
 def split_files(folder: Path) -> list[Path]:
     paths = folder.glob("*.h5")
     return sorted(path for path in paths if re.fullmatch(r"train|(dev|test)\d*", path.stem))
+
+
+def task_of_data(folder: Path) -> str:
+    """At a glance. What is wrong with a folder is for `DataSet` to say."""
+    with suppress(InputError), Reader(folder / "train.h5", "data") as file:
+        return str(file.meta.get("task", "generation"))
+    return "generation"
 
 
 class Split:
@@ -100,7 +107,12 @@ class Split:
         for block in token_blocks(np.sum([side.lengths for _, side in sides], 0)[order]):
             rows = order[block]
             yield [
-                vocabulary.decode([ids[:-1] for ids in side.take(rows).to_lists()])
+                vocabulary.decode(
+                    [
+                        ids[: len(ids) - (ids[-1] == vocabulary.end)]
+                        for ids in side.take(rows).to_lists()
+                    ]
+                )
                 for vocabulary, side in sides
             ]
 
@@ -122,6 +134,7 @@ class DataSet:
             self.splits = {"train": self.train}
             with interpreting(first.path):
                 self.target_lang: str | None = first.meta["target_lang"]
+                self.task: str = first.meta.get("task", "generation")
                 present = {path.stem: path for path in split_files(folder)}
                 for name in first.meta["splits"][1:]:
                     if name not in present:

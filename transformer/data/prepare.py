@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -11,34 +11,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import NonNegativeInt
 
-from ..config import Count, Seed, checked
 from ..errors import InputError
 from ..hardware import usable_cores
-from ..log import log, progress_bar
+from ..log import log, progress_bar, quietly
 from ..memory.entries import Entries
 from ..memory.files import MemoryFiles
 from ..storage.atomic import replacing
 from ..text import formats, structure
 from ..text.corpus import Shape, joined, normalized, read_corpus
 from ..text.formats.rows import Block, Rows
+from ..text.labels import LABEL_TASKS
 from ..text.named import Corpora, Corpus, PathName, as_corpora
-from ..text.options import ReadOptions, parse_columns
+from ..text.options import choice_for
 from ..text.references import arrange_references
 from ..text.sentences import are_single
-from ..text.streams import STDIN, display_name
+from ..text.streams import STDIN, TextFile, display_name
 from ..text.unfamiliar import dropped_text, unfamiliar_tag
 from ..text.vocabulary import Vocabularies
 from . import vocabularies as vocabulary_sources
 from .cleaning import Filters, Reason, count_dropped
 from .holdout import hold_out
 from .intake import Intake, SpooledCorpus
+from .labelled import build_labelled
+from .options import Options, checked_options
 from .recipe import FIRST_DEFAULTS, defaults_of, digest, recipe_for, under_defaults
 from .sequences import Sequences
 from .summary import summarize
 from .writer import (
-    DEFAULT_BATCH_TOKENS,
     DROPPED_FILE,
     DROPPED_HEADER,
     Destination,
@@ -49,26 +49,6 @@ from .writer import (
 
 FIT_SAMPLE_PAIRS = 1_000
 SENTENCE_SAMPLE_CHARACTERS = 1_000_000
-
-
-class Options(Filters, vocabulary_sources.VocabularyOptions):
-    batch_tokens: Count = DEFAULT_BATCH_TOKENS
-    columns: list[Count | str] | None = None
-    format: list[str] | None = None
-    encoding: list[str] | None = None
-    dev_size: NonNegativeInt | None = None
-    merge_references: bool = False
-    seed: Seed = 1
-
-    @property
-    def reading(self) -> ReadOptions:
-        return ReadOptions(
-            self.columns or (),
-            self.format or (),
-            self.encoding or (),
-            self.source_lang,
-            self.target_lang,
-        )
 
 
 def prepare(
@@ -91,7 +71,7 @@ def prepare(
     """
     if out is None:
         raise InputError("name the folder to write, as in prepare(train, out='data')")
-    settings = _checked_options(options)
+    settings = checked_options(options)
     if dev is not None and settings.dev_size is not None:
         raise InputError("--dev-size sets the sample that stands in for --dev; give only one")
     corpora, held_out = as_corpora(train), dict[str, Corpus]()
@@ -100,28 +80,38 @@ def prepare(
     further = None
     if memory or memory_targets:
         further = MemoryFiles.of(() if isinstance(memory, bool) else memory, memory_targets)
-    sides = _count_sides(corpora, list(held_out.values()), further, settings)
     draws_dev = dev is None and settings.dev_size != 0
+    settings = _with_task(settings, corpora, list(held_out.values()))
+    if further and settings.task:
+        raise InputError(f"--memory does not go with --task {settings.task}")
+    build = partial(build_labelled, corpora=corpora, held_out=held_out, draws_dev=draws_dev)
+    if settings.task not in LABEL_TASKS:
+        sides = _count_sides(corpora, list(held_out.values()), further, settings)
+        build = partial(_build, **build.keywords, further=further, sides=sides, threads=threads)
     with destination(Path(out), force) as target:
-        fresh = _build(target, corpora, held_out, further, draws_dev, sides, settings, threads)
+        fresh = build(target, options=settings)
     if not fresh:
         log.info(f"{out} is up to date")
     return summarize(Path(out))
 
 
-def _checked_options(given: dict[str, Any]) -> Options:
-    options = {key: value for key, value in given.items() if value is not None}
-    if names := options.get("vocab_from"):
-        names = [names] if isinstance(names, str | os.PathLike) else names
-        options["vocab_from"] = [os.fspath(name) for name in names]
-    for key in ("format", "encoding"):
-        if isinstance(choice := options.get(key), Mapping):
-            options[key] = [f"{os.fspath(file)}={name}" for file, name in choice.items()]
-        elif isinstance(choice, str):
-            options[key] = [choice]
-    if isinstance(columns := options.get("columns"), str | Sequence):
-        options["columns"] = parse_columns(columns)
-    return checked(Options, options)
+def _with_task(options: Options, corpora: list[Corpus], held_out: list[Corpus]) -> Options:
+    """Where every corpus is one plain file, there is nothing to translate from."""
+    paths = [corpus.paths for corpus in corpora + held_out]
+    if options.task or options.columns or options.format or {*map(len, paths)} != {1}:
+        return options
+    for (path,) in paths:
+        if formats.by_extension(path) or not os.path.isfile(path):
+            return options
+        with quietly():
+            head = TextFile(path, *choice_for(path, options.encoding or ())).head
+        if "\t" in head or not head.strip():
+            return options
+    log.warning(
+        f"{corpora[0].name} has one side only, so this is data for a language model (--task "
+        "language); to translate, give a file for each side, or the --format of a table"
+    )
+    return options.model_copy(update={"task": "language"})
 
 
 def _count_sides(
@@ -138,17 +128,24 @@ def _count_sides(
         raise InputError("there is no training corpus; give one with --train")
     corpora = corpora + [Corpus(files) for files in (further.pairs if further else ())]
     everything = corpora + held_out
-    if options.columns and not any(_may_have_columns(each, options) for each in everything):
+    if options.task == "language":
+        if any(width(corpus, 1) > 1 for corpus in everything):
+            raise InputError("--task language takes one file or column, as it has no source")
+        if options.drop_copies or options.max_ratio or options.separate_vocabs:
+            raise InputError("--drop-copies, --max-ratio and --separate-vocabs need two sides")
+    elif options.columns and not any(_may_have_columns(each, options) for each in everything):
         raise InputError(
             "--columns chooses from a table, but no corpus is a single file; "
             "repeat --train for each table"
         )
-    sides = width(corpora[0], 2)
+    sides = 2 if options.task == "language" else width(corpora[0], 2)
     if sides < 2:
         raise InputError("--columns needs a source and a target, as in --columns 1,2")
     for index, corpus in enumerate(everything):
         found = width(corpus, sides)
-        if found < sides or (found > sides and index < len(corpora)):
+        if options.task != "language" and (
+            found < sides or (found > sides and index < len(corpora))
+        ):
             raise InputError(
                 f"{corpus.name} has {found} sides, but {corpora[0].name} has {sides}; "
                 "give the same sources everywhere"
@@ -187,7 +184,8 @@ def _build(
     earlier_defaults = target.recorded_defaults() or FIRST_DEFAULTS
     # Data that is there is only compared, so the text is read as it was for that data.
     reading = under_defaults(options, earlier_defaults) if target.keeps_data else options
-    borrowed = vocabulary_sources.borrow(reading, sides) if options.vocab_from else None
+    sources = 0 if options.task == "language" else sides - 1
+    borrowed = vocabulary_sources.borrow(reading, sources)
     intake, texts = _read(target.scratch, corpora, held_out, sides, reading, borrowed)
     added = further and further.read(sides - 1, reading.reading, _keeps_spaces(reading, borrowed))
     tags = {name: corpus.tag for name, corpus in held_out.items()}
@@ -209,6 +207,7 @@ def _build(
 
     all_tags = sorted({*tags.values(), *(corpus.tag for corpus in corpora)} - {""})
     vocabularies = _choose_vocabularies(intake, options, borrowed, all_tags)
+    vocabularies = replace(vocabularies, sourceless=not sources)
     training, threads = (
         SplitWriter(target.scratch, "train", vocabularies),
         threads or usable_cores(),
@@ -236,6 +235,7 @@ def _build(
         "source_lang": options.source_lang,
         "target_lang": options.target_lang,
         "single_sentences": single_sentences,
+        **({"task": options.task} if options.task else {}),
     }
     training.write(target.stage, shared | dropped, options.batch_tokens, options.seed, [], memory)
     trained = replace(vocabularies, tags=tuple(sorted({corpus.tag for corpus in corpora})))
@@ -291,6 +291,10 @@ def _read(
         shape, reading = Shape(sides - 1, 1, all_references, marks, True), options.reading
         if not _may_have_columns(corpus, options):
             reading = replace(reading, columns=())
+        if options.task == "language":
+            # Until it is encoded, a line is its own source, so that it is counted as a pair is.
+            found = read_corpus(corpus.paths, replace(shape, sources=0), reading)
+            return (Rows(rows.sides[:1] * 2, rows.lines) for rows in found)
         return read_corpus(corpus.paths, shape, reading)
 
     texts = {}
@@ -309,6 +313,8 @@ def _read(
 def _choose_vocabularies(
     intake: Intake, options: Options, borrowed: Vocabularies | None, tags: list[str]
 ) -> Vocabularies:
+    if borrowed and options.grow_vocab:
+        borrowed = vocabulary_sources.grow_all(borrowed, partial(intake.sample, seed=0), tags)
     if borrowed:
         first = intake.corpora[0]
         sample = [side[:FIT_SAMPLE_PAIRS] for side in next(first.spool.blocks(first.kept))]
@@ -368,7 +374,8 @@ def _encode_corpus(
         log.warning(
             f"{corpus.name}: {unknown[index] / tokens[index]:.1%} of the {side_name} tokens are "
             f"unknown to the vocabulary ({unknown[index]:,}; the first is in line "
-            f"{corpus.lines()[row]:,}), and their text is lost; another vocabulary may cover it"
+            f"{corpus.lines()[row]:,}), and their text is lost; "
+            "--grow-vocab or another vocabulary may cover it"
         )
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..text.labels import LABEL_TASKS
 from .dataset import DataSet
 
 _FACTS = ("examples", "tokens", "longest", "batches", "batch_tokens", "padding", "corpora")
@@ -14,6 +15,7 @@ def summarize(folder: Path) -> dict[str, Any]:
             "kind": "data",
             "version": data.train.file.version,
             "vocabularies": data.train.meta["vocabularies"],
+            **({} if data.task == "generation" else {"task": data.task}),
             "target_lang": data.target_lang,
             "dropped": data.train.meta["dropped"],
             **({"memory": data.train.meta["memory"]} if "memory" in data.train.meta else {}),
@@ -30,12 +32,17 @@ def format_summary(summary: dict[str, Any], folder: Path) -> str:
     if dropped:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
         pairs += f" ({reasons}; their line numbers are in {folder / 'dropped.tsv'})"
-    sizes = " + ".join(f"{size:,}" for size in vocabularies["sizes"])
-    lines = [f"pairs: {pairs}", f"vocabulary: {sizes} pieces ({vocabularies['kinds'][0]})"]
+    labels = summary.get("task") in LABEL_TASKS
+    sizes = " + ".join(f"{size:,}" for size in vocabularies["sizes"][: 1 if labels else None])
+    side, tokens = (0, "tokens") if labels else (-1, "target tokens")
+    lines = [
+        f"{'examples' if 'task' in summary else 'pairs'}: {pairs}",
+        f"vocabulary: {sizes} pieces ({vocabularies['kinds'][0]})",
+    ]
     if "memory" in summary:
         lines.append(f"memory: {summary['memory']['entries']:,} entries")
     lines += [
-        f"{name}: {split['examples']:,} examples, {split['tokens'][-1]:,} target tokens, "
+        f"{name}: {split['examples']:,} examples, {split['tokens'][side]:,} {tokens}, "
         f"{split['batches']:,} batches, {split['padding']:.1%} padding"
         for name, split in summary["splits"].items()
     ]

@@ -1,7 +1,8 @@
 """Where a new data set gets its vocabularies: learned from its text, or taken from elsewhere."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -11,6 +12,8 @@ from ..config import Count, Section
 from ..errors import InputError
 from ..log import log
 from ..storage.hdf5 import Reader
+from ..text.formats.columns import listed
+from ..text.labels import LabelVocabulary
 from ..text.lines import NO_BREAK_SPACE
 from ..text.parallel import Block
 from ..text.placeholders import Finder
@@ -36,6 +39,8 @@ class VocabularyOptions(Section):
     protect: bool = False
     keep_no_break_spaces: bool = False
     vocab_from: list[str] = []  # noqa: RUF012
+    grow_vocab: bool = False
+    prompt: str | None = None
     source_prefix: str | None = None
     source_lang: str | None = None
     target_lang: str | None = None
@@ -89,8 +94,12 @@ def _placeholders(lines: Iterator[str], size: int) -> list[str]:
     return kept
 
 
-def borrow(options: VocabularyOptions, sides: int) -> Vocabularies:
+def borrow(options: VocabularyOptions, sources: int) -> Vocabularies | None:
     """Load `vocab_from`: a data set, a model, a pretrained model, or SentencePiece models."""
+    if not options.vocab_from:
+        if options.grow_vocab or options.prompt is not None:
+            raise InputError("--grow-vocab and --prompt go with --vocab-from")
+        return None
     if options.vocab_size or options.tokenizer or options.separate_vocabs or options.keep_bpe_marks:
         raise InputError(
             "--vocab-from takes a vocabulary as it is; leave out --vocab-size, --tokenizer, "
@@ -98,7 +107,13 @@ def borrow(options: VocabularyOptions, sides: int) -> Vocabularies:
         )
     if options.protect:
         raise InputError("--protect shapes a new vocabulary, so it does not go with --vocab-from")
-    found = [_load(name) for name in options.vocab_from]
+    sides = max(1, sources) + 1
+    found = [load_vocabularies(name, "generation") for name in options.vocab_from]
+    if any(isinstance(each.target, LabelVocabulary) for each in found):
+        raise InputError(
+            f"{options.vocab_from[0]} labels text; give --task classify, tag or extract"
+        )
+    found[0] = found[0].prompted(options.prompt, sources)
     chosen = found[0].sides if len(found) == 1 else tuple(each.target for each in found)
     if len(set(chosen)) == 1:
         chosen = chosen[:1] * sides
@@ -106,15 +121,42 @@ def borrow(options: VocabularyOptions, sides: int) -> Vocabularies:
         raise InputError(
             f"--vocab-from gives vocabularies for {len(chosen)} sides, but the corpus has {sides}"
         )
-    chosen[-1].keeps_no_break_spaces |= options.keep_no_break_spaces
+    keeps_spaces = chosen[-1].keeps_no_break_spaces or options.keep_no_break_spaces
+    if options.grow_vocab:
+        codes = list(filter(None, [options.source_lang, options.target_lang]))
+        chosen = tuple(side.with_codes(codes) for side in chosen)
+    chosen[-1].keeps_no_break_spaces = keeps_spaces
     borrowed = Vocabularies(chosen, found[0].source_prefix)
     return borrowed.adapted(options.source_prefix, options.source_lang, options.target_lang)
+
+
+def grow_all(vocabularies: Vocabularies, lines: LineSource, tags: list[str]) -> Vocabularies:
+    """Sides with the same pieces grow alike, as they may share their embeddings."""
+    sides, grown = vocabularies.sides, dict[Vocabulary, Vocabulary]()
+    for first in (side for side in sides if side not in grown):
+        group = [at for at, side in enumerate(sides) if side.pieces == first.pieces]
+        alike = list(dict.fromkeys(sides[at] for at in group))
+        grown |= zip(alike, grow(alike, lines(group, None), tags * (0 in group)), strict=True)
+    grown[sides[-1]].keeps_no_break_spaces = sides[-1].keeps_no_break_spaces
+    return replace(vocabularies, sides=tuple(grown[side] for side in sides))
+
+
+def grow(alike: Sequence[Vocabulary], lines: Iterable[str], tags: list[str]) -> list[Vocabulary]:
+    old = alike[-1]
+    pieces = old.lacking(lines)
+    grown = [each.grown(tags, pieces) for each in alike]
+    if not grown[-1].extends(old):
+        raise InputError("this vocabulary cannot grow, as its last ids would change their meaning")
+    known = set(old.pieces)
+    new = [piece for piece in grown[-1].pieces if piece and piece not in known]
+    log.info(f"the vocabulary grows by {len(new):,} piece(s): {listed(new)}")
+    return grown
 
 
 def misfits(borrowed: Vocabularies, sample: Block) -> Iterator[str]:
     """The signs that borrowed vocabularies were not made for these training pairs."""
     source, target = borrowed.sides[0], borrowed.target
-    if source is not target:
+    if source.pieces != target.pieces or (source is not target and target.editable):
         straight = _cost(source, sample[0]) + _cost(target, sample[-1])
         crossed = _cost(source, sample[-1]) + _cost(target, sample[0])
         if crossed < CROSSED_COST_SHARE * straight:
@@ -135,10 +177,10 @@ def _cost(vocabulary: Vocabulary, lines: list[str]) -> int:
     return len(tokens) + 3 * sum(token == vocabulary.unknown for token in tokens)
 
 
-def _load(name: str) -> Vocabularies:
+def load_vocabularies(name: str, task: str) -> Vocabularies:
     if name.startswith(registry.HUB_PREFIX):
         load: Callable[..., Vocabularies] = registry.lookup("hub", "vocabularies")
-        return load(name)
+        return load(name, task)
     path = Path(name)
     if path.is_dir():
         inside = (path / file for file in ("train.h5", "best.h5", "last.h5"))

@@ -32,10 +32,15 @@ def split_names(kind: str, count: int) -> list[str]:
 
 
 class SplitWriter:
-    """Collects encoded examples on disk, then writes them in bucket order."""
+    """Collects encoded examples on disk, then writes them in bucket order.
 
-    def __init__(self, scratch: Path, name: str, vocabularies: Vocabularies) -> None:
-        self.name, self.vocabularies = name, vocabularies
+    That goes by the target first, or `by_source` where the targets cost next to nothing.
+    """
+
+    def __init__(
+        self, scratch: Path, name: str, vocabularies: Vocabularies, by_source: bool = False
+    ) -> None:
+        self.name, self.vocabularies, self.by_source = name, vocabularies, by_source
         self._spools = [
             TokenSpool(scratch / f"{name}-{side}.tokens", len(vocabulary))
             for side, vocabulary in enumerate(vocabularies.sides)
@@ -66,7 +71,7 @@ class SplitWriter:
         A `memory` starts with the examples, in the order in which they came.
         """
         sizes = [corpus["examples"] for corpus in self._corpora]
-        keys = [spool.lengths for spool in self._spools]
+        keys = [spool.lengths for spool in (self._spools[:1] if self.by_source else self._spools)]
         if memory:
             matches = MatchTable.fuzzy(memory, sum(sizes))
             keys[0] = keys[0] + matches.added_tokens(memory)  # or half a batch would be padding
@@ -90,7 +95,7 @@ class SplitWriter:
                 "longest": [int(side.max()) for side in lengths],
                 "batch_tokens": batch_tokens,
                 "batches": len(bounds) - 1,
-                "padding": padding_share(lengths, bounds),
+                "padding": padding_share(lengths[: len(keys)], bounds),
                 "texts": len(text),
             }
             self.vocabularies.write(file)
