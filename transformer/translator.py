@@ -70,10 +70,13 @@ class Translator:
         source_lang: str | None = None,
         target_lang: str | None = None,
         memory: bool = True,
+        prompt: str | None = None,
+        turns: int | None = None,
     ) -> Self:
         """Load a model file, a run's best model or `hf:NAME`; or several, as an ensemble.
 
-        With `memory=False`, a model's translation memory starts empty.
+        With `memory=False`, a model's translation memory starts empty. A pretrained decoder-only
+        model reads its sources in the form `prompt`, or as so many `turns` of a dialogue.
         """
         if not models:
             raise InputError("name a model to load")
@@ -86,11 +89,13 @@ class Translator:
             )
         backend = choose_backend(device, precision, threads)
         with backend.working():
-            loaded = [load_model(name) for name in models]
+            loaded = [load_model(name, "generation") for name in models]
             if not memory:
                 loaded = [replace(each, memory=each.memory and Entries()) for each in loaded]
             _check_ensemble(models, loaded)
             vocabularies = loaded[0].network.vocabularies
+            if prompt is not None or turns:
+                vocabularies = vocabularies.prompted(prompt, turns or (prompt or "").count("{}"))
             adapted = vocabularies.adapted(source_prefix, source_lang, target_lang)
             for model in loaded:
                 model.network.vocabularies = adapted
@@ -105,6 +110,11 @@ class Translator:
     def sources(self) -> int:
         """How many source texts make one input."""
         return len(self._vocabularies.sources)
+
+    @property
+    def is_language_model(self) -> bool:
+        """Such a model takes no source: it continues each line, and scores targets alone."""
+        return self._vocabularies.sourceless
 
     @property
     def bleu_tokenizer(self) -> str:
@@ -176,6 +186,10 @@ class Translator:
         for warning in settings.ignored(given):
             self._warn(warning)
         rows, warnings = as_rows(lines, self.sources), line_warnings or LineWarnings(self._warn)
+        if self.is_language_model:
+            if prefixes and any(prefixes):
+                raise InputError("a language model continues each line, so it takes no prefix")
+            rows, prefixes = [("",)] * len(rows), [line and f"{line} " for (line,) in rows]
         numbers = line_numbers or range(first_line, first_line + len(rows))
         patterns = [protect_patterns] if isinstance(protect_patterns, str) else protect_patterns
         finder = Finder(patterns) if protect or patterns else None
@@ -273,9 +287,9 @@ class Translator:
         parts, numbers = [part for line in lines for part in line.parts], [n for n, _ in places]
         prefixes = [part.prefix.rstrip() for part in parts]
         self._check_known([part.shown for part in parts], tag, prefixes, "prefix", numbers)
-        room, target = self._runner.predictor.max_positions, self._vocabularies.target
+        model, target = self._runner.predictor, self._vocabularies.target
         requests = [
-            request_for(*each, settings, target, room) for each in zip(parts, places, strict=True)
+            request_for(*each, settings, target, model) for each in zip(parts, places, strict=True)
         ]
         matches: list[list[Match]] = [[] for _ in parts]
         if self.recall and parts:  # only now, so that matches change neither splits nor limits
@@ -307,7 +321,10 @@ def _check_ensemble(names: Sequence[str | os.PathLike[str]], models: Sequence[Mo
     fingerprints = [model.network.vocabularies.fingerprint for model in models]
     for name, model, fingerprint in zip(names, models, fingerprints, strict=True):
         if model.network.task != "generation":
-            raise InputError(f"{name} is a model for {model.network.task}, and writes no text")
+            advice = "; use 'h5nmt predict'" * bool(model.info.labelling)
+            raise InputError(
+                f"{name} is a model for {model.network.task}, and writes no text{advice}"
+            )
         if reading(model) != reading(models[0]):
             raise InputError(
                 f"{names[0]} and {name} differ in their memories or in memory.matches, "

@@ -91,6 +91,8 @@ class Cutter:
 
     def _line(self, row: Row, number: int) -> Line:
         """A corpus tag that the line brings is no markup, and goes before each of its parts."""
+        if self.vocabularies.sourceless:
+            return Line(number, "", [[Part(row, {}, None)]])
         tag, _, rest = row[0].lstrip().partition(" ")
         has_tag = tag and tag in (self.vocabularies.tags or ()) and not is_blank(rest)
         row = (rest, *row[1:]) if has_tag else row

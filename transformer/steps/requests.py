@@ -1,6 +1,7 @@
 """What search is asked for one part of a line: its prefix, its limit and its demands."""
 
 from ..errors import InputError
+from ..model.interface import Predictor
 from ..search.settings import Request, SearchSettings
 from ..text.vocabulary import Vocabulary
 from .cutting import Part
@@ -11,11 +12,17 @@ def request_for(
     place: tuple[int, int],
     settings: SearchSettings,
     target: Vocabulary,
-    room: int | None,
+    predictor: Predictor,
 ) -> Request:
-    """`place` is the line's number and the part's; `room` the most tokens that the model takes."""
+    """`place` is the line's number and the part's."""
+    taken = predictor.positions_before_target([len(ids) for ids in part.ids])
+    if (most := (predictor.max_positions or 1 << 30) - taken - 1) < 1:
+        raise InputError(
+            f"line {place[0]:,} makes a prompt of {taken:,} tokens, which leaves this model no "
+            "room to write; shorten it"
+        )
     # Even an empty prefix has ids, where a vocabulary starts targets with a language code.
-    prefix, most = target.encode([part.prefix.rstrip()])[0][:-1], (room or 1 << 30) - 1
+    prefix = target.encode([part.prefix.rstrip()])[0][:-1]
     limit = settings.limit(max(map(len, part.ids)), len(prefix))
     if part.protection:
         if not (debt := part.protection.debt(tuple(prefix))):

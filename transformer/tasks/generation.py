@@ -20,22 +20,25 @@ from ..errors import InputError
 from ..metrics import Scorer, bleu_problem, tokenizer_for
 from ..model.batch import Batch
 from ..model.file import Model, ModelInfo
-from ..model.interface import Network, forced_scores
+from ..model.interface import Network, forced_scores, most_positions
 from ..model.loss import CrossEntropy, TokenLoss
+from ..recall import Recall
 from ..search.settings import MOST
+from ..text.labels import LABEL_TASKS
 from ..translator import Translator
 from .base import Evaluation, Share, texts_in_order
 from .networks import continued
 from .remembering import check_memory, memory_pitfalls, new_network
 
-FROM_LOGITS = ("loss", "error")
+FROM_LOGITS = ("loss", "perplexity", "error")
 LOWER_IS_BETTER = (*FROM_LOGITS, "ter")
 ALWAYS_SCORED = ("bleu", "chrf")
 
 
-def check_settings(config: Config) -> None:
+def check_settings(config: Config, task: str) -> None:
     """Refuse names that nothing answers to, and what search would refuse, before any work."""
-    Scorer(config.validation.tokenize or "13a", _text_metrics(config))
+    if task not in LABEL_TASKS:
+        Scorer(config.validation.tokenize or "13a", _text_metrics(config))
     if config.train.loss != "cross_entropy":
         registry.lookup("loss", config.train.loss, others=("cross_entropy",))
     for name in config.decode.rules:
@@ -64,10 +67,19 @@ class Generation:
         else:
             network = new_network(config, data)
         check_memory(network, config, data)
-        for split in data.splits.values():
-            if network.max_positions and max(split.longest) > network.max_positions:
+        train = config.train
+        if (
+            train.join_pairs or train.upper_case or train.new_words
+        ) and not data.vocabularies.editable:
+            raise InputError(
+                "train.join_pairs, upper_case and new_words need plain sources, "
+                "with no prompt or language code after them"
+            )
+        for split in data.splits.values() if network.max_positions else ():
+            lengths = list(map(split.lengths, range(len(split.longest))))
+            if (needed := most_positions(network, lengths)) > (network.max_positions or 0):
                 raise InputError(
-                    f"{split.file.path} has a line of {max(split.longest):,} tokens, but this "
+                    f"{split.file.path} has a line of {needed:,} tokens, but this "
                     f"model takes only {network.max_positions:,}; shorten it, or lower --max-length"
                 )
         tokenize = config.validation.tokenize or tokenize
@@ -97,8 +109,27 @@ class Generation:
             [model], backend, warn=lambda _: None, rules=[lambda *_: share.check_stop()]
         )
         rows = list(zip(*split.text()[: translator.sources], strict=True))
-        numbers = split.entries_of_examples()
-        findings: dict[str, Any] = {"beam": beam, "loss": 0.0, "error": 0.0}
+        findings = {"beam": beam} | self.losses(model, split, backend, share, translator.recall)
+        mine = slice(share.rank, None, share.ranks)
+        found = [best for best, *_ in translator.search(rows[mine], beam=beam, tag=split.tag)]
+        # A young model runs into the limit all the time. That misleads only if it is too low.
+        references = split.vocabularies.target.encode(split.text()[translator.sources][mine])
+        pairs = zip(found, references, strict=True)
+        findings["cut"] = sum(best.truncated and best.tokens < len(ids) for best, ids in pairs)
+        return findings | {"texts": [best.text for best in found]}
+
+    def losses(
+        self,
+        model: Model,
+        split: Split,
+        backend: Backend,
+        share: Share,
+        recall: Recall | None = None,
+    ) -> dict[str, Any]:
+        """This rank's sums of `loss` and `error`."""
+        sources, numbers = split.text()[0], split.entries_of_examples()
+        findings = {"loss": 0.0, "error": 0.0}
+        model.network.eval()
 
         @torch.inference_mode()
         def add_losses(examples: list[Sequences], rows: np.ndarray) -> None:
@@ -111,29 +142,28 @@ class Generation:
         for index in range(share.rank, len(split), share.ranks):
             share.check_stop()
             examples = split.batch(index)
-            if translator.recall:
-                lines = [rows[at][0] for at in numbers[split.rows(index)]]
-                marked, _ = translator.recall.marked(lines, examples[0].to_lists())
+            if recall:
+                lines = [sources[at] for at in numbers[split.rows(index)]]
+                marked, _ = recall.marked(lines, examples[0].to_lists())
                 examples[0] = Sequences.from_lists(marked)
             within_memory(partial(add_losses, examples), np.arange(len(examples[0])))
-        mine = slice(share.rank, None, share.ranks)
-        found = [best for best, *_ in translator.search(rows[mine], beam=beam, tag=split.tag)]
-        # A young model runs into the limit all the time. That misleads only if it is too low.
-        references = split.vocabularies.target.encode(split.text()[translator.sources][mine])
-        pairs = zip(found, references, strict=True)
-        findings["cut"] = sum(best.truncated and best.tokens < len(ids) for best, ids in pairs)
-        return findings | {"texts": [best.text for best in found]}
+        return findings
+
+    def scores_from_logits(self, split: Split, findings: list[dict[str, Any]]) -> dict[str, Any]:
+        tokens = int(split.target_tokens.sum())
+        loss, error = (sum(each[key] for each in findings) / tokens for key in ("loss", "error"))
+        return {"loss": loss, "perplexity": math.exp(min(loss, 700)), "error": error}
 
     def evaluation(self, model: Model, split: Split, findings: list[dict[str, Any]]) -> Evaluation:
         hypotheses = texts_in_order(findings)
-        tokens, target = int(split.target_tokens.sum()), split.vocabularies.target
-        loss, error = (sum(each[key] for each in findings) / tokens for key in ("loss", "error"))
-        perplexity, beam = math.exp(min(loss, 700)), findings[0]["beam"]
+        scores, target = self.scores_from_logits(split, findings), split.vocabularies.target
+        (loss, perplexity, error), beam = scores.values(), findings[0]["beam"]
         written = split.text()[len(split.vocabularies.sources) :]
         references = [[target.present(line) for line in lines] for lines in written]
         metrics = _text_metrics(self.config)
-        scores = {"loss": loss, "perplexity": perplexity, "error": error, "beam": beam}
-        scores |= Scorer(model.info.tokenize, metrics).score(hypotheses, references)
+        scores |= {"beam": beam} | Scorer(model.info.tokenize, metrics).score(
+            hypotheses, references
+        )
         del scores["signatures"]
         more = "".join(f"{name} {scores[name]:.2f}, " for name in metrics[len(ALWAYS_SCORED) :])
         summary = (

@@ -9,6 +9,8 @@ from ..data.dataset import DataSet
 from ..errors import InputError
 from ..model.file import building, empty_network
 from ..model.interface import Network
+from ..text.labels import LabelVocabulary
+from ..text.vocabulary import Vocabularies, Vocabulary
 
 
 def drawn(settings: ModelSettings, data: DataSet) -> Network:
@@ -29,21 +31,35 @@ def drawn(settings: ModelSettings, data: DataSet) -> Network:
 
 
 def continued(start: Network, config: Config, data: DataSet) -> Network:
-    check_fits(start, str(config.train.init_from), data)
+    """It uses up `start`."""
+    check_fits(start, str(config.train.init_from), data, may_grow=True)
+    start.merge_adapters()
     settings = start.settings.with_dropout(config.model.dropout_rates())
     network = empty_network(settings, data.vocabularies)
-    network.load_weights(start.weights().items())
+    with building:
+        network.take_weights(start)
+        pairs = _text_sides(data.vocabularies, start.vocabularies)
+        network.adapt(
+            config.lora, grown=any(ours.pieces != theirs.pieces for ours, theirs in pairs)
+        )
     return network
 
 
-def check_fits(network: Network, name: str, data: DataSet) -> None:
+def _text_sides(ours: Vocabularies, theirs: Vocabularies) -> list[tuple[Vocabulary, Vocabulary]]:
+    """Labels may differ, as the head adapts to them."""
+    pairs = [*zip(ours.sources, theirs.sources, strict=False), (ours.target, theirs.target)]
+    return [pair for pair in pairs if not all(isinstance(each, LabelVocabulary) for each in pair)]
+
+
+def check_fits(network: Network, name: str, data: DataSet, may_grow: bool = False) -> None:
     ours, theirs = data.vocabularies, network.vocabularies
-    if len(ours.sources) != len(theirs.sources):
+    if len(ours.sources) != len(theirs.sources) and not network.takes_any_sources:
         raise InputError(
             f"{name} takes {len(theirs.sources)} source(s), "
             f"but {data.folder} has {len(ours.sources)}"
         )
-    if ours.fingerprint != theirs.fingerprint:
+    extends = may_grow and all(new.extends(old) for new, old in _text_sides(ours, theirs))
+    if ours.fingerprint != theirs.fingerprint and not extends:
         raise InputError(
             f"{data.folder} has another vocabulary than {name}; "
             f"prepare the data with --vocab-from {name}"

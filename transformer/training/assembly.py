@@ -14,14 +14,17 @@ from ..data.dataset import DataSet
 from ..data.matches import Matcher, MatchTable
 from ..data.sequences import Sequences
 from ..data.stream import Stream
-from ..model.file import Model, ModelInfo, load_model, read_network
+from ..errors import InputError
+from ..model.file import Model, ModelInfo, load_model
 from ..model.interface import Network
 from ..seeds import torch_seed
 from ..signals import StopRequest
 from ..storage.hdf5 import Reader
 from ..tasks.base import Task
+from ..text.labels import LABEL_TASKS
 from .accumulator import Accumulator
 from .average import WeightAverage
+from .base_weights import network_of
 from .folder import RunFolder
 from .gate import Gate
 from .learner import Learner
@@ -59,16 +62,19 @@ class Setup:
 def assemble(setup: Setup, state: Reader | None) -> Trainer:
     config, data, backend, ranks = setup.config, setup.data, setup.backend, setup.ranks
     if state:
-        model = Model(read_network(state), ModelInfo.model_validate(state.meta["info"]))
+        model = Model(
+            network_of(state, setup.folder.base), ModelInfo.model_validate(state.meta["info"])
+        )
         task = _task(type(model.network), config, data)
     else:
-        start = load_model(config.train.init_from) if config.train.init_from else None
+        backend.seed(torch_seed(config.seed))  # a hub model draws the weights that it lacks
+        start = load_model(config.train.init_from, data.task) if config.train.init_from else None
         kind = type(start.network) if start else registry.lookup("model", config.model.kind)
         task = _task(kind, config, data)
         backend.seed(torch_seed(config.seed))
         model = task.new_model(start)
         del start
-    if config.train.init_from and model.network.settings.kind != "huggingface":
+    if config.train.init_from and not model.network.settings.pretrained:
         # It keeps its shape, whatever the preset says. A pretrained model's is not h5nmt's to tell.
         config = config.model_copy(update={"model": model.network.settings})
     if state:
@@ -112,7 +118,16 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
 
 
 def _task(kind: type[Network], config: Config, data: DataSet) -> Task:
-    task: Task = registry.lookup("task", kind.task)(config, data)
+    """Pairs serve several kinds of model. Other data has a task of its own."""
+    if data.task != kind.task and {data.task, kind.task} & {*LABEL_TASKS}:
+        start = config.train.init_from
+        raise InputError(
+            f"{data.folder} is for the task {data.task}, but "
+            + (f"{start} is a model for {kind.task}" if start else "train.init_from is not set")
+            + "; set train.init_from to the model that prepare had as --vocab-from"
+        )
+    name = kind.task if data.task == "generation" else data.task
+    task: Task = registry.lookup("task", name)(config, data)
     return task
 
 

@@ -5,24 +5,21 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..config import UNNAMED, Given, read_settings
+from ..config import UNNAMED, Given
 from ..data.dataset import DataSet
 from ..data.fitting import is_single_word
 from ..data.writer import DEFAULT_BATCH_TOKENS
+from ..text.labels import LABEL_TASKS
 from ..text.lines import UNSPACED
+from .auto_tuning import Choice, for_labelling, for_writing
 
 SMALL, MODEST, MEDIUM, LARGE = 250_000, 1_000_000, 5_000_000, 50_000_000  # target tokens
 VALIDATIONS = 12
 _LONG_WORD = re.compile(r"\w{4,}")  # shorter ones recur by chance
-
-
-class Choice(NamedTuple):
-    settings: dict[str, Any]
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -35,11 +32,15 @@ class Facts:
     reference_words: float  # the mean; infinite if unknown
     growth: float  # a high quantile of the training targets' lengths over their sources'
     kept_words: float = 0.0  # the share of the dev sources' words that their references repeat
+    editable: bool = True  # whether pairs can be joined, or given made-up words
+    prompted: bool = False  # whether the vocabulary is a pretrained decoder-only model's
+    sourceless: bool = False
 
     @property
     def must_learn_to_copy(self) -> bool:
         """A small corpus has too few names and loanwords to teach that."""
-        return self.tokens < SMALL and not self.single_words and self.kept_words >= 0.05
+        few = self.tokens < SMALL and self.editable
+        return few and not self.single_words and self.kept_words >= 0.05
 
     @classmethod
     def of(cls, data: DataSet) -> Self:
@@ -63,6 +64,9 @@ class Facts:
             words,
             growth,
             kept,
+            data.vocabularies.editable and "memory" not in train.meta,
+            data.vocabularies.target.kind == "huggingface-prompt",
+            data.vocabularies.sourceless,
         )
 
 
@@ -87,7 +91,8 @@ def fitted(given: Given, folder: Path) -> Given:
     known = given.resolve().flat()
     own = {key: known[key] for key in given.own}
     with DataSet(folder) as data:
-        choices = choose(Facts.of(data), own)
+        labels = data.task in LABEL_TASKS
+        choices = for_labelling(data, own) if labels else choose(Facts.of(data), own)
     inherited, reasons = dict(given.inherited), []
     for settings, reason in choices:
         if free := {key: value for key, value in settings.items() if key in known.keys() - own}:
@@ -99,13 +104,15 @@ def fitted(given: Given, folder: Path) -> Given:
 def choose(facts: Facts, own: Mapping[str, Any]) -> list[Choice]:
     """What the user has set stays, and the rest adapts to it."""
     if own.get("train.init_from"):
-        gentle = read_settings("finetune").inherited | {"train.ema_decay": 0.0}
-        choices = [Choice(gentle, "fine-tuning takes small steps")]
+        choices = for_writing(facts.prompted, own)
     else:
         shape, size = _shape(facts), _update_size(facts, own)
         values = {**shape.settings, **size.settings, **own}
         choices = [shape, _regularization(facts), size, _length(facts, values), _rate(values)]
         choices += _copying(facts)
+    if facts.sourceless:
+        kind = {} if own.get("train.init_from") else {"model.kind": "decoder-only"}
+        return [*choices, Choice(kind | {"validation.metric": "perplexity"}, "there is no source")]
     return [*choices, *_joining(facts), _metric(facts), _search(facts), *_penalty(facts, own)]
 
 
@@ -179,7 +186,7 @@ def _copying(facts: Facts) -> list[Choice]:
 
 
 def _joining(facts: Facts) -> list[Choice]:
-    if facts.single_words or facts.dev_is_longer < 1.3:
+    if not facts.editable or facts.single_words or facts.dev_is_longer < 1.3:
         return []
     reason = f"the dev sentences are {facts.dev_is_longer:.1f} times as long as the training ones"
     return [Choice({"train.join_pairs": 0.5}, reason)]

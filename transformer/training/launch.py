@@ -14,7 +14,7 @@ from ..backends import Backend, choose_backend
 from ..backends.determinism import deterministic
 from ..backends.memory import is_out_of_memory
 from ..config import Config, read_settings
-from ..data.dataset import DataSet
+from ..data.dataset import DataSet, task_of_data
 from ..errors import InputError, RunError
 from ..log import log
 from ..model.cost import operations_per_token
@@ -48,8 +48,10 @@ def train(
     """
     given, folder = read_settings(config, overrides), RunFolder(Path(out))
     settings, inheritance = settings_of_run(folder, fitted(given, Path(data)))
-    check_settings(settings)
+    check_settings(settings, task_of_data(Path(data)))
     policy_kind(settings)
+    if settings.lora.rank and not settings.train.init_from:
+        raise InputError("lora.rank is for pretrained models; set train.init_from=hf:NAME")
     if settings.train.tensorboard:
         extras.require("tensorboard", "tensorboard")
     with ExitStack() as cleanup:
