@@ -1,20 +1,23 @@
-"""Score a model's translations, or a file of them; optionally against a baseline."""
+"""Score a model's output, or a file of translations; optionally against a baseline."""
 
 import argparse
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from transformer.errors import InputError
 
-from . import flags
+from . import flags, predict
 from .output import results, show, to_json
 
 if TYPE_CHECKING:
     from transformer.metrics import Scorer
     from transformer.text.formats.rows import Rows
+    from transformer.translator import Translator
 
 # Besides the flags of search.
 MODEL_ONLY = ("baseline", "output", "source_prefix", "memory", "memory_targets", "no_memory")
+TEXT_ONLY = ("baseline_text", "tokenize", "merge_references", "prompt")
 
 
 class _TestSet(NamedTuple):
@@ -27,7 +30,7 @@ def metric(word: str) -> str:
     """The names may be written as they are printed."""
     from transformer.metrics import DISPLAY_NAMES
 
-    return word.lower() if word.lower() in DISPLAY_NAMES else word
+    return word.lower() if word.lower() in (*DISPLAY_NAMES, "f1") else word
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +47,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=metric,
         metavar="NAME",
-        help="bleu, chrf and ter (the default), chrf++, accuracy, or your own",
+        help="bleu, chrf and ter (the default), chrf++, accuracy, or your own; "
+        "for a model that labels, all that suit its task",
     )
+    predict.add_answer_flags(parser)
     add("--tokenize", metavar="NAME", help="sacreBLEU's tokenizer (default: as in validation)")
     add("-o", "--output", metavar="FILE", help="also write the translations here")
     add = parser.add_mutually_exclusive_group().add_argument
@@ -57,15 +62,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import log
-    from transformer.metrics import DEFAULT_METRICS
 
     if bool(args.models) == bool(args.hyp):
         raise InputError("give either a MODEL to translate with, or translations with --hyp FILE")
-    args.metrics = list(dict.fromkeys(args.metrics or DEFAULT_METRICS))
     report = _score_text(args) if args.hyp else _score_model(args)
     if args.json:
         return show(to_json(report))
     show(*(_format(report, key) for key in args.metrics))
+    if "length_ratio" not in report:
+        return
     # Not among the results, of which scripts expect a line for each metric.
     theirs = f", baseline {report['baseline']['length_ratio']:.3f}" if "baseline" in report else ""
     log.info(f"length ratio {report['length_ratio']:.3f}{theirs} (characters, output / reference)")
@@ -73,9 +78,19 @@ def run(args: argparse.Namespace) -> None:
 
 def _score_model(args: argparse.Namespace) -> dict[str, Any]:
     from transformer.log import log
+    from transformer.model.file import task_of
+    from transformer.text.labels import LABEL_TASKS
 
     args.input = args.input or ["-"]
+    if (task := task_of(args.models[0])) in LABEL_TASKS:
+        others = [key for key in (*MODEL_ONLY, *TEXT_ONLY) if key != "output"]
+        _refuse_flags(args, others, f"a model for {task}")
+        return predict.score(args)
+    if args.unanswerable:
+        raise InputError(f"--unanswerable is for extraction, but {args.models[0]} writes text")
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
+    if translator.is_language_model:
+        return _score_language_model(args, translator)
     rival = flags.load_translator(args, args.baseline) if args.baseline else None
     scorer, tokenize = _scorer(args, translator.bleu_tokenizer)
     _check_references_given(args, translator.sources)
@@ -100,11 +115,26 @@ def _score_model(args: argparse.Namespace) -> dict[str, Any]:
     return _report(scorer, references, hypotheses, *systems)
 
 
+def _score_language_model(args: argparse.Namespace, translator: "Translator") -> dict[str, Any]:
+    from transformer.text.corpus import joined
+
+    _refuse_flags(args, ["baseline", "output", *TEXT_ONLY], "a language model")
+    if args.metrics not in (None, ["perplexity"]):
+        raise InputError("a language model has no references; its metric is perplexity")
+    args.metrics, rows = ["perplexity"], joined(flags.read_input(args, translator, args.ref))
+    if not rows or not (lines := [line for line in rows.sides[-1] if line.strip()]):
+        raise InputError(f"{(args.ref or args.input)[0]} has no lines to score")
+    scored = translator.score(lines, lines, batch_tokens=args.batch_tokens)
+    tokens = sum(each.tokens for each in scored)
+    loss = -sum(each.logprob for each in scored) / tokens
+    return {"perplexity": math.exp(loss), "loss": loss, "tokens": tokens, "signatures": {}}
+
+
 def _score_text(args: argparse.Namespace) -> dict[str, Any]:
     from transformer.text.corpus import Shape, read_corpus
     from transformer.text.lines import normalize
 
-    _refuse_model_flags(args)
+    _refuse_flags(args, [*MODEL_ONLY, "prompt", "unanswerable"], "--hyp")
     scorer, tokenize = _scorer(args, "13a")
     args.input, options = args.input or [], flags.read_options(args)
     sources, paths = _count_sources(args, len(options.columns)), [*args.input, *args.ref]
@@ -119,16 +149,17 @@ def _score_text(args: argparse.Namespace) -> dict[str, Any]:
     return _report(scorer, references, *systems)
 
 
-def _refuse_model_flags(args: argparse.Namespace) -> None:
+def _refuse_flags(args: argparse.Namespace, keys: Sequence[str], what: str) -> None:
+    """Those, and the flags of search."""
     parser = argparse.ArgumentParser()
     flags.add_search_flags(parser)
-    for key in (*MODEL_ONLY, *vars(parser.parse_args([])), "tag"):
+    for key in (*keys, *vars(parser.parse_args([])), "tag"):
         if (value := getattr(args, key)) not in (None, "") and value is not False:
             flag = "--" + key.replace("_", "-").removesuffix(
                 "s" * (key in ("rules", "protect_patterns"))
             )
-            advice = "use --baseline-text" if key == "baseline" else "leave it out"
-            raise InputError(f"{flag} is for translating, which --hyp does not do; {advice}")
+            advice = "use --baseline-text" if key == "baseline" and args.hyp else "leave it out"
+            raise InputError(f"{flag} is for translating, which {what} does not do; {advice}")
 
 
 def _count_sources(args: argparse.Namespace, columns: int) -> int:
@@ -159,8 +190,9 @@ def _check_references_given(args: argparse.Namespace, sources: int) -> None:
 
 
 def _scorer(args: argparse.Namespace, default_tokenizer: str) -> tuple["Scorer", str]:
-    from transformer.metrics import Scorer, tokenizer_for
+    from transformer.metrics import DEFAULT_METRICS, Scorer, tokenizer_for
 
+    args.metrics = list(dict.fromkeys(args.metrics or DEFAULT_METRICS))
     by_language = args.target_lang and tokenizer_for(args.target_lang)
     tokenize = args.tokenize or by_language or default_tokenizer
     return Scorer(tokenize, args.metrics), tokenize

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from transformer.errors import InputError
+from transformer.registry import HUB_PREFIX
 
 if TYPE_CHECKING:
     from transformer.memory.files import MemoryFiles
@@ -26,7 +27,7 @@ def text(word: str) -> str:
     return os.fsencode(word).decode("utf-8")
 
 
-def add_text_flags(parser: argparse.ArgumentParser) -> None:
+def add_file_flags(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add = parser.add_argument_group("text").add_argument
     add("--columns", type=text, metavar="A,B", help="of a table, by name or from 1: sources first")
     add(
@@ -34,7 +35,7 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="[FILE=]NAME",
         help="where the extension does not tell: text, tsv, csv, jsonl, parquet, tmx, xliff, po, "
-        "wmt or sgml",
+        "wmt, sgml, conll or squad",
     )
     add(
         "--encoding",
@@ -42,7 +43,13 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
         metavar="[FILE=]NAME",
         help="of files that are not UTF-8 and have no byte-order mark, or exactly of FILE",
     )
+    return add
+
+
+def add_text_flags(parser: argparse.ArgumentParser) -> None:
+    add = add_file_flags(parser)
     add("--source-prefix", type=text, metavar="TEXT", help="put before each first source, as it is")
+    add("--prompt", type=text, metavar="FORM", help="of a decoder-only hub model; {} is a source")
     add("--source-lang", metavar="CODE", help="in TMX and the like, and for pretrained models")
     add("--target-lang", metavar="CODE", help="the same; it also chooses BLEU's tokenizer")
 
@@ -68,13 +75,18 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add_running_flags(parser)
 
 
-def add_running_flags(parser: argparse.ArgumentParser) -> None:
+def add_device_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--tag", type=text, default="", help="the corpus tag to put before each source")
     add("--batch-tokens", type=count, metavar="N", help="tokens in a batch, times the beam")
     add("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     add("--precision", default="fp32", choices=["fp32", "tf32", "bf16", "fp16"])
     add("--threads", type=count, metavar="N", help="default: the usable cores")
+
+
+def add_running_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--tag", type=text, default="", help="the corpus tag to put before each source")
+    add_device_flags(parser)
     add_text_flags(parser)
     add = add_memory_flags(parser, "+", "add these pairs, in any form that prepare's --train takes")
     add("--no-memory", action="store_true", help="leave out the model's own entries")
@@ -141,7 +153,9 @@ def load_translator(args: argparse.Namespace, models: list[str]) -> "Translator"
     from transformer.translator import Translator
 
     keys = ("device", "precision", "threads", "source_prefix", "source_lang", "target_lang")
-    options = {key: getattr(args, key) for key in keys}
+    options = {key: getattr(args, key) for key in (*keys, "prompt")}
+    if models[0].startswith(HUB_PREFIX) and len(getattr(args, "input", ())) > 1:
+        options["turns"] = len(args.input)
     translator = Translator.load(*models, **options, memory=not args.no_memory)
     if models is not args.models and not translator.recall:  # a baseline may do without
         return translator
@@ -182,10 +196,17 @@ def read_input(
     """
     from transformer.text.corpus import Shape, read_corpus
     from transformer.text.formats import by_extension
+    from transformer.text.formats.rows import Rows
     from transformer.text.structure import PIECES
 
     options, sources = read_options(args), translator.sources
     paths = [*args.input, *(targets or ())]
+    if translator.is_language_model and targets is not None:  # its text is its own source
+        paths = [*(targets or args.input)]
+        if len(paths) > 1 or (targets and args.input != ["-"]):
+            raise InputError("a language model has no source; give its text alone, with -i")
+        options.check_files(paths)
+        return (Rows(r.sides * 2, r.lines) for r in read_corpus(paths, Shape(0, 1), options))
     if args.memory and len(options.columns) > sources:  # a table for the memory may need them all
         if not args.format and not any(map(by_extension, paths)):
             options = replace(options, columns=())

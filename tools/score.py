@@ -19,7 +19,11 @@ def run(args: argparse.Namespace) -> None:
 
     translator, line = flags.load_translator(args, args.models), 1
     more = [args.target] if args.target else []
-    if not more and not flags.holds_targets(args, translator.sources):
+    if (
+        not more
+        and not translator.is_language_model
+        and not flags.holds_targets(args, translator.sources)
+    ):
         raise InputError("give the translations with --target, or as the last of --columns")
     with once_of_each_kind(), results(args.output, args) as write:
         for read in flags.read_input(args, translator, more):

@@ -1,0 +1,89 @@
+"""Label text: one line out for each example, with its class, its tags or its answer."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from transformer.errors import InputError
+
+from . import flags
+from .output import results, to_json
+
+if TYPE_CHECKING:
+    from transformer.labeller import Labeller
+    from transformer.text.formats.rows import Example
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("models", nargs=1, metavar="MODEL", help="model file, run or hf:NAME")
+    add("-i", "--input", nargs="+", default=["-"], metavar="FILE", help="one, or one for each text")
+    add("-o", "--output", default="-", metavar="FILE")
+    add("--json", action="store_true", help="print JSON, with each prediction's probability")
+    add_answer_flags(parser)
+    flags.add_device_flags(parser)
+    flags.add_file_flags(parser)
+    parser.set_defaults(source_lang=None, target_lang=None)
+
+
+def add_answer_flags(parser: argparse.ArgumentParser) -> None:
+    about = "let a hub model for extraction give no answer"
+    parser.add_argument("--unanswerable", action="store_true", help=about)
+
+
+def run(args: argparse.Namespace) -> None:
+    from transformer.log import once_of_each_kind, progress_bar
+    from transformer.text.examples import name_of
+
+    labeller = _load(args)
+    with (
+        once_of_each_kind(),
+        results(args.output, args) as write,
+        progress_bar("predicting", " examples", shown=args.output != "-") as bar,
+    ):
+        for block in _read(args, labeller, args.input, answered=False):
+            found = labeller.label(block, name_of(args.input))
+            write(to_json(each._asdict()) if args.json else each.text for each in found)
+            bar.update(len(block))
+
+
+def score(args: argparse.Namespace) -> dict[str, Any]:
+    """For `evaluate`, which then finds the metrics' names in `args`."""
+    from transformer.label_metrics import LabelScorer
+    from transformer.log import log
+    from transformer.text.examples import is_whole, name_of, warn_of_partial
+
+    if len(args.models) > 1:
+        raise InputError("models that label make no ensemble; give one")
+    labeller, paths = _load(args), [*args.input, *args.ref]
+    scorer, name = LabelScorer(labeller.scheme, args.metrics or ()), name_of(paths)
+    examples = [each for block in _read(args, labeller, paths, answered=True) for each in block]
+    rows = [at for at, each in enumerate(examples) if is_whole(each, labeller.task)]
+    if not rows:
+        raise InputError(f"{name} has no example with both its text and its label")
+    warn_of_partial(name, examples, labeller.task)
+    if not labeller.scheme.facts.unanswerable and not all(examples[at].answers for at in rows):
+        log.warning("some questions have no answer, but this model gives one; see --unanswerable")
+    with results(args.output or "/dev/null", args) as write:
+        write(texts := [each.text for each in labeller.label(examples, name)])
+    report = scorer.score([texts[at] for at in rows], [examples[at].answers for at in rows])
+    args.metrics = [key for key in report if key != "signatures"]
+    return report
+
+
+def _load(args: argparse.Namespace) -> "Labeller":
+    from transformer.labeller import Labeller
+
+    keys = "device", "precision", "threads", "batch_tokens", "unanswerable"
+    return Labeller.load(args.models[0], **{key: getattr(args, key) for key in keys})
+
+
+def _read(
+    args: argparse.Namespace, labeller: "Labeller", paths: Sequence[str], answered: bool
+) -> Iterator[list["Example"]]:
+    from transformer.text.examples import read_examples
+
+    options = flags.read_options(args)
+    options.check_files(paths)
+    texts = labeller.texts(max(1, max(len(paths), len(options.columns)) - answered))
+    return read_examples(labeller.task, paths, options, texts, answered, labeller.scheme.labels.ids)
