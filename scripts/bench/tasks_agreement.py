@@ -1,0 +1,171 @@
+"""Published models under h5nmt and under `transformers` alone: losses, predictions and exports.
+
+    python scripts/bench/tasks_agreement.py WORK DATA [NAME ...]
+
+Each takes 100 inputs from DATA (see tasks.py). The library's side runs one input at a time, on
+the folder that h5nmt exports if --exported is given.
+"""
+
+import argparse
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers as hf
+from common import H5NMT, corpus_file, run
+
+from transformer import Labeller, Translator
+from transformer.model.file import load_model
+from transformer.tasks.labelling import LOSSES
+from transformer.text.corpus import Shape, joined, read_corpus
+from transformer.text.examples import read_examples
+from transformer.text.formats.rows import Example
+from transformer.text.options import ReadOptions
+
+COUNT, NEW_TOKENS = 100, 12
+MODELS = {
+    "gpt2": ("distilbert/distilgpt2", "AutoModelForCausalLM"),
+    "chat": ("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM"),
+    "classify": (
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        "AutoModelForSequenceClassification",
+    ),
+    "tag": ("dslim/bert-base-NER", "AutoModelForTokenClassification"),
+    "extract": (
+        "distilbert/distilbert-base-cased-distilled-squad",
+        "AutoModelForQuestionAnswering",
+    ),
+}
+CONLL_TYPES = {"person": "PER", "location": "LOC", "corporation": "ORG", "group": "ORG"}
+Result = tuple[float, int, str]  # the summed loss, its terms, and the prediction
+
+
+def examples_for(name: str, data: Path) -> list[Example]:
+    def read(task: str, file: str, *columns: str) -> list[Example]:
+        paths = [str(corpus_file(data, file))]
+        return [
+            e for block in read_examples(task, paths, ReadOptions(columns), 1, True) for e in block
+        ]
+
+    if name == "extract":
+        found = read(name, "xquad/en.json")
+        return [each for each in found if len(each.texts[1]) < 1200][::9][:COUNT]  # one window each
+    if name == "classify":  # any labels serve to compare losses
+        found = read(name, "mrpc/dev.tsv", "#1 String", "Quality")[:COUNT]
+        return [e._replace(answers=(("NEGATIVE", "POSITIVE")[int(e.answers[0])],)) for e in found]
+    if name == "tag":
+        found = [each for each in read(name, "wnut17/dev.conll") if each.texts[0].isascii()][:COUNT]
+        tags = (
+            [t[:2] + CONLL_TYPES.get(t[2:], "MISC") * (t != "O") for t in e.answers[0].split()]
+            for e in found
+        )
+        return [e._replace(answers=(" ".join(own),)) for e, own in zip(found, tags, strict=True)]
+    paths = [str(corpus_file(data, "e2e/devset.csv"))]
+    pairs = zip(
+        *joined(read_corpus(paths, Shape(1, 1), ReadOptions(["mr", "ref"]))).sides, strict=True
+    )
+    return [Example(0, (mr,), (" ".join(ref.split()),)) for mr, ref in dict(pairs).items()][:COUNT]
+
+
+def generated(tokenizer: Any, model: Any, example: Example) -> Result:
+    prompt = example.texts[0] + "\n"
+    if tokenizer.chat_template:
+        chat = [{"role": "user", "content": example.texts[0]}]
+        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+    given, whole = (
+        tokenizer(text, return_tensors="pt").input_ids
+        for text in (prompt, prompt + example.answers[0] + tokenizer.eos_token)
+    )
+    labels, terms = whole.clone(), whole.shape[1] - given.shape[1]
+    labels[:, :-terms] = -100
+    # h5nmt writes no blank line, so neither side may end before the limit.
+    lengths = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
+    written = model.generate(given, num_beams=1, do_sample=False, suppress_tokens=None, **lengths)
+    text = " ".join(
+        tokenizer.decode(written[0, given.shape[1] :], skip_special_tokens=True).split()
+    )
+    return float(model(whole, labels=labels).loss) * terms, terms, text
+
+
+def labelled(name: str, tokenizer: Any, model: Any, example: Example) -> Result:
+    ids, (answer, *_) = model.config.label2id, example.answers
+    if name == "classify":
+        found = model(
+            **tokenizer(*example.texts, return_tensors="pt"), labels=torch.tensor([ids[answer]])
+        )
+        return float(found.loss), 1, model.config.id2label[int(found.logits.argmax())]
+    if name == "tag":
+        inputs = tokenizer(example.texts[0].split(), is_split_into_words=True, return_tensors="pt")
+        firsts = [inputs.word_to_tokens(at).start for at in range(len(answer.split()))]
+        labels = torch.full_like(inputs.input_ids, -100)
+        labels[0, firsts] = torch.tensor([ids[tag] for tag in answer.split()])
+        found = model(**inputs, labels=labels)
+        tags = (model.config.id2label[at] for at in found.logits[0, firsts].argmax(1).tolist())
+        return float(found.loss) * len(firsts), len(firsts), " ".join(tags)
+    inputs = tokenizer(*example.texts, return_tensors="pt")
+    first, last = (
+        torch.tensor([inputs.char_to_token(example.start + at, None, 1)])
+        for at in (0, len(answer) - 1)
+    )
+    found = model(**inputs, start_positions=first, end_positions=last)
+    inside = torch.tensor([owner == 1 for owner in inputs.sequence_ids()])
+    allowed = (inside[:, None] & inside).triu().tril(29)
+    sums = (found.start_logits.T + found.end_logits).masked_fill(~allowed, -torch.inf)
+    start, end = (inputs.token_to_chars(at) for at in divmod(int(sums.argmax()), len(inside)))
+    return float(found.loss), 1, example.texts[1][start.start : end.end]
+
+
+def ours(name: str, examples: list[Example]) -> tuple[float, list[str]]:
+    model = f"hf:{MODELS[name][0]}"
+    if name in ("gpt2", "chat"):
+        translator, lines = Translator.load(model, device="cpu"), [each.texts for each in examples]
+        scored = translator.score(lines, [each.answers[0] for each in examples])
+        texts = translator.translate(lines, beam=1, min_length=NEW_TOKENS, max_length=NEW_TOKENS)
+        return -sum(each.logprob for each in scored), texts
+    labeller, losses = Labeller.load(model, device="cpu"), []
+    loss = LOSSES[type(labeller.scheme)](load_model(model).network)
+    found = labeller.label(examples, name, lambda *batch: losses.append(float(loss.of(*batch))))
+    return sum(losses), [each.text for each in found]
+
+
+@torch.no_grad()
+def theirs(name: str, place: object, examples: list[Example]) -> Iterator[Result]:
+    tokenizer = hf.AutoTokenizer.from_pretrained(place)
+    model = getattr(hf, MODELS[name][1]).from_pretrained(place, dtype=torch.float32)
+    for example in examples:
+        writes = name in ("gpt2", "chat")
+        yield (
+            generated(tokenizer, model, example)
+            if writes
+            else labelled(name, tokenizer, model, example)
+        )
+
+
+def compare(args: argparse.Namespace, name: str) -> None:
+    examples, place = examples_for(name, args.data), MODELS[name][0]
+    if args.exported:
+        shutil.rmtree(folder := args.work / name, ignore_errors=True)
+        run(*H5NMT, "export", f"hf:{place}", "--format", "huggingface", "--out", folder)
+        place = folder
+    loss, texts = ours(name, examples)
+    losses, terms, expected = zip(*theirs(name, place, examples), strict=True)
+    differing = [pair for pair in zip(texts, expected, strict=True) if pair[0] != pair[1]]
+    print(
+        f"{MODELS[name][0]}: loss {loss / sum(terms):.6f} against {sum(losses) / sum(terms):.6f}; "
+        f"{len(texts) - len(differing)} of {len(texts)} predictions are the same",
+        *differing[:3],
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODELS)}")
+    parser.add_argument("--exported", action="store_true")
+    arguments = parser.parse_args()
+    for each in arguments.names or MODELS:
+        compare(arguments, each)
