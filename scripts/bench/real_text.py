@@ -61,7 +61,11 @@ def main(args: argparse.Namespace) -> None:
         return [" ".join(lines[at : at + 3]) for at in range(0, len(lines), 3)]
 
     plain = translate("as it is", sources, references)
-    if args.paragraphs:
+    if args.paragraphs:  # joined lines have more n-grams, so their BLEU is another
+        apart = sacrebleu.corpus_bleu(
+            threes(plain), [threes(references)], tokenize=translator.bleu_tokenizer
+        )
+        print(f"translated apart, scored in threes: {apart.score:.2f} BLEU")
         for split in ("auto", "never"):
             translate(f"three a line, {split}", threes(sources), threes(references), split=split)
         return

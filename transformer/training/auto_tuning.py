@@ -37,7 +37,11 @@ def for_writing(decoder_only: bool, own: Mapping[str, Any]) -> list[Choice]:
     rate = _rate(1e-4, 1e-3, own)
     rest = {key: value for key, value in gentle.items() if key not in rate.settings}
     if decoder_only:
-        rest |= {"train.label_smoothing": 0.0, "train.update_tokens": 500}
+        rest |= {
+            "train.label_smoothing": 0.0,
+            "train.update_tokens": 500,
+            "train.default_epochs": 2,
+        }
     return [Choice(rest, "fine-tuning takes small steps"), rate]
 
 

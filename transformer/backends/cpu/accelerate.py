@@ -1,5 +1,6 @@
 """Which module gets which speed-up."""
 
+import sys
 from contextlib import ExitStack
 from functools import partial
 
@@ -10,11 +11,17 @@ from ...model.attention import DotProductAttention
 from ...model.layers import FeedForward, Residual, WordDropout
 from ...model.loss import CrossEntropy
 from ...model.positions import Rotary
-from ..patching import replace_by_type
+from ..patching import Forward, replace_by_type
 from . import layers
 from .attention import ShortAttention
 from .loss import ChunkedLoss
 from .products import Products, large_linear, mkl_holds_back
+
+
+def _of_pretrained_models() -> dict[type[nn.Module], Forward]:
+    """Where there is such a model, its library has been imported."""
+    activations = sys.modules.get("transformers.activations")
+    return {activations.NewGELUActivation: layers.tanh_gelu} if activations else {}
 
 
 def speed_up_inference(module: nn.Module) -> ExitStack:
@@ -23,6 +30,7 @@ def speed_up_inference(module: nn.Module) -> ExitStack:
         {
             Rotary: layers.rotary,
             nn.LogSoftmax: layers.log_softmax_in_place,
+            **_of_pretrained_models(),
             **({nn.Linear: large_linear} if mkl_holds_back() else {}),
         },
     )
@@ -50,5 +58,6 @@ def speed_up_training(
             DotProductAttention: attention,
             Rotary: layers.rotary,
             CrossEntropy: ChunkedLoss(products),
+            **_of_pretrained_models(),
         },
     )

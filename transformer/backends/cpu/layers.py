@@ -122,6 +122,11 @@ def rotary(module: Rotary, projected: Tensor, rotation: Tensor) -> Tensor:
     return torch.view_as_real(pairs * turn).flatten(-2).to(projected.dtype)
 
 
+def tanh_gelu(module: nn.Module, x: Tensor) -> Tensor:
+    """GPT-2's, which `transformers` spells out in eight operations."""
+    return nn.functional.gelu(x, approximate="tanh")
+
+
 def log_softmax_in_place(module: nn.LogSoftmax, logits: Tensor) -> Tensor:
     if logits.requires_grad:
         return nn.LogSoftmax.forward(module, logits)
