@@ -133,7 +133,8 @@ def _regularization(facts: Facts) -> Choice:
     settings = {"model.dropout": 0.2, "optim.weight_decay": 0.12}
     if facts.single_words:
         return Choice(settings, "few words are soon learned by heart, but each letter counts")
-    settings["train.subword_dropout" if facts.tokens < SMALL else "model.source_word_dropout"] = 0.1
+    cuts = facts.tokens < SMALL and facts.editable  # matches would not be cut alike
+    settings["train.subword_dropout" if cuts else "model.source_word_dropout"] = 0.1
     return Choice(settings, "a small corpus is soon learned by heart")
 
 
