@@ -33,6 +33,7 @@ LIBRARIES = pytest.mark.parametrize("openblas", [False, True], ids=["torch", "op
 def test_the_accelerated_model_equals_the_plain_one(
     variant, threads, precision, frozen, tolerance, openblas, monkeypatch
 ):
+    monkeypatch.setattr(cpu, "mkl_leads", lambda: False)
     if not openblas:
         monkeypatch.setattr(cpu, "lend_openblas", nullcontext)
     batches = [to_batch(toy_examples(5, variant.get("sources", 1), seed=n)) for n in range(3)]

@@ -18,7 +18,7 @@ from .allocator import reusing_freed_memory
 from .engines import LanesEngine, OpenBlasEngine
 from .lanes import lane_count, open_lanes
 from .layers import Noise
-from .products import Products, lend_openblas, openblas_deserves_threads
+from .products import Products, lend_openblas, mkl_leads, openblas_deserves_threads
 from .top_k import grouped_top_k
 
 
@@ -81,7 +81,7 @@ class CpuBackend(Backend):
                 engine, threads = OpenBlasEngine(self, loss, openblas), 1
             else:
                 engine = Engine(self, loss)
-            products = Products(self.dtype, openblas is not None, threads)
+            products = Products(self.dtype, openblas is not None, threads, mkl_leads())
             for module, generator in generators.items():
                 changes.enter_context(speed_up_training(module, products, noise, generator))
             if recomputes:

@@ -65,6 +65,11 @@ def mkl_holds_back() -> bool:
     return "AMD" in cpu.get("cpu_name", "") and bool(cpu.get("avx512_f"))
 
 
+def mkl_leads() -> bool:
+    """On Intel's processors it beats OpenBLAS at all but the smallest matrices."""
+    return "Intel" in _capabilities().get("cpu_name", "") and torch.backends.mkl.is_available()
+
+
 def large_linear(module: nn.Linear, x: Tensor) -> Tensor:
     """A `forward` for search, which uses OpenBLAS while that is lent."""
     large = module.weight.numel() >= LARGE_WEIGHT and x.numel() >= ROW_STEP * x.shape[-1]
@@ -110,10 +115,12 @@ class Products:
     dtype: torch.dtype = torch.float32
     has_openblas: bool = False
     threads: int = 1
+    prefers_torch: bool = False
 
     @property
     def by_openblas(self) -> bool:
-        return self.has_openblas and self.dtype == torch.float32 and self.threads == 1
+        suits = self.has_openblas and self.dtype == torch.float32 and self.threads == 1
+        return suits and not self.prefers_torch
 
     def operand(self, x: Tensor) -> Tensor:
         """`x` as a matrix in `dtype`; in half precision, padded to a multiple of `ROW_STEP` rows.
