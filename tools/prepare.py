@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["classify", "tag", "extract", "language"],
         help="default: write a target from its sources",
     )
-    add("--regression", action="store_true", help="for classify: the labels are amounts")
+    add("--regression", action=argparse.BooleanOptionalAction, help="whether labels are amounts")
     add("--force", action="store_true", help="replace other data in that folder")
     add("--batch-tokens", type=flags.count, metavar="N", help="target tokens a batch (default 512)")
     add("--seed", type=int, metavar="N", help="for the samples, and ties in length")
@@ -86,6 +86,7 @@ def run(args: argparse.Namespace) -> None:
     values = {key: getattr(args, key) for key in [*Options.model_fields, "force", "threads"]}
     # A switch that is off was not set by the user, and so is left to the default.
     options = {key: value for key, value in values.items() if value is not False}
+    options["regression"] = args.regression
     further = [files for files in args.memory or () if files]
     options |= {"memory": further or bool(args.memory), "memory_targets": args.memory_targets or ()}
     show(format_summary(prepare(train, dev or None, args.out, test=test, **options), args.out))

@@ -59,7 +59,6 @@ def once_of_each_kind() -> Iterator[None]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """For a first look at a file that will be read again."""
     log.addFilter(silence := lambda _: False)
     try:
         yield

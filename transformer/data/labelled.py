@@ -62,8 +62,13 @@ def build_labelled(
 
     train = [read(corpus) for corpus in corpora]
     sets = {name: read(corpus) for name, corpus in held_out.items()}
-    contents = digest(reader.stored.hex()), [e for _, e in (*train, *sets.values())], draws_dev
     splits, defaults = ["train", *["dev"] * draws_dev, *sets], defaults_of(options)
+    contents = (
+        digest(reader.stored.hex()),
+        [e for _, e in (*train, *sets.values())],
+        splits,
+        options.regression,
+    )
     if target.is_up_to_date(
         recipe_for(options, target.recorded_defaults() or {}, *contents), splits
     ):
@@ -132,8 +137,9 @@ def _labels(examples: Sequence[Example], options: Options) -> LabelVocabulary | 
     answers = (each.answers[0] for each in examples)
     counts = Counter(" ".join(answers).split() if options.task == "tag" else answers)
     values = [as_number(label) for label in counts]
-    if options.task == "classify" and any(value and value % 1 for value in values):
-        log.info("the labels have fractions, so they are numbers to predict (regression)")
+    amounts = values.count(None) < len(values) / 2 and any(value and value % 1 for value in values)
+    if options.task == "classify" and options.regression is None and amounts:
+        log.info("the labels have fractions, so they are amounts; --no-regression makes classes")
         return None
     labels = sorted(counts, key=lambda label: (as_number(label) or 0, label))
     if len(labels) < 2:

@@ -17,7 +17,7 @@ from .writer import DEFAULT_BATCH_TOKENS
 
 class Options(Filters, VocabularyOptions):
     task: LabelTask | Literal["language"] | None = None
-    regression: bool = False
+    regression: bool | None = None
     batch_tokens: Count = DEFAULT_BATCH_TOKENS
     columns: list[Count | str] | None = None
     format: list[str] | None = None
@@ -49,6 +49,6 @@ def checked_options(given: dict[str, Any]) -> Options:
             options[key] = [choice]
     if isinstance(columns := options.get("columns"), str | Sequence):
         options["columns"] = parse_columns(columns)
-    if options.get("regression") and options.get("task") != "classify":
+    if "regression" in options and options.get("task") != "classify":
         raise InputError("--regression goes with --task classify")
     return checked(Options, options)

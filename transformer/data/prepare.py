@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..hardware import usable_cores
-from ..log import log, progress_bar, quietly
+from ..log import log, progress_bar
 from ..memory.entries import Entries
 from ..memory.files import MemoryFiles
 from ..storage.atomic import replacing
@@ -26,7 +26,7 @@ from ..text.named import Corpora, Corpus, PathName, as_corpora
 from ..text.options import choice_for
 from ..text.references import arrange_references
 from ..text.sentences import are_single
-from ..text.streams import STDIN, TextFile, display_name
+from ..text.streams import STDIN, display_name, first_look
 from ..text.unfamiliar import dropped_text, unfamiliar_tag
 from ..text.vocabulary import Vocabularies
 from . import vocabularies as vocabulary_sources
@@ -101,11 +101,9 @@ def _with_task(options: Options, corpora: list[Corpus], held_out: list[Corpus]) 
     if options.task or options.columns or options.format or {*map(len, paths)} != {1}:
         return options
     for (path,) in paths:
-        if formats.by_extension(path) or not os.path.isfile(path):
-            return options
-        with quietly():
-            head = TextFile(path, *choice_for(path, options.encoding or ())).head
-        if "\t" in head or not head.strip():
+        encoding = choice_for(path, options.encoding or ())
+        head = None if formats.by_extension(path) else first_look(path, *encoding)
+        if not head or "\t" in head:
             return options
     log.warning(
         f"{corpora[0].name} has one side only, so this is data for a language model (--task "

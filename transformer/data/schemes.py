@@ -182,7 +182,7 @@ class Tags(Scheme):
         starts = [word.start() for word in re.finditer("[^ ]+", self._texts(example)[0])]
         words: list[list[int]] = [[] for _ in starts]
         for place in pieces.places(0):  # a piece for the space before a word belongs to that
-            words[bisect_right(starts, max(pieces.spans[place][0] + 1, 0)) - 1].append(place)
+            words[bisect_right(starts, pieces.spans[place][0] + 1) - 1].append(place)
         tags = [self._label(t, example, notes) for each in example.answers for t in each.split()]
         room, groups = self.facts.window - pieces.owners.count(None), [list[int]()]
         if len(pieces.places(0)) > room:

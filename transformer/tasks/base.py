@@ -42,6 +42,8 @@ def texts_in_order(findings: list[dict[str, Any]]) -> list[str]:
 
 
 class Task(Protocol):
+    unit: str  # what `count` counts, for the log
+
     def new_model(self, start: Model | None) -> Model:
         """The model of a new run: fresh, or made from the one to fine-tune."""
 

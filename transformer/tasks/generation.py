@@ -54,6 +54,8 @@ def _text_metrics(config: Config) -> list[str]:
 
 
 class Generation:
+    unit = "tokens"
+
     def __init__(self, config: Config, data: DataSet) -> None:
         self.config, self.data = config, data
 

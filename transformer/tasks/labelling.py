@@ -47,6 +47,7 @@ def _examples(split: Split) -> list[Example]:
 class LabellingTask:
     def __init__(self, config: Config, data: DataSet) -> None:
         self.config, self.data, self.scheme = config, data, scheme_of(data)
+        self.unit = {"tag": "words", "extract": "windows"}.get(data.task, "examples")
         names = dict.fromkeys([config.validation.metric, *built_in(self.scheme)])
         self.scorer = LabelScorer(self.scheme, [name for name in names if name != "loss"])
 
@@ -61,7 +62,6 @@ class LabellingTask:
         return Model(continued(start.network, self.config, self.data), info)
 
     def count(self, tokens: np.ndarray, examples: int) -> int:
-        """Words to tag, or else windows."""
         return int(tokens[-1]) if isinstance(self.scheme, Tags) else examples
 
     def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
@@ -102,9 +102,8 @@ class LabellingTask:
         train = self.data.train
         terms = self.count(train.tokens.sum(axis=1), int(train.examples.sum()))
         if self.config.train.update_tokens > max(terms / 20, 256):
-            unit = "words" if isinstance(self.scheme, Tags) else "examples"
             yield (
-                f"train.update_tokens counts {unit} here, of which an epoch has {terms:,}, so "
+                f"train.update_tokens counts {self.unit} here, of which an epoch has {terms:,}, so "
                 "there are few updates; --config auto chooses a size"
             )
         if self.config.train.label_smoothing and type(self.scheme) in (Numbers, Spans):

@@ -26,6 +26,8 @@ SCORED_ROWS = 1_000  # sources that are compared with all targets at once
 
 
 class Retrieval:
+    unit = "pairs"
+
     def __init__(self, config: Config, data: DataSet) -> None:
         self.config, self.data = config, data
 

@@ -12,7 +12,7 @@ from .formats import conll, squad
 from .formats.rows import Example
 from .lines import normalize
 from .options import ReadOptions, choice_for
-from .streams import STDIN, TextFile, display_name
+from .streams import TextFile, display_name, first_look
 
 OWN_FORMATS = {"tag": "conll", "extract": "squad"}
 _CONLL_ENDINGS = (".conll", ".conllu", ".iob", ".iob2", ".bio")
@@ -55,14 +55,15 @@ def read_examples(
     """In blocks. `tags` are those of the model, by which a CoNLL file may be known."""
     named = (choice_for(paths[0], options.formats)[0] or "").lower()
     if len(paths) == 1 and task in OWN_FORMATS and named in ("", OWN_FORMATS[task]):
-        ending = PurePath(re.sub(r"\.(gz|bz2|xz|zst)$", "", paths[0].lower())).suffix
-        file = TextFile(paths[0], *choice_for(paths[0], options.encodings))
+        (path,), opening = paths, choice_for(paths[0], options.encodings)
+        ending = PurePath(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.lower())).suffix
+        if task == "tag" and (named or answered or options.columns or ending in _CONLL_ENDINGS):
+            file = TextFile(path, *opening)
+            return conll.read(file, options.columns, answered, ending == ".conllu")
         if task == "tag":
-            if named or answered or options.columns or ending in _CONLL_ENDINGS:
-                return conll.read(file, options.columns, answered, ending == ".conllu")
-            return conll.read_unnamed(file, tags)
-        if named or squad.is_evident(file) or paths[0] == STDIN:
-            return squad.read(file, answered)
+            return conll.read_unnamed(TextFile(path, *opening), tags)
+        if named or (not options.columns and squad.may_be(first_look(path, *opening))):
+            return squad.read(TextFile(path, *opening), answered)
     return _from_sides(task, paths, options, texts, answered)
 
 

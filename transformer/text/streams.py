@@ -13,7 +13,7 @@ from itertools import chain, islice
 from typing import Any
 
 from ..errors import InputError
-from ..log import log
+from ..log import log, quietly
 
 STDIN = "-"
 CHUNK_BYTES = 1 << 18
@@ -92,6 +92,14 @@ class TextFile:
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line:,}: {problem}")
+
+
+def first_look(path: str, encoding: str | None, exact: bool) -> str | None:
+    """The start of a file that will be opened again. None for a pipe, where that would be lost."""
+    if path == STDIN or not os.path.isfile(path):
+        return None
+    with quietly():
+        return TextFile(path, encoding, exact).head
 
 
 def _raising(error: Exception) -> Iterator[str]:

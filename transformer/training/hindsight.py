@@ -15,7 +15,7 @@ def advice(progress: Progress) -> str | None:
     if last > RISE * lowest and not is_best:
         return (
             f"the run overfits: the dev loss rose from {lowest:.3f} at update {at:,} to "
-            f"{last:.3f}; try more data, or a higher model.dropout or train.subword_dropout"
+            f"{last:.3f}; try more data, fewer epochs, or a higher model.dropout"
         )
     if last < FALL * losses[-2][0] and is_best:
         return (

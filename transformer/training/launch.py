@@ -136,7 +136,7 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
     write_text(folder.config, "".join(f"# auto: {each}\n" for each in reasons) + config.to_yaml())
     for reason in reasons if metrics_bytes is None else ():
         log.info(f"auto: {reason}")
-    worker, train = trainer.accumulator.worker, trainer.data.train
+    worker, train, task = trainer.accumulator.worker, trainer.data.train, trainer.validator.task
     backend, tokens = worker.engine.backend, train.tokens.sum(axis=1)
     operations = operations_per_token(trainer.learner.network, tokens.tolist())
     trainer.reporter = FolderReporter(
@@ -146,7 +146,8 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
         progress,
         metrics_bytes or 0,
         cleanup,
-        backend.meter(operations / trainer.ranks.size),
+        backend.meter(operations / trainer.ranks.size) if task.unit == "tokens" else None,
+        task.unit,
     )
     parameters = sum(weight.numel() for weight in trainer.learner.optimizer.named.values())
     log.info(

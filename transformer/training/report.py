@@ -89,7 +89,9 @@ class FolderReporter(Reporter):
         metrics_bytes: int,
         cleanup: ExitStack,
         meter: Callable[[float], str] | None = None,
+        unit: str = "tokens",
     ) -> None:
+        self.unit = unit
         self.folder, self.config, self.limits, self.meter = folder, config, limits, meter
         # Rows written after the state was saved will be written again.
         with writing(folder.metrics), folder.metrics.open("ab") as file:
@@ -124,7 +126,7 @@ class FolderReporter(Reporter):
         share = self.limits.share(progress.updates, progress.position, progress.seconds)
         self._bar.set_postfix_str(
             f"update {progress.updates:,}, loss {update.loss:.3f}, "
-            f"{update.tokens / update.seconds:,.0f} tokens/s",
+            f"{update.tokens / update.seconds:,.0f} {self.unit}/s",
             refresh=False,
         )
         self._bar.update(share - self._bar.n)
@@ -141,7 +143,7 @@ class FolderReporter(Reporter):
         speed = tokens / sum(update.seconds for update, _ in recent)
         line = (
             f"update {progress.updates:,}, epoch {self.limits.epoch(progress.position)}: "
-            f"loss {loss:.3f}, lr {self._lr:.2e}, {speed:,.0f} tokens/s"
+            f"loss {loss:.3f}, lr {self._lr:.2e}, {speed:,.0f} {self.unit}/s"
         )
         if self.meter:
             line += f" ({self.meter(speed)})"

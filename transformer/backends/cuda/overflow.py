@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ...data.sequences import Sequences
 from ...model.batch import Batch
 from ...model.interface import Network
+from ...text.labels import LabelVocabulary
 from ..base import Backend
 
 FP16_COMFORT = 65_504 / 4  # other text will reach further than the lines below
@@ -19,7 +20,9 @@ LINES = ["The 2 ships, both late, left at noon.", "No"]
 def largest_activation(network: Network, backend: Backend) -> float:
     """Among the results of its linear maps, in fp32."""
     vocabularies, peaks = network.vocabularies, [torch.zeros((), device=backend.device)]
-    sides = vocabularies.encode([LINES] * len(vocabularies.sides), "")
+    texts = sum(not isinstance(side, LabelVocabulary) for side in vocabularies.sides)
+    sides = vocabularies.encode([LINES] * texts, "")
+    sides += [[[0] * len(row) for row in sides[0]]] * (len(vocabularies.sides) - texts)
 
     def note(module: nn.Module, inputs: Any, output: Tensor) -> None:
         if output.numel():  # a pretrained model's projection is called on no rows

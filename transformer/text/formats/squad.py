@@ -35,8 +35,8 @@ class _File(BaseModel):
     data: list[_Article]
 
 
-def is_evident(file: TextFile) -> bool:
-    return bool(re.match(r'(?s)\s*\{.*?"(data|paragraphs)"\s*:\s*\[', file.head))
+def may_be(head: str | None) -> bool:
+    return head is None or bool(re.match(r'(?s)\s*\{.*?"(data|paragraphs)"\s*:\s*\[', head))
 
 
 def read(file: TextFile, answered: bool) -> Iterator[list[Example]]:
