@@ -356,8 +356,10 @@ def test_messages(folder, h5nmt, tmp_path, monkeypatch):
         "target tokens are unknown" in h5nmt("prepare", *flags, "--vocab-from", f"hf:{folder}").err
     )
     assert "cannot load hf:" in refusal(tmp_path / "absent")
+    hf.BertConfig().save_pretrained(tmp_path / "bert")
+    assert "neither writes nor labels" in refusal(tmp_path / "bert")
     hf.GPT2Config().save_pretrained(tmp_path / "gpt")
-    assert "not an encoder-decoder" in refusal(tmp_path / "gpt")
+    assert "its tokenizer is empty" in refusal(tmp_path / "gpt")
 
     pickled = shutil.copytree(folder, tmp_path / "pickled")
     torch.save({"shared.weight": Maker(tmp_path / "ran")}, pickled / "pytorch_model.bin")

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from threadpoolctl import ThreadpoolController
 
 from tests.helpers import (
     MICRO,
@@ -93,10 +92,10 @@ def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(fi
     settings["threads"], seen, backward = 2, set(), ChunkedLoss.of
 
     def watched(*call):
-        openblas = ThreadpoolController().select(internal_api="openblas").info()[0]
-        seen.add((torch.get_num_threads(), openblas["num_threads"]))
+        seen.add((torch.get_num_threads(), lent.info()[0]["num_threads"]))
         return backward(*call)
 
+    monkeypatch.setattr("transformer.backends.cpu.mkl_leads", lambda: False)
     monkeypatch.setattr(products, "_most_openblas_threads", lambda _: 4)
     monkeypatch.setattr(ChunkedLoss, "of", watched)
     unbroken = fit(settings, "unbroken").run

@@ -43,6 +43,8 @@ def load_vocabularies(name: str, wanted: str | None = "generation") -> Vocabular
     task = task_for(name, config, wanted)
     with fetching(name) as place:
         tokenizer = library().AutoTokenizer.from_pretrained(place, trust_remote_code=False)
+        if not tokenizer.get_vocab().keys() - tokenizer.all_special_tokens:
+            raise ValueError("its tokenizer is empty")  # as the library makes it from no files
         content = {"files": files_of(tokenizer), "size": config.vocab_size, "language": None}
         content |= {"is_target": False, "start": tokenizer.eos_token_id}
         content["end"] = tokenizer.eos_token_id
