@@ -13,6 +13,7 @@ train:
   max_epochs: 24
   validate_every: 910
   ema_decay: 0.997
+  compile: false  # on a GPU it would save 8% of a minute, and take most of another
 validation:
   tokenize: none
 decode:

@@ -109,7 +109,7 @@ def choose(facts: Facts, own: Mapping[str, Any]) -> list[Choice]:
         shape, size = _shape(facts), _update_size(facts, own)
         values = {**shape.settings, **size.settings, **own}
         choices = [shape, _regularization(facts), size, _length(facts, values), _rate(values)]
-        choices += _copying(facts)
+        choices += [*_copying(facts), *_compiling(facts)]
     if facts.sourceless:
         kind = {} if own.get("train.init_from") else {"model.kind": "decoder-only"}
         return [*choices, Choice(kind | {"validation.metric": "perplexity"}, "there is no source")]
@@ -184,6 +184,11 @@ def _rate(values: Mapping[str, Any]) -> Choice:
 def _copying(facts: Facts) -> list[Choice]:
     reason = f"{facts.kept_words:.0%} of the dev words stay as they are, and copying takes practice"
     return [Choice({"train.new_words": 0.5}, reason)] if facts.must_learn_to_copy else []
+
+
+def _compiling(facts: Facts) -> list[Choice]:
+    reason = "on a GPU, compiling would take longer than it saves in so short a run"
+    return [Choice({"train.compile": False}, reason)] if facts.tokens < MEDIUM else []
 
 
 def _joining(facts: Facts) -> list[Choice]:
