@@ -90,3 +90,11 @@ def test_detail_has_each_tokens_share_and_an_alignment(h5nmt, trained, lines):
     assert len(found["alignment"]) > len(found["text"].split()) / 2
     assert all((source < first[0]) == (target < first[1]) for source, target in found["alignment"])
     assert "--json" in h5nmt("translate", trained, "--detail", status=2).err
+
+
+def test_a_glossary_with_a_third_column_is_refused_without_advice_on_columns(
+    h5nmt, trained, tmp_path
+):
+    terms = write_lines(tmp_path / "terms.tsv", ["box\tKiste\ta note"])
+    said = h5nmt("translate", trained, "--glossary", terms, status=2).err
+    assert "line 1 has 3" in said and "just two columns" in said and "--columns" not in said

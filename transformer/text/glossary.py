@@ -60,7 +60,15 @@ class Glossary:
 
     @classmethod
     def read(cls, path: str, options: ReadOptions) -> Self:
-        rows = joined(read_corpus([path], Shape(1, 1), replace(options, columns=())))
+        try:
+            rows = joined(read_corpus([path], Shape(1, 1), replace(options, columns=())))
+        except InputError as error:  # its advice on columns and parallel files is for corpora
+            problem, _, advice = str(error).rpartition("; ")
+            if "--columns" not in advice:
+                raise
+            raise InputError(
+                f"{problem}; a glossary has just two columns, with tabs or as a .csv file"
+            ) from None
         glossary = cls(zip(*rows.sides, strict=True), display_name(path))
         if not glossary._terms:
             raise InputError(f"{display_name(path)} has no terms; give a table of two columns")
