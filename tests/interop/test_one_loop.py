@@ -9,6 +9,7 @@ import torch
 from tests.commands.test_ranks import free_port, run_ranks
 from tests.helpers import (
     MICRO,
+    PLAIN,
     assert_same_run,
     assert_same_updates,
     interrupt,
@@ -99,15 +100,19 @@ def test_two_ranks_make_the_same_updates_as_one(h5nmt, cases, tmp_path):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_gradient_is_the_same_however_an_update_is_cut(cases, name):
+    """Whole on the plain path, and in parts on the fast one."""
     folder, settings = cases[name]
     metric = {"validation.metric": "loss"}
-    config, backend, results = load_config("tiny", settings | metric), choose_backend("cpu"), []
+    config, results = load_config("tiny", settings | metric), []
     with DataSet(folder, batch_tokens=10_000) as data:
         task = registry.lookup("task", data.task)(config, data)
         start = config.train.init_from and load_model(config.train.init_from, data.task)
         network, sides = task.new_model(start).network.eval(), data.train.batch(0)
     everything = np.random.default_rng(0).permutation(len(sides[0]))
-    for cuts in ([everything], np.split(everything, [1, 8])):
+    for backend, cuts in {
+        PLAIN: [everything],
+        choose_backend("cpu"): np.split(everything, [1, 8]),
+    }.items():
         batches = [task.collate([side.take(cut) for side in sides]) for cut in cuts]
         passes = [SimpleNamespace(seed=0, load=lambda b=b: b, learned=id) for b in batches]
         with backend.training(task.loss(network), network, config.train) as engine:

@@ -87,6 +87,10 @@ class Network(nn.Module, ABC):
         """If `logits` is no more than a weight (vocabulary, dim) and a fixed bias: those two."""
         return None
 
+    def before_first_token_only(self) -> nn.Module | None:
+        """A module that gives (states, ...), of which only the first token's reach the result."""
+        return None
+
     def layers(self) -> dict[str, nn.Module]:
         """By name, the parts that the gate watches, Muon trains and `train.compile` compiles."""
         parts: dict[str, nn.Module] = {}

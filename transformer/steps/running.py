@@ -22,6 +22,7 @@ from ..search.settings import Alphabet, Request, SearchSettings
 from ..text.vocabulary import Vocabulary
 
 SCORE_BATCH_TOKENS = 2_048
+UNDIVIDED = 3  # batches' worth of a whole input, as a server's, is faster in one than in parts
 
 
 class Runner:
@@ -64,6 +65,11 @@ class Runner:
                 for each in requests
             ]
         lengths = np.array([max(map(len, request.sources)) for request in requests])
+        if (
+            not settings.batch_tokens
+            and len(lengths) * lengths.max(initial=0) <= budget * UNDIVIDED
+        ):
+            budget *= UNDIVIDED
         results: list[list[Hypothesis]] = [[] for _ in requests]
 
         @torch.inference_mode()

@@ -13,7 +13,7 @@ from ..base import AUTOMATIC, Backend, Item
 from ..cuda.training import can_pack, fast_training
 from ..engine import Engine, Sample
 from ..layers import checkpoint_layers
-from .accelerate import speed_up_inference, speed_up_training
+from .accelerate import skip_unread_tokens, speed_up_inference, speed_up_training
 from .allocator import reusing_freed_memory
 from .engines import LanesEngine, OpenBlasEngine
 from .lanes import lane_count, open_lanes
@@ -84,6 +84,7 @@ class CpuBackend(Backend):
             products = Products(self.dtype, openblas is not None, threads, mkl_leads())
             for module, generator in generators.items():
                 changes.enter_context(speed_up_training(module, products, noise, generator))
+            changes.enter_context(skip_unread_tokens(network))
             if recomputes:
                 changes.enter_context(checkpoint_layers(network))
             yield engine

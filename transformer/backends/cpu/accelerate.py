@@ -3,15 +3,17 @@
 import sys
 from contextlib import ExitStack
 from functools import partial
+from types import MethodType
 
 import torch
 from torch import nn
 
 from ...model.attention import DotProductAttention
+from ...model.interface import Network
 from ...model.layers import FeedForward, Residual, WordDropout
 from ...model.loss import CrossEntropy
 from ...model.positions import Rotary
-from ..patching import Forward, replace_by_type
+from ..patching import Forward, replace_by_type, replace_forwards
 from . import layers
 from .attention import ShortAttention
 from .loss import ChunkedLoss
@@ -22,6 +24,11 @@ def _of_pretrained_models() -> dict[type[nn.Module], Forward]:
     """Where there is such a model, its library has been imported."""
     activations = sys.modules.get("transformers.activations")
     return {activations.NewGELUActivation: layers.tanh_gelu} if activations else {}
+
+
+def skip_unread_tokens(network: Network) -> ExitStack:
+    found = filter(None, [network.before_first_token_only()])
+    return replace_forwards((module, MethodType(layers.first_token, module)) for module in found)
 
 
 def speed_up_inference(module: nn.Module) -> ExitStack:

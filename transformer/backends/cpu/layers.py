@@ -71,27 +71,28 @@ def linear(products: Products, module: nn.Linear, x: Tensor) -> Tensor:
     if not accumulates(weight := module.weight) or x.ndim < 2:
         return nn.Linear.forward(module, x)
     output: Tensor = _AccumulatingLinear.apply(x, weight, products)  # type: ignore[no-untyped-call]
-    return output if module.bias is None else output + module.bias
+    return output if module.bias is None else output.add_(module.bias)
 
 
 class _AccumulatingEmbedding(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, ids: Tensor, weight: Tensor) -> Tensor:
-        context.ids, context.weight = ids, weight
+    def forward(context: Any, ids: Tensor, weight: Tensor, padding: int | None) -> Tensor:
+        context.ids, context.weight, context.padding = ids.flatten(), weight, padding
         return nn.functional.embedding(ids, weight)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[None, None, None]:
         rows = gradient.reshape(-1, gradient.shape[-1])
-        context.weight.grad.index_add_(0, context.ids.flatten(), rows)
-        return None, None
+        if context.padding is not None:  # that row does not learn
+            rows = rows * (context.ids != context.padding)[:, None]
+        context.weight.grad.index_add_(0, context.ids, rows)
+        return None, None, None
 
 
 def embedding(module: nn.Embedding, ids: Tensor) -> Tensor:
-    special = module.padding_idx is not None or module.max_norm or module.scale_grad_by_freq
-    if special or not accumulates(module.weight):
+    if module.max_norm or module.scale_grad_by_freq or not accumulates(module.weight):
         return nn.Embedding.forward(module, ids)
-    output: Tensor = _AccumulatingEmbedding.apply(ids, module.weight)  # type: ignore[no-untyped-call]
+    output: Tensor = _AccumulatingEmbedding.apply(ids, module.weight, module.padding_idx)  # type: ignore[no-untyped-call]
     return output
 
 
@@ -120,6 +121,12 @@ def rotary(module: Rotary, projected: Tensor, rotation: Tensor) -> Tensor:
     pairs = torch.view_as_complex(projected.float().unflatten(-1, (-1, 2)))
     turn = torch.view_as_complex(torch.cat([rotation[..., 0, :]] * projected.shape[2], dim=2))
     return torch.view_as_real(pairs * turn).flatten(-2).to(projected.dtype)
+
+
+def first_token(module: nn.Module, *inputs: Any, **named: Any) -> tuple[Any, ...]:
+    """For a classifier's last attention: what follows it need only be done for the token read."""
+    states, *rest = type(module).forward(module, *inputs, **named)
+    return states[:, :1], *rest
 
 
 def tanh_gelu(module: nn.Module, x: Tensor) -> Tensor:

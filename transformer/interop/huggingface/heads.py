@@ -82,6 +82,10 @@ class HubClassifier(HubHead):
         problem = "regression" if self.outputs() == [NUMBER] else "single_label_classification"
         return super().sizes(config) | {"problem_type": problem}
 
+    def before_first_token_only(self) -> nn.Module | None:
+        known = self.model.config.model_type in ("bert", "roberta", "xlm-roberta", "camembert")
+        return list(self.layers().values())[-1].get_submodule("attention") if known else None
+
 
 class HubTagger(HubHead):
     task, auto_class, peft_task = "tag", f"AutoModel{HEADS['tag']}", "TOKEN_CLS"
