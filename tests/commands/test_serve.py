@@ -36,12 +36,15 @@ def until(condition):
 def serving(service):
     server = uvicorn.Server(uvicorn.Config(service.app(), port=0, log_config=None))
     (thread := threading.Thread(target=server.run)).start()
+    (worker := threading.Thread(target=service.batcher.translate_until_closed)).start()
     try:
         until(lambda: server.started)
         yield server.servers[0].sockets[0].getsockname()[1]
     finally:
         server.should_exit = True
         thread.join()
+        service.batcher.close()
+        worker.join()
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 from typing import Any
 
 from ..steps.warnings import LineWarnings
@@ -45,7 +46,21 @@ class Batcher:
     def __init__(self) -> None:
         self.waiting: list[Job] = []
         self._worker: asyncio.Task[None] | None = None
-        self._thread = ThreadPoolExecutor(1)
+        self._batches: SimpleQueue[tuple[list[Job], Future[None]] | None] = SimpleQueue()
+
+    def translate_until_closed(self) -> None:
+        """For the thread that loaded the models, while the event loop has another.
+
+        In a second thread, torch would start a second team of helpers, and each would be slower.
+        """
+        while batch := self._batches.get():
+            jobs, done = batch
+            if done.set_running_or_notify_cancel():
+                _translate(jobs)
+                done.set_result(None)
+
+    def close(self) -> None:
+        self._batches.put(None)
 
     async def run(self, job: Job) -> None:
         self.waiting.append(job)
@@ -63,8 +78,9 @@ class Batcher:
                 await asyncio.sleep(PAUSE_SECONDS)
                 if len(self.waiting) == before:
                     break
-            jobs = self._next_batch()
-            await asyncio.get_running_loop().run_in_executor(self._thread, _translate, jobs)
+            jobs, done = self._next_batch(), Future[None]()
+            self._batches.put((jobs, done))
+            await asyncio.wrap_future(done)
             for job in jobs:
                 job.done.set()
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 
@@ -28,4 +29,8 @@ def serve(service: Service, host: str, port: int) -> None:
     pairs = ", ".join(f"{source} to {target}" for source, target in service.translators)
     with listener, signals.handling(lambda *_: setattr(server, "should_exit", True)):
         log.info(f"serving {pairs} at http://{f'[{host}]' if ':' in host else host}:{port}/")
-        server.run([listener])
+        with ThreadPoolExecutor(1) as thread:
+            listening = thread.submit(server.run, [listener])
+            listening.add_done_callback(lambda _: service.batcher.close())
+            service.batcher.translate_until_closed()
+            listening.result()
