@@ -15,7 +15,8 @@ from typing import NamedTuple
 from common import H5NMT, corpus_file
 from xopen import xopen
 
-BERT, XQUAD_TRAINING_ARTICLES = "google-bert/bert-base-cased", 16
+BERT = "google-bert/bert-base-cased"
+XQUAD_ARTICLES = 16  # to train on; as many others are the test set
 
 
 class Task(NamedTuple):
@@ -54,9 +55,9 @@ def h5nmt(*arguments: object) -> None:
 
 def split_articles(whole: Path, folder: Path) -> Path:
     with xopen(whole, encoding="utf-8", threads=0) as file:
-        articles, cut = json.load(file)["data"], XQUAD_TRAINING_ARTICLES
+        articles, cut = json.load(file)["data"], XQUAD_ARTICLES
     folder.mkdir(parents=True, exist_ok=True)
-    for name, part in (("train", articles[:cut]), ("test", articles[cut:])):
+    for name, part in (("train", articles[:cut]), ("test", articles[-cut:])):
         (folder / f"{name}.json").write_text(json.dumps({"data": part}))
     return folder
 
