@@ -19,7 +19,6 @@ from common import H5NMT, corpus_file, run
 from transformer import Labeller, Translator
 from transformer.model.file import load_model
 from transformer.tasks.labelling import LOSSES
-from transformer.text.corpus import Shape, joined, read_corpus
 from transformer.text.examples import read_examples
 from transformer.text.formats.rows import Example
 from transformer.text.options import ReadOptions
@@ -62,25 +61,22 @@ def examples_for(name: str, data: Path) -> list[Example]:
             for e in found
         )
         return [e._replace(answers=(" ".join(own),)) for e, own in zip(found, tags, strict=True)]
-    paths = [str(corpus_file(data, "e2e/devset.csv"))]
-    pairs = zip(
-        *joined(read_corpus(paths, Shape(1, 1), ReadOptions(["mr", "ref"]))).sides, strict=True
-    )
-    return [Example(0, (mr,), (" ".join(ref.split()),)) for mr, ref in dict(pairs).items()][:COUNT]
+    found = read("classify", "mrpc/dev.tsv", "#1 String", "Quality")[:COUNT]
+    halves = ((words[:6], words[6:]) for words in (each.texts[0].split() for each in found))
+    return [Example(0, (" ".join(start),), (" ".join(rest),)) for start, rest in halves]
 
 
 def generated(tokenizer: Any, model: Any, example: Example) -> Result:
-    prompt = example.texts[0] + "\n"
+    prompt, gap = example.texts[0], "" if tokenizer.chat_template else " "
     if tokenizer.chat_template:
         chat = [{"role": "user", "content": example.texts[0]}]
         prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
     given, whole = (
         tokenizer(text, return_tensors="pt").input_ids
-        for text in (prompt, prompt + example.answers[0] + tokenizer.eos_token)
+        for text in (prompt, prompt + gap + example.answers[0] + tokenizer.eos_token)
     )
     labels, terms = whole.clone(), whole.shape[1] - given.shape[1]
     labels[:, :-terms] = -100
-    # h5nmt writes no blank line, so neither side may end before the limit.
     lengths = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
     written = model.generate(given, num_beams=1, do_sample=False, suppress_tokens=None, **lengths)
     text = " ".join(

@@ -103,7 +103,7 @@ def test_lora_trains_and_stores_only_adapters_and_exports_both_ways(
     for kind in ("huggingface", "adapter"):
         assert "in the form" in h5nmt("export", run, "--format", kind, "--out", tmp_path / kind).err
     scores = [
-        [each.logprob for each in Translator.load(name).score(sources, targets)]
+        [each.logprob for each in Translator.load(name, turns=1).score(sources, targets)]
         for name in (run, f"hf:{tmp_path / 'huggingface'}", start)
     ]
     assert scores[0] == pytest.approx(scores[1], abs=1e-2) and sum(scores[0]) > sum(scores[2]) + 1
@@ -140,6 +140,12 @@ def test_a_prompts_form_is_stored_and_a_special_tokens_name_stays_text(
     assert tokenizer.eos_token_id not in vocabularies.encode([["a <|end|> b"]])[0][0][:-1]
     said = h5nmt("prepare", *flags, "--out", tmp_path / "other", "--prompt", "{} {}", status=2).err
     assert "one {} for each of the 1 source(s)" in said
+
+
+@pytest.mark.parametrize("folder", ["gpt2"], indirect=True)
+def test_a_plain_model_continues_its_source_as_it_is(folder):
+    (source,), (target,) = load_model(f"hf:{folder}").network.vocabularies.encode([["We"], ["go"]])
+    assert source[:-1] + target == plain(folder)[0]("We go<|end|>").input_ids
 
 
 @pytest.mark.parametrize("folder", ["gpt2"], indirect=True)

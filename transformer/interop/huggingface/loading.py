@@ -82,7 +82,10 @@ def _for_prompts(config: Any, tokenizer: Any, content: dict[str, Any]) -> Vocabu
         "chat_template": template.get("default") if isinstance(template, dict) else template
     }
     content["end"] = saved.get("end", content["end"])
-    whole = Vocabularies((PromptVocabulary.of(content),), saved.get("source_prefix", ""))
+    vocabulary = PromptVocabulary.of(content)
+    if not template and not saved:
+        return Vocabularies(vocabulary.continuing())
+    whole = Vocabularies((vocabulary,), saved.get("source_prefix", ""))
     return whole.prompted(None, 0 if saved.get("sourceless") else len(form) - 1)
 
 

@@ -6,6 +6,7 @@ once to find it, so a stored model depends neither on that template nor on the d
 
 import re
 from functools import cached_property
+from typing import Any
 
 from ...errors import InputError
 from ...text.vocabulary import Vocabulary
@@ -53,6 +54,11 @@ class PromptVocabulary(HubVocabulary):
         shared = self._content | {"form": parts, "end": end, "chosen": bool(sources)}
         places = ({"side": at, "is_target": at == len(parts) - 1} for at in range(len(parts)))
         return tuple(self.of(shared | place) for place in places)
+
+    def continuing(self) -> tuple[Vocabulary, ...]:
+        """Until it is trained to answer, a plain model can only go on with its source."""
+        sides: Any = self.prompted("{} ", 1)
+        return tuple(self.of(side._content | {"chosen": False}) for side in sides)
 
     def _chat(self, sources: int) -> tuple[list[str], int]:
         """The form, and the token that ends a reply. The last source is the user's turn."""
