@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from .. import registry
 from ..config import Count, DecodeConfig, ModelSettings, Section
 from ..errors import InputError
-from ..log import log
+from ..log import log, quietly
 from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader, Writer, interpreting
@@ -115,15 +115,14 @@ def read_network(file: Reader, *bases: Reader) -> Network:
     return network.eval()
 
 
-def model_path(path: Path, quiet: bool = False) -> Path:
+def model_path(path: Path) -> Path:
     """A model file as it is, or a run's best model."""
     if not path.is_dir():
         return path
     if (path / "best.h5").exists():
         return path / "best.h5"
     if (path / "last.h5").exists():
-        if not quiet:
-            log.warning(f"{path} has not been validated yet; using its last model")
+        log.warning(f"{path} has not been validated yet; using its last model")
         return path / "last.h5"
     raise InputError(
         f"{path} holds no model; give a model file, a run that has saved one, "
@@ -135,7 +134,7 @@ def task_of(name: str) -> str:
     """What a model does, without loading it: one of `LABEL_TASKS`, or else something with text."""
     if name.startswith(registry.HUB_PREFIX):
         return str(registry.lookup("hub", "task")(name))
-    with Reader(model_path(Path(name), quiet=True), "model") as file, interpreting(file.path):
+    with quietly(), Reader(model_path(Path(name)), "model") as file, interpreting(file.path):
         return str((file.meta["info"].get("labelling") or {}).get("task", "generation"))
 
 

@@ -1,25 +1,24 @@
 """Reading the examples of the tasks that label: a class, a tag for each word, or an answer."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import PurePath
 
 from ..errors import InputError
 from ..log import log
 from .corpus import Shape, read_corpus
-from .formats import conll, squad
+from .formats import conll, extension_of, squad
 from .formats.rows import Example
 from .lines import normalize
+from .named import Corpus
 from .options import ReadOptions, choice_for
-from .streams import TextFile, display_name, first_look
+from .streams import TextFile, first_look
 
 OWN_FORMATS = {"tag": "conll", "extract": "squad"}
 _CONLL_ENDINGS = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 
 
 def name_of(paths: Sequence[str]) -> str:
-    return " + ".join(map(display_name, paths))
+    return Corpus(paths).name
 
 
 def count_texts(paths: Sequence[str], options: ReadOptions, answered: bool) -> int:
@@ -56,7 +55,7 @@ def read_examples(
     named = (choice_for(paths[0], options.formats)[0] or "").lower()
     if len(paths) == 1 and task in OWN_FORMATS and named in ("", OWN_FORMATS[task]):
         (path,), opening = paths, choice_for(paths[0], options.encodings)
-        ending = PurePath(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.lower())).suffix
+        ending = extension_of(path)
         if task == "tag" and (named or answered or options.columns or ending in _CONLL_ENDINGS):
             file = TextFile(path, *opening)
             return conll.read(file, options.columns, answered, ending == ".conllu")

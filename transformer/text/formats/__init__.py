@@ -86,7 +86,11 @@ def named(name: str) -> Format:
     raise InputError(f"unknown --format {name!r}; choose from {', '.join(FORMATS)}")
 
 
+def extension_of(path: str) -> str:
+    return PurePath(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.lower())).suffix
+
+
 def by_extension(path: str) -> list[Format]:
     """The formats that a file of this name may have, whether or not it is compressed."""
-    extension = PurePath(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.lower())).suffix
+    extension = extension_of(path)
     return [each for each in FORMATS.values() if extension in each.extensions]
