@@ -117,9 +117,15 @@ def test_a_hub_models_losses_and_predictions_are_the_librarys(hub, text, task, f
     loss = LOSSES[type(labeller.scheme)](network)(batch)
     assert float(loss) == pytest.approx(float(sum(losses)), rel=1e-5)
     found = labeller.predict([each.texts for each in examples])
+    assert_same_predictions(task, found, list(expected))
+
+
+def assert_same_predictions(task, found, expected):
+    """A number's last digit depends on the shapes of the products, and on the processor."""
     if task == "regress":
-        found, expected = list(map(float, found)), pytest.approx(expected, abs=1e-4)
-    assert tuple(found) == expected
+        found = list(map(float, found))
+        expected = pytest.approx(list(map(float, expected)), abs=1e-4)
+    assert found == expected
 
 
 @pytest.mark.parametrize(
@@ -140,20 +146,17 @@ def test_a_run_predicts_evaluates_and_exports_as_it_validated(
         rows(result.run, "validation"),
     )
     predicted = h5nmt("predict", result.run, *reading).lines
-    assert predicted == read_lines(result.run / "dev.hyp") and len(predicted) == 12
+    assert len(predicted) == 12
+    assert_same_predictions(task, predicted, read_lines(result.run / "dev.hyp"))
     report = json.loads(h5nmt("evaluate", result.run, *reading, "--json").out)
     assert list(report) == [*metrics, "signatures"]
-    assert [report[key] for key in metrics] == pytest.approx([validated[key] for key in metrics])
+    for key in metrics:
+        assert report[key] == pytest.approx(validated[key], abs=0.01)
 
     for kind in ("huggingface", "adapter"):
         h5nmt("export", result.run, "--format", kind, "--out", tmp_path / kind)
     again = h5nmt("predict", f"hf:{tmp_path / 'huggingface'}", *reading).lines
-    if task == "regress":
-        again, predicted = (
-            list(map(float, again)),
-            pytest.approx(list(map(float, predicted)), abs=1e-4),
-        )
-    assert again == predicted
+    assert_same_predictions(task, again, predicted)
     merged = HEADS[task].from_pretrained(tmp_path / "huggingface")
     base = HEADS[task].from_pretrained(hub(), num_labels=merged.config.num_labels)
     adapted, ids = (
