@@ -7,21 +7,18 @@ Needs the `transformers` extra and `accelerate`. Both train all weights with fus
 """
 
 import argparse
-import json
 import shutil
 import sys
-import time
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from common import H5NMT, Figures, alternate, corpus_file, run, run_for_figures, training_speed
 from generated import write_pairs
+from their_trainer import WARMUP, Clock, time_trainer
 
 from transformer.text.parallel import collect, read_parallel
 
 PREFIX = "translate English to German: "
-WARMUP = 2
 
 
 def read(args: argparse.Namespace, split: str) -> list[list[str]]:
@@ -52,33 +49,16 @@ def library_trainer(args: argparse.Namespace) -> None:
     sources, targets = read(args, "train")
     encoded = tokenizer([PREFIX + line for line in sources], text_target=targets)
     examples = [dict(zip(encoded, row, strict=True)) for row in zip(*encoded.values(), strict=True)]
-    tokens, marks = [0], []
-
-    class Counting(hf.Seq2SeqTrainer):
-        def training_step(self, model: Any, inputs: Any, *more: Any, **named: Any) -> Any:
-            tokens[0] += int((inputs["labels"] != -100).sum())
-            return super().training_step(model, inputs, *more, **named)
-
-    class Clock(hf.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            marks.append((time.perf_counter(), tokens[0]))
-
-    settings = hf.Seq2SeqTrainingArguments(
-        str(args.work / "trainer"),
-        per_device_train_batch_size=args.sentences,
-        gradient_accumulation_steps=max(1, 56 // args.sentences),
-        max_steps=WARMUP + args.updates,
-        train_sampling_strategy="group_by_length",
-        optim="adamw_torch_fused",
-        save_strategy="no",
-        report_to="none",
-        use_cpu=True,
-    )
     model = hf.AutoModelForSeq2SeqLM.from_pretrained(args.model)
-    collator = hf.DataCollatorForSeq2Seq(tokenizer, model)
-    Counting(model, settings, collator, examples, callbacks=[Clock()]).train()
-    (began, before), (ended, after) = marks[WARMUP - 1], marks[-1]
-    print(json.dumps({"tokens_per_second": (after - before) / (ended - began)}))
+    time_trainer(
+        "Seq2Seq",
+        (model, hf.DataCollatorForSeq2Seq(tokenizer, model), examples),
+        lambda batch: (batch["labels"] != -100).sum(),
+        Clock(args.updates),
+        args.work / "trainer",
+        args.sentences,
+        gradient_accumulation_steps=max(1, 56 // args.sentences),
+    )
 
 
 def agreement(args: argparse.Namespace) -> None:

@@ -8,20 +8,19 @@ examples an update on average. Speeds are non-pad tokens that the model reads, p
 """
 
 import argparse
-import json
 import shutil
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from common import Figures, alternate, run_for_figures
 from tasks import TASKS, prepared
+from their_trainer import Clock, time_trainer
 
 from transformer.data.dataset import DataSet
 
-WARMUP, EXAMPLES, RANK = 2, 16, 8
+EXAMPLES, RANK = 16, 8
 SETTINGS = {
     "h5nmt": {},
     "whole": {"lora.rank": 0},
@@ -29,17 +28,11 @@ SETTINGS = {
 }
 
 
-def report(marks: list[tuple[float, int]]) -> None:
-    """Each mark is the time after an update, and the tokens up to then."""
-    (began, before), (ended, after) = marks[WARMUP - 1], marks[-1]
-    print(json.dumps({"tokens_per_second": (after - before) / (ended - began)}), flush=True)
-
-
 def h5nmt(args: argparse.Namespace) -> None:
     from transformer import train
     from transformer.training.trainer import Trainer
 
-    marks, step, out = [], Trainer.step, args.work / args.name / "timed"
+    clock, step, out = Clock(args.updates), Trainer.step, args.work / args.name / "timed"
     ends = 2 * (args.name == "e2e")  # of the source and the target, which the model does not read
 
     def timed_step(trainer: Trainer, update: Any) -> None:
@@ -49,9 +42,7 @@ def h5nmt(args: argparse.Namespace) -> None:
             stream.tokens(at)[: ends or 1].sum() - ends * stream.examples(at)
             for at in range(update.after)
         )
-        marks.append((time.perf_counter(), int(sum(tokens))))
-        if len(marks) == WARMUP + args.updates:
-            sys.exit(report(marks))
+        clock.mark(int(sum(tokens)))
 
     Trainer.step = timed_step
     settings = {"train.init_from": f"hf:{TASKS[args.name].model}", "model.attention_dropout": 0.1}
@@ -69,7 +60,7 @@ def library(args: argparse.Namespace) -> None:
     import peft
     import transformers as hf
 
-    name, marks, tokens = TASKS[args.name].model, [], [0]
+    name = TASKS[args.name].model
     tokenizer = hf.AutoTokenizer.from_pretrained(name)
     with DataSet(args.work / args.name / "data") as data:
         batches = (data.train.batch(at) for at in range(len(data.train)))
@@ -93,27 +84,11 @@ def library(args: argparse.Namespace) -> None:
         tokenizer.pad_token, collator = tokenizer.eos_token, hf.DataCollatorForSeq2Seq(tokenizer)
         examples = [{"input_ids": a[:-1] + b, "labels": [-100] * (len(a) - 1) + b} for a, b in rows]
 
-    class Counting(hf.Trainer):
-        def training_step(self, model: Any, inputs: Any, *more: Any, **named: Any) -> Any:
-            tokens[0] += int(inputs["attention_mask"].sum())
-            return super().training_step(model, inputs, *more, **named)
+    def count(batch: Any) -> Any:
+        return batch["attention_mask"].sum()
 
-    class Clock(hf.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            marks.append((time.perf_counter(), tokens[0]))
-            if len(marks) == WARMUP + args.updates:
-                sys.exit(report(marks))
-
-    settings = hf.TrainingArguments(
-        str(args.work / "trainer"),
-        per_device_train_batch_size=EXAMPLES,
-        train_sampling_strategy="group_by_length",
-        optim="adamw_torch_fused",
-        save_strategy="no",
-        report_to="none",
-        use_cpu=True,
-    )
-    Counting(model, settings, collator, examples, callbacks=[Clock()]).train()
+    parts = model, collator, examples
+    time_trainer("", parts, count, Clock(args.updates), args.work / "trainer", EXAMPLES)
 
 
 def main() -> None:
