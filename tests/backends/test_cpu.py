@@ -15,6 +15,7 @@ from tests.model.test_network import VARIANTS
 from transformer.backends import choose_backend, cpu
 from transformer.backends.cpu import layers, loss, products
 from transformer.backends.cpu.attention import ShortAttention
+from transformer.backends.cpu.functions import DropoutCalls
 from transformer.backends.cpu.products import Products
 from transformer.backends.patching import replace_by_type
 from transformer.model.attention import DotProductAttention
@@ -121,6 +122,30 @@ def test_short_attention_equals_the_plain_one(causal, time, rate, openblas):
     assert_close(ours, plain)
     wanted = inputs[:2] if rate else inputs[:3]
     assert_close(*(torch.autograd.grad(each, wanted, slope) for each in (ours, plain)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"is_causal": True, "scale": 1.0},
+        {"attn_mask": torch.tensor([True, True, False, True])[None, None, None]},
+        {"attn_mask": torch.linspace(-2, 2, 16).view(4, 4)},
+    ],
+)
+def test_a_call_of_attention_with_dropout_equals_the_plain_one(options):
+    torch.manual_seed(0)
+    query, key = (torch.randn(9, 5, 4, 8, requires_grad=True) for _ in range(2))
+    inputs, slope = (query, key, torch.eye(4).expand(9, 5, 4, 4)), torch.randn(9, 5, 4, 4)
+    noise = layers.Noise()
+    with DropoutCalls(layers.WindowDropout(noise, None)):
+        ours = nn.functional.scaled_dot_product_attention(*inputs, dropout_p=0.3, **options)
+        assert nn.functional.dropout(slope, 0.5, training=False) is slope
+    plain = nn.functional.scaled_dot_product_attention(*inputs, **options)
+    assert noise and (ours[plain != 0] == 0).float().mean() == pytest.approx(0.3, abs=0.08)
+    plain = plain * (ours != 0) / 0.7
+    assert_close(ours, plain)
+    assert_close(*(torch.autograd.grad(each, inputs[:2], slope) for each in (ours, plain)))
 
 
 @pytest.mark.parametrize(

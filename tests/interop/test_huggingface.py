@@ -134,6 +134,16 @@ def test_loss_and_gradients_match_the_librarys(folder, text, backend):
         assert (weight.grad / real.sum() - wanted).norm() <= 1e-3 * wanted.norm() + 1e-5
 
 
+def test_recomputed_layers_draw_the_same_dropout(folder, text):
+    network, results = load_model(f"hf:{folder}").network.train(), []
+    lines = list(map(read_lines, text["dev"]))
+    batch = to_batch(network.vocabularies.adapted(None, *LANGUAGES.values()).encode(lines))
+    for recomputes in (False, True):
+        settings = {"train.checkpoint_activations": recomputes}
+        results.append(loss_and_gradients(network, [batch], choose_backend("cpu"), settings))
+    torch.testing.assert_close(*results)
+
+
 def test_greedy_search_matches_generate_and_beams_score_as_forced(folder, text):
     lines, translator = read_lines(text["dev"][0]), Translator.load(f"hf:{folder}", **LANGUAGES)
     target = translator._vocabularies.target

@@ -13,7 +13,12 @@ from ..base import AUTOMATIC, Backend, Item
 from ..cuda.training import can_pack, fast_training
 from ..engine import Engine, Sample
 from ..layers import checkpoint_layers
-from .accelerate import skip_unread_tokens, speed_up_inference, speed_up_training
+from .accelerate import (
+    skip_unread_tokens,
+    speed_up_dropout_calls,
+    speed_up_inference,
+    speed_up_training,
+)
 from .allocator import reusing_freed_memory
 from .engines import LanesEngine, OpenBlasEngine
 from .lanes import lane_count, open_lanes
@@ -85,6 +90,7 @@ class CpuBackend(Backend):
             for module, generator in generators.items():
                 changes.enter_context(speed_up_training(module, products, noise, generator))
             changes.enter_context(skip_unread_tokens(network))
+            changes.enter_context(speed_up_dropout_calls(network, noise))
             if recomputes:
                 changes.enter_context(checkpoint_layers(network))
             yield engine

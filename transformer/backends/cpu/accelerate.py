@@ -16,6 +16,7 @@ from ...model.positions import Rotary
 from ..patching import Forward, replace_by_type, replace_forwards
 from . import layers
 from .attention import ShortAttention
+from .functions import DropoutCalls
 from .loss import ChunkedLoss
 from .products import Products, large_linear, mkl_holds_back
 
@@ -29,6 +30,13 @@ def _of_pretrained_models() -> dict[type[nn.Module], Forward]:
 def skip_unread_tokens(network: Network) -> ExitStack:
     found = filter(None, [network.before_first_token_only()])
     return replace_forwards((module, MethodType(layers.first_token, module)) for module in found)
+
+
+def speed_up_dropout_calls(network: Network, noise: layers.Noise) -> ExitStack:
+    """Layer by layer, so that recomputing one draws the same masks."""
+    calls = DropoutCalls(layers.WindowDropout(noise, None))
+    found = network.layers().values() if network.settings.pretrained else ()
+    return replace_forwards((layer, partial(calls.around, layer.forward)) for layer in found)
 
 
 def speed_up_inference(module: nn.Module) -> ExitStack:
