@@ -21,8 +21,6 @@ from .text.arguments import as_rows
 from .text.formats.rows import Example
 from .text.lines import normalize
 
-BATCH_TOKENS = {"cpu": 1_024, "cuda": 16_384}
-
 
 class Labeller:
     """A classifier, a tagger or an extractor, ready for use. Make one with `Labeller.load`."""
@@ -30,7 +28,7 @@ class Labeller:
     def __init__(self, model: Model, backend: Backend, batch_tokens: int | None = None) -> None:
         assert model.info.labelling
         self._network, self._backend = model.network.to(backend.device).eval(), backend
-        self._batch_tokens = batch_tokens or BATCH_TOKENS[backend.device.type]
+        self._batch_tokens = batch_tokens or backend.labelling_tokens
         self.scheme = scheme_for(model.info.labelling, model.network.vocabularies)
 
     @classmethod

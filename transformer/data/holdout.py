@@ -17,6 +17,10 @@ MOST_BY_DEFAULT = 1_000
 SOURCES_PER_HELD_OUT = 20
 
 
+def usual_dev_size(sources: int) -> int:
+    return min(MOST_BY_DEFAULT, max(1, sources // SOURCES_PER_HELD_OUT))
+
+
 def hold_out(corpora: Sequence[SpooledCorpus], size: int | None, max_words: int, seed: int) -> Rows:
     """Draw `size` sources from the first corpus, and take all their pairs out of every corpus.
 
@@ -25,7 +29,7 @@ def hold_out(corpora: Sequence[SpooledCorpus], size: int | None, max_words: int,
     first = corpora[0]
     keys, is_short = _source_keys(first, max_words, seed)
     candidates = np.unique(keys[is_short])
-    wanted = size or min(MOST_BY_DEFAULT, max(1, len(candidates) // SOURCES_PER_HELD_OUT))
+    wanted = size or usual_dev_size(len(candidates))
     if wanted >= len(candidates):
         raise InputError(
             f"{first.name} has {len(candidates):,} distinct source(s) within --max-length, too few "

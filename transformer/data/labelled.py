@@ -14,7 +14,6 @@ from ..text.formats.columns import listed
 from ..text.formats.rows import Example
 from ..text.labels import (
     USUAL_LONGEST_ANSWER,
-    USUAL_WINDOW,
     EncoderVocabulary,
     Labelling,
     LabelVocabulary,
@@ -23,7 +22,7 @@ from ..text.labels import (
 from ..text.named import Corpus
 from ..text.vocabulary import Vocabularies
 from .cleaning import Reason
-from .holdout import MOST_BY_DEFAULT, SOURCES_PER_HELD_OUT
+from .holdout import usual_dev_size
 from .options import Options
 from .recipe import defaults_of, digest, recipe_for
 from .schemes import Scheme, as_number, scheme_for, sides_of
@@ -159,8 +158,8 @@ def _labels(examples: Sequence[Example], options: Options) -> LabelVocabulary | 
 def _facts(
     examples: Sequence[Example], options: Options, reader: EncoderVocabulary, texts: int
 ) -> Labelling:
-    window = min(reader.room, USUAL_WINDOW) if options.task == "extract" else reader.room
-    window = options.max_length if "max_length" in options.model_fields_set else window
+    is_set = "max_length" in options.model_fields_set
+    window = options.max_length if is_set else reader.usual_window(options.task)
     if not SHORTEST_WINDOW <= window <= reader.room:
         raise InputError(f"--max-length must be from {SHORTEST_WINDOW} to {reader.room:,} here")
     facts = {"task": options.task, "window": window, "texts": texts}
@@ -180,7 +179,7 @@ def _hold_out(train: list[Named], options: Options) -> Named:
 
     name, first = train[0]
     keys = sorted(set(map(key, first)), key=lambda each: digest(options.seed, each))
-    wanted = options.dev_size or min(MOST_BY_DEFAULT, max(1, len(keys) // SOURCES_PER_HELD_OUT))
+    wanted = options.dev_size or usual_dev_size(len(keys))
     if wanted >= len(keys):
         raise InputError(f"{name} is too small to hold out {wanted:,} text(s); give --dev")
     chosen = set(keys[:wanted])

@@ -83,7 +83,8 @@ class Scheme(ABC):
                     "have text that the vocabulary lacks, which reads as unknown", examples[at]
                 )
             if any(text.strip() for text in rows[at]):
-                found += self._windows(at, examples[at], pieces, notes)
+                as_read = examples[at]._replace(texts=tuple(rows[at]))
+                found += self._windows(at, as_read, pieces, notes)
         if not quiet:
             notes.report()
         return found
@@ -179,7 +180,7 @@ class Tags(Scheme):
         return [" ".join("?" if word in lost else word for word in words)]
 
     def _windows(self, at: int, example: Example, pieces: Pieces, notes: Notes) -> list[Window]:
-        starts = [word.start() for word in re.finditer("[^ ]+", self._texts(example)[0])]
+        starts = [word.start() for word in re.finditer("[^ ]+", example.texts[0])]
         words: list[list[int]] = [[] for _ in starts]
         for place in pieces.places(0):  # a piece for the space before a word belongs to that
             words[bisect_right(starts, pieces.spans[place][0] + 1) - 1].append(place)

@@ -73,6 +73,9 @@ class EncoderVocabulary(Vocabulary):
 
     room: int  # the most tokens that its model takes
 
+    def usual_window(self, task: str | None) -> int:
+        return min(self.room, USUAL_WINDOW) if task == "extract" else self.room
+
     @abstractmethod
     def pieces_of(self, rows: Sequence[Sequence[str]]) -> list[Pieces]:
         """Each row is one text, or each is a pair. Nothing is cut off."""

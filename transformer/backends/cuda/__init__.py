@@ -25,6 +25,7 @@ from .training import can_pack, fast_training
 
 class CudaBackend(Backend):
     search_tokens = 65_536
+    labelling_tokens = 16_384
     steps_between_checks = 6
     runs_ahead = True
 

@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...log import log
 from ...model.batch import Batch
 from ...model.file import Model, ModelInfo, empty_network
-from ...text.labels import USUAL_WINDOW, Labelling, LabelVocabulary, NumberVocabulary
+from ...text.labels import Labelling, LabelVocabulary, NumberVocabulary
 from ...text.vocabulary import Vocabularies
 from .base import HubModel, HubSettings
 from .hub import (
@@ -158,7 +158,7 @@ def _report_missing(name: str, model: Any, missing: list[str], has_new_head: boo
 def _info(network: HubModel, task: str, saved: dict[str, Any]) -> ModelInfo:
     vocabulary = network.vocabularies.sides[0]
     if isinstance(vocabulary, HubEncoderVocabulary):
-        window = min(vocabulary.room, USUAL_WINDOW) if task == "extract" else vocabulary.room
+        window = vocabulary.usual_window(task)
         own = saved.get("labelling", {})
         facts = own if own.get("task") == task else {"task": task, "window": window}
         return ModelInfo(longest_source=window, labelling=Labelling.model_validate(facts))

@@ -6,7 +6,6 @@ once to find it, so a stored model depends neither on that template nor on the d
 
 import re
 from functools import cached_property
-from typing import Any
 
 from ...errors import InputError
 from ...text.vocabulary import Vocabulary
@@ -35,7 +34,10 @@ class PromptVocabulary(HubVocabulary):
         if self.unknown in (self.tokenizer.eos_token_id, self.tokenizer.bos_token_id):
             self.unknown = None  # as in GPT-2, which can spell anything
 
-    def prompted(self, form: str | None, sources: int) -> tuple[Vocabulary, ...]:
+    def prompted(
+        self, form: str | None, sources: int, chosen: bool = True
+    ) -> tuple[Vocabulary, ...]:
+        """A `chosen` form stays when the model is fine-tuned again."""
         tokenizer, end = self.tokenizer, self.tokenizer.eos_token_id
         first = tokenizer.bos_token or tokenizer.eos_token
         start = first * (self.tokenized("a")["input_ids"][0] == tokenizer.bos_token_id)
@@ -51,14 +53,13 @@ class PromptVocabulary(HubVocabulary):
             parts, end = self._chat(sources)
         else:
             parts = [start, *["\n"] * sources]
-        shared = self._content | {"form": parts, "end": end, "chosen": bool(sources)}
+        shared = self._content | {"form": parts, "end": end, "chosen": chosen and bool(sources)}
         places = ({"side": at, "is_target": at == len(parts) - 1} for at in range(len(parts)))
         return tuple(self.of(shared | place) for place in places)
 
     def continuing(self) -> tuple[Vocabulary, ...]:
         """Until it is trained to answer, a plain model can only go on with its source."""
-        sides: Any = self.prompted("{} ", 1)
-        return tuple(self.of(side._content | {"chosen": False}) for side in sides)
+        return self.prompted("{} ", 1, chosen=False)
 
     def _chat(self, sources: int) -> tuple[list[str], int]:
         """The form, and the token that ends a reply. The last source is the user's turn."""
