@@ -1,6 +1,5 @@
 """The metrics of the tasks that label, from TorchMetrics and SeqScore. All are in percent."""
 
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,11 +10,11 @@ import torch
 from . import extras, registry
 from .data.schemes import Classes, Numbers, Scheme, Tags
 from .errors import InputError
+from .text.entities import ENTITY_TAG
 
 Answers = Sequence[Sequence[str]]  # for each example, those that are right
 Measure = Callable[[Sequence[str], Answers], float]
 _BINARY = (["0", "1"], ["false", "true"], ["no", "yes"])  # F1 is that of the second
-_ENTITY_TAG = re.compile("O|[BIESUL]-.+")
 _AS_BIO = str.maketrans("SUEL", "BBII")
 
 
@@ -80,7 +79,7 @@ def built_in(scheme: Scheme) -> dict[str, tuple[Measure, str]]:
             "matthews": (partial(_of_labels, "matthews_corrcoef", labels), ""),
         }
     if isinstance(scheme, Tags):
-        has_entities = all(map(_ENTITY_TAG.fullmatch, labels))
+        has_entities = all(map(ENTITY_TAG.fullmatch, labels))
         entities: dict[str, tuple[Measure, str]] = {"f1": (_of_entities, "of whole entities")}
         return (entities if has_entities else {}) | {
             "accuracy": (partial(_of_words, labels), "of words")

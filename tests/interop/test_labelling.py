@@ -13,8 +13,9 @@ from transformer import Labeller, prepare
 from transformer.data.dataset import DataSet
 from transformer.data.schemes import sides_of
 from transformer.model.batch import Batch
-from transformer.model.file import load_model
+from transformer.model.file import Model, load_model
 from transformer.tasks.labelling import LOSSES
+from transformer.text.entities import TagGrammar
 from transformer.text.formats.rows import Example
 
 FLAGS = {
@@ -174,6 +175,16 @@ def test_a_head_keeps_the_rows_of_labels_that_it_knows(tuned, hub):
     before, after = (load_model(name).network for name in (f"hf:{start}", result.run))
     assert after.vocabularies.target.pieces == ["B-X", "I-X", "O"]
     torch.testing.assert_close(after.last_map().weight, before.last_map().weight[[1, 2, 0]])
+
+
+def test_tags_keep_to_their_scheme_if_those_in_training_did(h5nmt, tuned):
+    result = tuned("tag", "optim.lr=1e-12")  # the head stays random
+    lines, model = h5nmt("predict", result.run, "-i", result.dev).lines, load_model(result.run)
+    grammar = TagGrammar(model.network.vocabularies.target.pieces)
+    assert grammar.holds_for(lines)
+    free = model.info.labelling.model_copy(update={"well_formed": False})
+    Model(model.network, model.info.model_copy(update={"labelling": free})).save(result.run / "m")
+    assert not grammar.holds_for(h5nmt("predict", result.run / "m", "-i", result.dev).lines)
 
 
 def test_windows_overlap_and_point_to_the_answer(h5nmt, hub, text, tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..log import log, once_of_each_kind
 from ..storage.atomic import write_text
+from ..text.entities import TagGrammar
 from ..text.examples import count_texts, is_whole, read_examples, warn_of_partial
 from ..text.formats.columns import listed
 from ..text.formats.rows import Example
@@ -168,6 +169,9 @@ def _facts(
         lengths = (len(answer.places(0)) for answer in answers)
         facts["longest_answer"] = max([USUAL_LONGEST_ANSWER, *lengths])
         facts["unanswerable"] = len(answers) < len(examples)
+    if options.task == "tag":
+        lines = [each.answers[0] for each in examples]
+        facts["well_formed"] = TagGrammar(sorted({*" ".join(lines).split()})).holds_for(lines)
     return Labelling.model_validate(facts)
 
 

@@ -9,12 +9,14 @@ import re
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
 from ..log import LinesWarning, log
+from ..text.entities import TagGrammar
 from ..text.formats.columns import listed
 from ..text.formats.rows import Example
 from ..text.labels import EncoderVocabulary, Labelling, LabelVocabulary, NumberVocabulary, Pieces
@@ -171,6 +173,10 @@ class Numbers(Classes):
 class Tags(Scheme):
     """Each word's first piece is marked, and the target has the tags of those."""
 
+    @cached_property
+    def _grammar(self) -> TagGrammar | None:
+        return TagGrammar(self.labels.pieces) if self.facts.well_formed else None
+
     def _texts(self, example: Example) -> Sequence[str]:
         """A word of which the tokenizer leaves nothing needs a piece too."""
         words = example.texts[0].split()
@@ -209,8 +215,10 @@ class Tags(Scheme):
         self, example: Example, windows: Sequence[Window], logits: Sequence[np.ndarray]
     ) -> Prediction:
         pairs = zip(windows, logits, strict=True)
-        shares = _softmax(np.concatenate([own[window.marked] for window, own in pairs]))
-        return Prediction(self.labels.decode([shares.argmax(1).tolist()])[0], shares.max(1).prod())
+        words = np.concatenate([own[window.marked] for window, own in pairs])
+        path = self._grammar.best_path(words) if self._grammar else words.argmax(1).tolist()
+        score = _softmax(words)[range(len(path)), path].prod()
+        return Prediction(self.labels.decode([path])[0], score)
 
 
 class Spans(Scheme):

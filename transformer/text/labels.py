@@ -21,6 +21,7 @@ class Labelling(Section):
     texts: Count | None = None  # of an example. A hub model's classifier takes one or two
     unanswerable: bool = False  # whether a question may have no answer
     longest_answer: Count = USUAL_LONGEST_ANSWER
+    well_formed: bool = False  # whether the entity tags in training all kept to their scheme
 
 
 class LabelVocabulary(Vocabulary):
