@@ -110,6 +110,13 @@ def test_the_rules_give_valid_settings_at_any_size(tokens, own):
     assert (config.model.dim == 512) == (tokens == 10**9)
 
 
+def test_a_gated_run_is_planned_by_the_gates_usual_update_and_not_by_its_cap():
+    facts = auto.Facts(1_228_800, 512, True, False, 1.0, 20.0, 1.8)
+    chosen = [choice.settings for choice in auto.choose(facts, {"gate.enabled": True})]
+    (every,) = (each["train.validate_every"] for each in chosen if "train.validate_every" in each)
+    assert every == 1000  # a twelfth of 15 epochs, each of 800 updates of 6 * 256 tokens
+
+
 def test_fine_tuning_takes_small_steps(h5nmt, trained, tmp_path):
     flags = ["--set", f"train.init_from={trained}", "train.max_updates=1", "device=cpu"]
     h5nmt("train", trained.parent / "data", "--out", tmp_path, *flags)

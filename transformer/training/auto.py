@@ -19,6 +19,7 @@ from .auto_tuning import Choice, for_labelling, for_writing
 
 SMALL, MODEST, MEDIUM, LARGE = 250_000, 1_000_000, 5_000_000, 50_000_000  # target tokens
 VALIDATIONS = 12
+GATED_BATCHES = 6  # in an update, as measured on Multi30k and Sorbian
 _LONG_WORD = re.compile(r"\w{4,}")  # shorter ones recur by chance
 
 
@@ -154,7 +155,9 @@ def _update_size(facts: Facts, own: Mapping[str, Any]) -> Choice:
 def _length(facts: Facts, values: Mapping[str, Any]) -> Choice:
     """The smaller the corpus, the more often it must be seen."""
     batch = values.get("train.batch_tokens") or facts.batch_tokens
-    in_epoch = math.ceil(facts.tokens / (math.ceil(values["train.update_tokens"] / batch) * batch))
+    batches = math.ceil(values["train.update_tokens"] / batch)
+    batches = min(batches, GATED_BATCHES) if values.get("gate.enabled") else batches
+    in_epoch = math.ceil(facts.tokens / (batches * batch))
     shown = facts.tokens * (1.5 if facts.must_learn_to_copy else 1)  # with the made-up words
     epochs = round(np.clip(20 * (400_000 / shown) ** 0.75, 15, 150))
     settings: dict[str, Any] = {}
