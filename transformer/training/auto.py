@@ -19,7 +19,7 @@ from .auto_tuning import Choice, for_labelling, for_writing
 
 SMALL, MODEST, MEDIUM, LARGE = 250_000, 1_000_000, 5_000_000, 50_000_000  # target tokens
 VALIDATIONS = 12
-GATED_BATCHES = 6  # in an update, as measured on Multi30k and Sorbian
+GATED_BATCHES = 8  # in an update; runs on Multi30k and Sorbian had means of 6 to 11
 _LONG_WORD = re.compile(r"\w{4,}")  # shorter ones recur by chance
 
 
