@@ -35,7 +35,8 @@ class DropoutCalls(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        return self.stand_ins.get(function, function)(*args, **kwargs or {})
+        called: Callable[..., Any] = self.stand_ins.get(function, function)
+        return called(*args, **kwargs or {})
 
     def dropout(
         self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
