@@ -91,12 +91,18 @@ def test_choices_are_explained_stored_overridden_and_kept(h5nmt, text, tmp_path,
     assert (tmp_path / "run" / "config.yaml").read_text() == stored
 
 
-@pytest.mark.parametrize(("name", "expected"), [("Lima", 0.5), ("Stadt", 0)])
-def test_copying_is_practised_where_references_repeat_words(h5nmt, tmp_path, name, expected):
-    rows = [f"we leave Lima at {n}\twir verlassen {name} um {n}" for n in range(60)]
-    log, config = started(h5nmt, prepared(h5nmt, tmp_path, rows)[0], tmp_path / "run")
+@pytest.mark.parametrize(
+    ("source", "target", "expected"),
+    [("Mali", "Mali", 0.5), ("Mali", "Land", 0), ("Lima", "Lima", 0)],
+)
+def test_copying_is_practised_where_references_repeat_new_words(
+    h5nmt, tmp_path, source, target, expected
+):
+    rows = [f"we leave Lima at {n}\twir verlassen Lima um {n}" for n in range(60)]
+    dev = [f"we leave {source} at {n}\twir verlassen {target} um {n}" for n in range(60, 69)]
+    log, config = started(h5nmt, prepared(h5nmt, tmp_path, rows, dev=dev)[0], tmp_path / "run")
     assert config.train.new_words == expected and config.decode.length_penalty == 1.8
-    assert ("50% of the dev words stay as they are" in log) == bool(expected)
+    assert ("50% of the dev words are new and must be copied" in log) == bool(expected)
 
 
 @pytest.mark.parametrize("tokens", [3, 1000, 400_000, 10**7, 10**9])

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -32,7 +32,9 @@ class Facts:
     dev_is_longer: float  # its sources' mean length over that in training
     reference_words: float  # the mean; infinite if unknown
     growth: float  # a high quantile of the training targets' lengths over their sources'
-    kept_words: float = 0.0  # the share of the dev sources' words that their references repeat
+    kept_words: float = (
+        0.0  # the share of the dev sources' words that are new, and stay as they are
+    )
     editable: bool = True  # whether pairs can be joined, or given made-up words
     prompted: bool = False  # whether the vocabulary is a pretrained decoder-only model's
     sourceless: bool = False
@@ -46,6 +48,8 @@ class Facts:
     @classmethod
     def of(cls, data: DataSet) -> Self:
         train, single, longer, words, kept = data.train, False, 1.0, np.inf, 0.0
+        tokens = int(train.target_tokens.sum())
+        editable = data.vocabularies.editable and "memory" not in train.meta
         if dev := data.held_out("dev"):
             text = dev[0].text()
             single = bool(np.mean(list(map(is_single_word, text[0]))) > 0.5)
@@ -53,11 +57,13 @@ class Facts:
             longer = float(means[0] / means[1])
             references = text[len(train.tokens) - 1]
             words = float(np.mean(list(map(_words, references))))
-            kept = _kept_words(text[0], references)
+            if tokens < SMALL and editable:
+                trained = (line for block in train.decoded() for line in block[0])
+                kept = _kept_words(text[0], references, trained)
         *sources, target = map(train.lengths, range(len(train.tokens)))
         growth = float(np.quantile(target / np.max(sources, axis=0), 0.999))
         return cls(
-            int(train.target_tokens.sum()),
+            tokens,
             train.meta["batch_tokens"],
             bool(dev),
             single,
@@ -65,7 +71,7 @@ class Facts:
             words,
             growth,
             kept,
-            data.vocabularies.editable and "memory" not in train.meta,
+            editable,
             data.vocabularies.target.kind == "huggingface-prompt",
             data.vocabularies.sourceless,
         )
@@ -76,9 +82,10 @@ def _words(line: str) -> int:
     return len(line.split()) + len(UNSPACED.findall(line))
 
 
-def _kept_words(sources: list[str], references: list[str]) -> float:
+def _kept_words(sources: list[str], references: list[str], trained: Iterable[str]) -> float:
+    seen = {word for line in trained for word in _LONG_WORD.findall(line.lower())}
     found = [
-        word in reference.lower()
+        word not in seen and word in reference.lower()
         for source, reference in zip(sources, references, strict=True)
         for word in _LONG_WORD.findall(source.lower())
     ]
@@ -185,7 +192,7 @@ def _rate(values: Mapping[str, Any]) -> Choice:
 
 
 def _copying(facts: Facts) -> list[Choice]:
-    reason = f"{facts.kept_words:.0%} of the dev words stay as they are, and copying takes practice"
+    reason = f"{facts.kept_words:.0%} of the dev words are new and must be copied"
     return [Choice({"train.new_words": 0.5}, reason)] if facts.must_learn_to_copy else []
 
 
