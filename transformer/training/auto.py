@@ -32,18 +32,14 @@ class Facts:
     dev_is_longer: float  # its sources' mean length over that in training
     reference_words: float  # the mean; infinite if unknown
     growth: float  # a high quantile of the training targets' lengths over their sources'
-    kept_words: float = (
-        0.0  # the share of the dev sources' words that are new, and stay as they are
-    )
+    kept_words: float = 0.0  # the share of dev words that are new and copied; 0 if not counted
     editable: bool = True  # whether pairs can be joined, or given made-up words
     prompted: bool = False  # whether the vocabulary is a pretrained decoder-only model's
     sourceless: bool = False
 
     @property
     def must_learn_to_copy(self) -> bool:
-        """A small corpus has too few names and loanwords to teach that."""
-        few = self.tokens < SMALL and self.editable
-        return few and not self.single_words and self.kept_words >= 0.05
+        return self.kept_words >= 0.05
 
     @classmethod
     def of(cls, data: DataSet) -> Self:
@@ -57,7 +53,8 @@ class Facts:
             longer = float(means[0] / means[1])
             references = text[len(train.tokens) - 1]
             words = float(np.mean(list(map(_words, references))))
-            if tokens < SMALL and editable:
+            # Only a small corpus has too few names and loanwords to teach copying.
+            if tokens < SMALL and editable and not single:
                 trained = (line for block in train.decoded() for line in block[0])
                 kept = _kept_words(text[0], references, trained)
         *sources, target = map(train.lengths, range(len(train.tokens)))
