@@ -21,6 +21,8 @@ class Memory(NamedTuple):
 class DotProductAttention(nn.Module):
     """softmax(query @ key.T / sqrt(head_dim)) @ value, within each sequence."""
 
+    stateless = True
+
     def __init__(self, dropout: float) -> None:
         super().__init__()
         self.dropout = dropout
@@ -38,6 +40,8 @@ class DotProductAttention(nn.Module):
 
 
 class SelfAttention(nn.Module):
+    stateless = True
+
     def __init__(self, config: ModelConfig, causal: bool) -> None:
         super().__init__()
         self.heads, self.causal = config.heads, causal
@@ -60,6 +64,8 @@ class SelfAttention(nn.Module):
 
 
 class CrossAttention(nn.Module):
+    stateless = True
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.heads = config.heads

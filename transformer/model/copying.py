@@ -61,6 +61,8 @@ class Pointer(nn.Module):
     by itself, but a small one takes many epochs to.
     """
 
+    stateless = True
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.query = nn.Linear(dim, dim, bias=False)

@@ -30,6 +30,7 @@ class DecoderOnlySettings(ModelConfig):
 class DecoderOnly(Embedded):
     """The sides follow each other in time. Each counts its own positions, and has a role."""
 
+    stateless = True
     Settings = DecoderOnlySettings
     takes_packed = False
 

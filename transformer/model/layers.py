@@ -18,6 +18,8 @@ _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "swish": nn.SiLU}
 class WordDropout(nn.Module):
     """Zeroes the whole embedding of a share of the tokens."""
 
+    stateless = True
+
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
@@ -30,6 +32,8 @@ class WordDropout(nn.Module):
 
 
 class FeedForward(nn.Module):
+    stateless = True
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.up = nn.Linear(config.dim, config.ffn_dim, bias=False)
@@ -42,6 +46,8 @@ class FeedForward(nn.Module):
 
 
 class Residual(nn.Module):
+    stateless = True
+
     def __init__(self, inner: nn.Module, config: ModelConfig) -> None:
         super().__init__()
         self.inner, self.pre_norm = inner, config.norm == "pre"
@@ -55,6 +61,8 @@ class Residual(nn.Module):
 
 
 class Layer(nn.Module):
+    stateless = True
+
     def __init__(self, config: ModelConfig, memories: int, causal: bool) -> None:
         super().__init__()
         self.attention = Residual(SelfAttention(config, causal), config)
@@ -79,6 +87,8 @@ class Layer(nn.Module):
 
 class Stack(nn.Module):
     """An encoder or the decoder. Each layer attends to each of `memories` sources in turn."""
+
+    stateless = True
 
     def __init__(self, config: ModelConfig, depth: int, memories: int, causal: bool) -> None:
         super().__init__()

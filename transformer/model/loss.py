@@ -10,6 +10,8 @@ from .interface import Network
 
 
 class CrossEntropy(nn.Module):
+    stateless = True
+
     def __init__(self, network: Network, smoothing: float) -> None:
         super().__init__()
         self.network, self.smoothing = network, smoothing

@@ -28,6 +28,7 @@ class PointerSettings(ModelConfig):
 class PointerTransformer(Transformer):
     """Its first source has marked ids, as `memory/marks.py` describes them."""
 
+    stateless = True
     Settings = PointerSettings
     settings: PointerSettings
 

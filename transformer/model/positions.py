@@ -31,6 +31,8 @@ def rotation_of(positions: Tensor, head_dim: int) -> Tensor:
 class Rotary(nn.Module):
     """Rotary positions (Su et al., 2021): each pair of features is multiplied by its matrix."""
 
+    stateless = True
+
     def forward(self, projected: Tensor, rotation: Tensor) -> Tensor:
         pairs = torch.unflatten(projected, -1, (-1, 2, 1))  # (time, batch, heads, 3, pairs, 2, 1)
         return (pairs * rotation).sum(-2).flatten(-2).to(projected.dtype)

@@ -15,6 +15,7 @@ SOURCE, TARGET = 0, 1
 
 
 class Retriever(Network):
+    stateless = True
     Settings = RetrieverSettings
     settings: RetrieverSettings
     task = "retrieval"
@@ -57,6 +58,8 @@ class Retriever(Network):
 
 class ContrastiveLoss(nn.Module):
     """Each source must pick its target from the batch, and each target its source."""
+
+    stateless = True
 
     def __init__(self, network: Retriever) -> None:
         super().__init__()

@@ -54,6 +54,8 @@ class Embedded(Network):
 
 
 class Transformer(Embedded):
+    stateless = True
+
     def __init__(self, settings: ModelConfig, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
         sources = len(vocabularies.sources)

@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from ...model.loss import TokenLoss
 from ...model.transformer import Embedded
 from ..threads import own_threads, set_own_threads
 
@@ -25,13 +24,19 @@ _TORCH_MODULES = (
 )
 
 
+def is_stateless(module: nn.Module) -> bool:
+    """Tell whether several threads may run a module at once.
+
+    A class says so with `stateless = True`. Its subclasses do not inherit that, as they may keep
+    state between calls, or draw from torch's global generator.
+    """
+    return type(module) in _TORCH_MODULES or bool(vars(type(module)).get("stateless"))
+
+
 def lane_count(modules: Sequence[nn.Module]) -> int:
-    """Users' own modules get one lane: they may keep state, or draw from torch's generator."""
+    """Return the number of batches that `modules` should work on side by side."""
     for part in (part for module in modules for part in module.modules()):
-        ours = (
-            type(part).__module__.startswith("transformer.model.") and type(part) is not TokenLoss
-        )
-        if not ours and type(part) not in _TORCH_MODULES:
+        if not is_stateless(part):
             return 1
         if isinstance(part, Embedded) and part.settings.dim > WIDEST:
             return 1
