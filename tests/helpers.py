@@ -20,9 +20,9 @@ from transformer.config import load_config
 from transformer.data.sequences import Sequences
 from transformer.model.batch import Batch
 from transformer.model.loss import CrossEntropy
-from transformer.text.vocabulary import Vocabularies
-from transformer.text.words import WordVocabulary
-from transformer.training.optimizer import freeze
+from transformer.training.optim.optimizer import freeze
+from transformer.vocabulary.base import Vocabularies
+from transformer.vocabulary.words import WordVocabulary
 
 PLAIN = Backend(torch.device("cpu"))  # without any speed-up
 COMMAND = [sys.executable, "-m", "transformer"]
@@ -135,9 +135,9 @@ def loss_and_gradients(network, batches, backend=PLAIN, settings=None, seed=0):
     passes = [
         SimpleNamespace(seed=seed, load=lambda batch=batch: batch, learned=id) for batch in batches
     ]
-    with backend.working(), backend.training(loss, network, config.train) as engine:
-        (total,) = engine.accumulate(iter([passes]), scale=1)
-        return total.cpu(), engine.gradients.flat.cpu()
+    with backend.working(), backend.training(loss, network, config.train) as executor:
+        (total,) = executor.accumulate(iter([passes]), scale=1)
+        return total.cpu(), executor.gradients.flat.cpu()
 
 
 def relative_error(ours, expected):

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from transformer.log import log
     from transformer.model.averaging import is_average, write_average
-    from transformer.training.folder import RunFolder
+    from transformer.runs.folder import RunFolder
 
     models = args.models
     if count := args.last or args.best:

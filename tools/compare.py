@@ -9,7 +9,7 @@ from .evaluate import metric
 from .output import show, to_json
 
 if TYPE_CHECKING:
-    from transformer.training.comparison import Comparison, Figures, Run
+    from transformer.runs.comparison import Comparison, Figures, Run
 
 DECIMALS = {"best_update": 0, "minutes": 1, "loss": 3, "error": 3, "length_ratio": 3}
 ABSENT = "-"
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.training.comparison import Comparison
+    from transformer.runs.comparison import Comparison
 
     comparison = Comparison(args.runs, args.metrics or ())
     show(*([to_json(_report(comparison))] if args.json else _aligned(_table(comparison))))
@@ -58,7 +58,7 @@ def _nested(figures: "Figures") -> dict[str, Any]:
 
 
 def _table(comparison: "Comparison") -> list[list[str]]:
-    from transformer.metrics import display_name
+    from transformer.evaluation.metrics import display_name
 
     groups, keys = comparison.groups, comparison.differing
     present = {key for group in groups for each in group.runs for key in comparison.figures(each)}

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.data.summary import format_summary, summarize
+    from transformer.data.preparation.summary import format_summary, summarize
     from transformer.interop.neutron import convert
 
     files = {"train": args.train} | ({"dev": args.dev} if args.dev else {})

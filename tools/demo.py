@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer import Translator, prepare, train
-    from transformer.metrics import Scorer
+    from transformer.evaluation.metrics import Scorer
 
     files = write_corpus(args.out / "text", SIZES)
     prepare(files["train"], files["dev"], args.out / "data", vocab_size=600, target_lang="de")

@@ -11,7 +11,7 @@ from . import flags
 from .output import results
 
 if TYPE_CHECKING:
-    from transformer.translator import Translator
+    from transformer.translation.translator import Translator
 
 KINDS = {"po": (".po", ".pot"), "xliff": (".xlf", ".xliff", ".sdlxliff", ".mqxliff")}
 LINE_FLAGS = ("nbest", "json", "detail", "prefix", "prefix_file", "columns")
@@ -20,8 +20,8 @@ BLOCK = 2_000  # texts
 
 def kind_of(args: argparse.Namespace) -> str | None:
     """The output's name asks for a document, if the input can be one."""
-    from transformer.text.formats import by_extension
-    from transformer.text.options import choice_for
+    from transformer.corpus.formats import by_extension
+    from transformer.corpus.options import choice_for
 
     named = choice_for(args.input[0], args.format or ())[0]
     inputs = [named.lower()] if named else [each.name for each in by_extension(args.input[0])]
@@ -34,10 +34,10 @@ def kind_of(args: argparse.Namespace) -> str | None:
 def fill(
     args: argparse.Namespace, kind: str, translator: "Translator", options: dict[str, Any]
 ) -> None:
+    from transformer.corpus.options import choice_for
+    from transformer.corpus.streams import TextFile
     from transformer.log import log, once_of_each_kind, progress_bar
-    from transformer.text.options import choice_for
-    from transformer.text.streams import TextFile
-    from transformer.translator import LineWarnings
+    from transformer.translation.translator import LineWarnings
 
     for flag in LINE_FLAGS:
         if getattr(args, flag):
@@ -61,7 +61,7 @@ def fill(
     path, reading = args.input[0], flags.read_options(args)
     file = TextFile(path, *choice_for(path, reading.encodings), self_declared=True)
     with once_of_each_kind(), results(args.output, args) as write:
-        filled = import_module(f"transformer.documents.{kind}").fill(file, translate)
+        filled = import_module(f"transformer.translation.documents.{kind}").fill(file, translate)
         write([filled.text.removesuffix("\n")])
     warnings.count_the_rest()
     ours, theirs = translator.languages[1] or "", filled.language

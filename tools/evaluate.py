@@ -11,9 +11,9 @@ from . import flags, predict
 from .output import results, show, to_json
 
 if TYPE_CHECKING:
-    from transformer.metrics import Scorer
-    from transformer.text.formats.rows import Rows
-    from transformer.translator import Translator
+    from transformer.corpus.formats.rows import Rows
+    from transformer.evaluation.metrics import Scorer
+    from transformer.translation.translator import Translator
 
 # Besides the flags of search.
 MODEL_ONLY = ("baseline", "output", "source_prefix", "memory", "memory_targets", "no_memory")
@@ -28,7 +28,7 @@ class _TestSet(NamedTuple):
 
 def metric(word: str) -> str:
     """The names may be written as they are printed."""
-    from transformer.metrics import DISPLAY_NAMES
+    from transformer.evaluation.metrics import DISPLAY_NAMES
 
     return word.lower() if word.lower() in (*DISPLAY_NAMES, "f1") else word
 
@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> None:
 def _score_model(args: argparse.Namespace) -> dict[str, Any]:
     from transformer.log import log
     from transformer.model.file import task_of
-    from transformer.text.labels import LABEL_TASKS
+    from transformer.vocabulary.labels import LABEL_TASKS
 
     args.input = args.input or ["-"]
     if (task := task_of(args.models[0])) in LABEL_TASKS:
@@ -98,7 +98,7 @@ def _score_model(args: argparse.Namespace) -> dict[str, Any]:
         args,
         lambda beside: flags.read_input(args, translator, args.ref, beside, all_references=True),
         translator.sources,
-        translator.present,
+        translator.detokenize,
     )
     _check_bleu(args, tokenize, references)
 
@@ -116,7 +116,7 @@ def _score_model(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _score_language_model(args: argparse.Namespace, translator: "Translator") -> dict[str, Any]:
-    from transformer.text.corpus import joined
+    from transformer.corpus.reading import joined
 
     _refuse_flags(args, ["baseline", "output", *TEXT_ONLY], "a language model")
     if args.metrics not in (None, ["perplexity"]):
@@ -131,7 +131,7 @@ def _score_language_model(args: argparse.Namespace, translator: "Translator") ->
 
 
 def _score_text(args: argparse.Namespace) -> dict[str, Any]:
-    from transformer.text.corpus import Shape, read_corpus
+    from transformer.corpus.reading import Shape, read_corpus
     from transformer.text.lines import normalize
 
     _refuse_flags(args, [*MODEL_ONLY, "prompt", "unanswerable"], "--hyp")
@@ -190,7 +190,7 @@ def _check_references_given(args: argparse.Namespace, sources: int) -> None:
 
 
 def _scorer(args: argparse.Namespace, default_tokenizer: str) -> tuple["Scorer", str]:
-    from transformer.metrics import DEFAULT_METRICS, Scorer, tokenizer_for
+    from transformer.evaluation.metrics import DEFAULT_METRICS, Scorer, tokenizer_for
 
     args.metrics = list(dict.fromkeys(args.metrics or DEFAULT_METRICS))
     by_language = args.target_lang and tokenizer_for(args.target_lang)
@@ -199,8 +199,8 @@ def _scorer(args: argparse.Namespace, default_tokenizer: str) -> tuple["Scorer",
 
 
 def _check_bleu(args: argparse.Namespace, tokenize: str, references: list[list[str]]) -> None:
+    from transformer.evaluation.metrics import bleu_problem
     from transformer.log import log
-    from transformer.metrics import bleu_problem
 
     if "bleu" in args.metrics and (warning := bleu_problem(tokenize, references[0])):
         log.warning(warning)
@@ -217,9 +217,9 @@ def _read_test_set(
     present: Callable[[Sequence[str]], list[str]],
 ) -> _TestSet:
     """`read` gives the sources, the references, and a side for each of the files that it gets."""
-    from transformer.text.corpus import joined, normalized
-    from transformer.text.formats.rows import Rows
-    from transformer.text.references import arrange_references, note_normalization
+    from transformer.corpus.formats.rows import Rows
+    from transformer.corpus.reading import joined, normalized
+    from transformer.corpus.references import arrange_references, note_normalization
 
     name, files = " + ".join(args.ref or args.input), _system_files(args)
     # Merging changes the rows, so a system's lines are counted against the merged ones.
@@ -243,9 +243,9 @@ def _read_test_set(
 
 
 def _read_system(args: argparse.Namespace, path: str, examples: int) -> list[str]:
+    from transformer.corpus.options import choice_for
+    from transformer.corpus.streams import TextFile
     from transformer.text.lines import read_lines
-    from transformer.text.options import choice_for
-    from transformer.text.streams import TextFile
 
     file = TextFile(path, *choice_for(path, args.encoding or ()))
     lines = [line.strip() for block in read_lines(file) for line in block]
@@ -287,7 +287,7 @@ def _report(
 
 
 def _format(report: dict[str, Any], key: str) -> str:
-    from transformer.metrics import display_name
+    from transformer.evaluation.metrics import display_name
 
     line = f"{display_name(key)} {report[key]:.2f}"
     if "baseline" in report:

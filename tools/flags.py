@@ -10,10 +10,10 @@ from transformer.errors import InputError
 from transformer.registry import HUB_PREFIX
 
 if TYPE_CHECKING:
+    from transformer.corpus.formats.rows import Rows
+    from transformer.corpus.options import ReadOptions
     from transformer.memory.files import MemoryFiles
-    from transformer.text.formats.rows import Rows
-    from transformer.text.options import ReadOptions
-    from transformer.translator import Translator
+    from transformer.translation.translator import Translator
 
 
 def count(word: str) -> int:
@@ -136,7 +136,7 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
 
 def search_options(args: argparse.Namespace) -> dict[str, Any]:
     from transformer.search.settings import SearchSettings
-    from transformer.text.glossary import Glossary
+    from transformer.translation.glossary import Glossary
 
     options = {key: getattr(args, key, None) for key in SearchSettings.model_fields}
     return options | {
@@ -150,16 +150,16 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def load_translator(args: argparse.Namespace, models: list[str]) -> "Translator":
     from transformer.log import log
-    from transformer.translator import Translator
+    from transformer.translation.translator import Translator
 
     keys = ("device", "precision", "threads", "source_prefix", "source_lang", "target_lang")
     options = {key: getattr(args, key) for key in (*keys, "prompt")}
     if models[0].startswith(HUB_PREFIX) and len(getattr(args, "input", ())) > 1:
         options["turns"] = len(args.input)
     translator = Translator.load(*models, **options, memory=not args.no_memory)
-    if models is not args.models and not translator.recall:  # a baseline may do without
+    if models is not args.models and not translator.memory_lookup:  # a baseline may do without
         return translator
-    if args.no_memory and not translator.recall:
+    if args.no_memory and not translator.memory_lookup:
         log.warning("--no-memory has no effect, as this model has no memory")
     if (files := _memory_files(args)).paths:
         reading = read_options(args)
@@ -176,7 +176,7 @@ def _memory_files(args: argparse.Namespace) -> "MemoryFiles":
 
 
 def read_options(args: argparse.Namespace) -> "ReadOptions":
-    from transformer.text.options import ReadOptions, parse_columns
+    from transformer.corpus.options import ReadOptions, parse_columns
 
     choices = args.format or (), args.encoding or ()
     columns = parse_columns(args.columns or ())
@@ -194,10 +194,10 @@ def read_input(
 
     The targets are in the files `targets`; if there are none, in the one file given to -i.
     """
-    from transformer.text.corpus import Shape, read_corpus
-    from transformer.text.formats import by_extension
-    from transformer.text.formats.rows import Rows
-    from transformer.text.structure import PIECES
+    from transformer.corpus.formats import by_extension
+    from transformer.corpus.formats.rows import Rows
+    from transformer.corpus.reading import Shape, read_corpus
+    from transformer.corpus.structure import PIECES
 
     options, sources = read_options(args), translator.sources
     paths = [*args.input, *(targets or ())]
@@ -222,15 +222,15 @@ def read_input(
         )
     others = filter(None, (getattr(args, key, None) for key in ("baseline_text", "glossary")))
     options.check_files([*paths, *beside, *others, *_memory_files(args).paths])
-    joined = [mark for mark in PIECES if mark not in translator.present([f"a{mark} b"])[0]]
+    joined = [mark for mark in PIECES if mark not in translator.detokenize([f"a{mark} b"])[0]]
     shape = Shape(sources, int(targets is not None), all_references, joined)
     return read_corpus(paths, shape, options, beside)
 
 
 def holds_targets(args: argparse.Namespace, sources: int) -> bool:
     """Whether the file given to -i can hold targets too."""
-    from transformer.text.formats import by_extension
-    from transformer.text.options import parse_columns
+    from transformer.corpus.formats import by_extension
+    from transformer.corpus.options import parse_columns
 
     if args.columns:
         return len(args.input) == 1 and len(parse_columns(args.columns)) > sources

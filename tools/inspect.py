@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     import yaml
 
     from transformer.data.dataset import split_files
-    from transformer.data.summary import format_summary, summarize
+    from transformer.data.preparation.summary import format_summary, summarize
 
     path: Path = args.path
     if args.text:

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.training.plot import plot_runs
+    from transformer.runs.plot import plot_runs
 
     refuse_stored(args.out)
     plot_runs(args.runs, args.out, args.x, args.metric)

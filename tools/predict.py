@@ -10,8 +10,8 @@ from . import flags
 from .output import results, to_json
 
 if TYPE_CHECKING:
-    from transformer.labeller import Labeller
-    from transformer.text.formats.rows import Example
+    from transformer.corpus.formats.rows import Example
+    from transformer.tasks.labelling.labeller import Labeller
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_answer_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import once_of_each_kind, progress_bar
-    from transformer.text.examples import name_of
+    from transformer.tasks.labelling.examples import name_of
 
     labeller = _load(args)
     with (
@@ -49,9 +49,9 @@ def run(args: argparse.Namespace) -> None:
 
 def score(args: argparse.Namespace) -> dict[str, Any]:
     """For `evaluate`, which then finds the metrics' names in `args`."""
-    from transformer.label_metrics import LabelScorer
     from transformer.log import log
-    from transformer.text.examples import is_whole, name_of, warn_of_partial
+    from transformer.tasks.labelling.examples import is_whole, name_of, warn_of_partial
+    from transformer.tasks.labelling.metrics import LabelScorer
 
     if len(args.models) > 1:
         raise InputError("models that label make no ensemble; give one")
@@ -72,7 +72,7 @@ def score(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _load(args: argparse.Namespace) -> "Labeller":
-    from transformer.labeller import Labeller
+    from transformer.tasks.labelling.labeller import Labeller
 
     keys = "device", "precision", "threads", "batch_tokens", "unanswerable"
     return Labeller.load(args.models[0], **{key: getattr(args, key) for key in keys})
@@ -81,7 +81,7 @@ def _load(args: argparse.Namespace) -> "Labeller":
 def _read(
     args: argparse.Namespace, labeller: "Labeller", paths: Sequence[str], answered: bool
 ) -> Iterator[list["Example"]]:
-    from transformer.text.examples import read_examples
+    from transformer.tasks.labelling.examples import read_examples
 
     options = flags.read_options(args)
     options.check_files(paths)

@@ -75,10 +75,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.data.options import Options
-    from transformer.data.prepare import prepare
-    from transformer.data.summary import format_summary
-    from transformer.text.named import Corpus
+    from transformer.corpus.named import Corpus
+    from transformer.data.preparation.options import Options
+    from transformer.data.preparation.prepare import prepare
+    from transformer.data.preparation.summary import format_summary
 
     train, dev, test = (
         [Corpus(**corpus) for corpus in given or []] for given in (args.train, args.dev, args.test)

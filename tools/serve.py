@@ -12,7 +12,7 @@ from transformer.errors import InputError
 from . import flags
 
 if TYPE_CHECKING:
-    from transformer.translator import Translator
+    from transformer.translation.translator import Translator
 
 KEY_VARIABLE = "H5NMT_API_KEY"
 

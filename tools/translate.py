@@ -10,7 +10,7 @@ from . import documents, flags
 from .output import results, to_json
 
 if TYPE_CHECKING:
-    from transformer.translator import Translation
+    from transformer.translation.translator import Translation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import once_of_each_kind, progress_bar
-    from transformer.translator import LineWarnings
+    from transformer.translation.translator import LineWarnings
 
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
     if kind := documents.kind_of(args):

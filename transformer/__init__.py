@@ -8,14 +8,14 @@ from .errors import InputError, RunError, Stopped
 from .registry import register
 
 if TYPE_CHECKING:
-    from .data.prepare import prepare
-    from .labeller import Labeller
+    from .corpus.named import Corpus
+    from .data.preparation.prepare import prepare
     from .memory.entries import Match
     from .model.interface import Network
-    from .text.named import Corpus
+    from .tasks.labelling.labeller import Labeller
     from .training.launch import train
-    from .training.policy import Policy, Verdict
-    from .translator import Translation, Translator
+    from .training.update.policy import Policy, Verdict
+    from .translation.translator import Translation, Translator
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,16 +41,16 @@ if not Path(__file__).with_name("tools").is_dir():
 
 # Imported on first use, so that `h5nmt --help` and `prepare` do not wait for torch.
 _HOMES = {
-    "Corpus": ".text.named",
-    "Labeller": ".labeller",
+    "Corpus": ".corpus.named",
+    "Labeller": ".tasks.labelling.labeller",
     "Match": ".memory.entries",
-    "prepare": ".data.prepare",
+    "prepare": ".data.preparation.prepare",
     "train": ".training.launch",
     "Network": ".model.interface",
-    "Policy": ".training.policy",
-    "Verdict": ".training.policy",
-    "Translation": ".translator",
-    "Translator": ".translator",
+    "Policy": ".training.update.policy",
+    "Verdict": ".training.update.policy",
+    "Translation": ".translation.translator",
+    "Translator": ".translation.translator",
 }
 
 

@@ -21,9 +21,9 @@ from wmt_like import batches, joined, network_for
 
 import tests.pretend_gpu.kernels  # noqa: F401  (the import registers them)
 from transformer.backends import choose_backend
-from transformer.backends.cuda.attention import BLOCK, packed_attention
-from transformer.backends.cuda.engine import FastEngine
-from transformer.backends.engine import Engine, Packing, Sample
+from transformer.backends.executor import Executor, Packing, Sample
+from transformer.backends.packed.attention import BLOCK, packed_attention
+from transformer.backends.packed.executor import PackedExecutor
 from transformer.backends.patching import replace_by_type
 from transformer.config import load_config, parse_assignments
 from transformer.model.attention import DotProductAttention
@@ -35,9 +35,9 @@ GRAPHS = 3  # an encoder layer, a decoder layer and the loss
 TOLERANCE = 0.05  # of bf16 against fp32
 
 
-def result(engine: Engine, sample: Sample, packing: Packing | None) -> tuple[Tensor, Tensor]:
-    (loss,) = engine.accumulate(iter([[sample.as_pass(packing)]]), scale=1)
-    return loss, engine.gradients.flat.clone()
+def result(executor: Executor, sample: Sample, packing: Packing | None) -> tuple[Tensor, Tensor]:
+    (loss,) = executor.accumulate(iter([[sample.as_pass(packing)]]), scale=1)
+    return loss, executor.gradients.flat.clone()
 
 
 def main(changes: ExitStack) -> None:
@@ -52,17 +52,17 @@ def main(changes: ExitStack) -> None:
     loss = CrossEntropy(network, config.train.label_smoothing).eval()
     stored = batches(args.batch_tokens, args.vocab_size)
     first = Sample(joined(list(islice(stored, 2))), collate)
-    eager = result(Engine(choose_backend("cpu", "fp32"), loss), first, None)
+    eager = result(Executor(choose_backend("cpu", "fp32"), loss), first, None)
 
-    engine = FastEngine(choose_backend("cpu", "bf16"), loss.train(), packing)
+    executor = PackedExecutor(choose_backend("cpu", "bf16"), loss.train(), packing)
     changes.enter_context(replace_by_type(network, {DotProductAttention: packed_attention()}))
-    engine.change(network, config.train, changes)
-    with engine.without_dropout():
-        compiled, programs = run_and_get_code(result, engine, first, packing)
+    executor.change(network, config.train, changes)
+    with executor.without_dropout():
+        compiled, programs = run_and_get_code(result, executor, first, packing)
     graphs = counters["stats"]["unique_graphs"]
     for number in range(args.batches):  # some passes have one stored batch, and some several
         sample = Sample(joined(list(islice(stored, 1 + number % 3))), collate)
-        result(engine, sample.few() if number % 10 == 0 else sample, packing)
+        result(executor, sample.few() if number % 10 == 0 else sample, packing)
 
     errors = [float((a - b).norm() / b.norm()) for a, b in zip(compiled, eager, strict=True)]
     calls = set(re.findall(r"^[^#\n]*?torch\.ops\.(\w+\.\w+)\.\w+\(", "\n".join(programs), re.M))

@@ -16,7 +16,7 @@ from common import H5NMT, Figures, alternate, corpus_file, run, run_for_figures,
 from generated import write_pairs
 from their_trainer import WARMUP, Clock, time_trainer
 
-from transformer.text.parallel import collect, read_parallel
+from transformer.corpus.parallel import collect, read_parallel
 
 PREFIX = "translate English to German: "
 

@@ -28,7 +28,9 @@ print(json.dumps({"seconds": time.perf_counter() - began}))
 """
 READ_ALONE = """
 import sys
-from transformer.text.corpus import ReadOptions, Shape, read_corpus
+from transformer.corpus.reading import ReadOptions
+from transformer.corpus.reading import Shape
+from transformer.corpus.reading import read_corpus
 for rows in read_corpus(sys.argv[1:], Shape(1, 1), ReadOptions(["en", "de"] * (len(sys.argv) < 3))):
     pass
 """

@@ -16,11 +16,11 @@ import training
 from transformer.backends import choose_backend
 from transformer.config import GateConfig, Inheritance, load_config
 from transformer.data.dataset import DataSet
+from transformer.runs.folder import RunFolder
 from transformer.signals import StopRequest
 from transformer.training.assembly import Setup, assemble
-from transformer.training.folder import RunFolder
-from transformer.training.gate import Gate
-from transformer.training.ranks import Ranks
+from transformer.training.update.gate import Gate
+from transformer.training.update.ranks import Ranks
 
 NEVER_DECIDING = GateConfig(alpha=1e9, patience=9999, max_angle=180)
 

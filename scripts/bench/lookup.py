@@ -16,9 +16,9 @@ import numpy as np
 from common import run_for_figures
 from generated import write_pairs
 
+from transformer.corpus.options import ReadOptions
 from transformer.memory.files import MemoryFiles
 from transformer.memory.fuzzy import FuzzyIndex
-from transformer.text.options import ReadOptions
 
 MEAN_WORDS, LINES, CHECKED = 15, 500, 200
 

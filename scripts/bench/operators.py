@@ -15,13 +15,13 @@ from wmt_like import batches, joined, network_for
 
 from tests.pretend_gpu import pretend_gpu
 from transformer.backends import choose_backend
-from transformer.backends.engine import Packing, Sample
+from transformer.backends.executor import Packing, Sample
 from transformer.config import Config, load_config, parse_assignments
 from transformer.data.sequences import Sequences
 from transformer.model.batch import Batch
 from transformer.model.loss import CrossEntropy
-from transformer.training.average import WeightAverage
-from transformer.training.optimizer import Optimizer
+from transformer.training.optim.moving_average import WeightAverage
+from transformer.training.optim.optimizer import Optimizer
 
 VOCABULARY = 32_000
 
@@ -39,19 +39,19 @@ def count(config: Config) -> None:
         loss = CrossEntropy(network.to(backend.device), train.label_smoothing)
         optimizer = Optimizer(network, config.optim, backend.muon_dtype)
         average = WeightAverage(network, train.ema_decay)
-        with backend.working(), backend.training(loss, network, train) as engine:
-            engine.expect_hooks()  # without graphs, whose replays would hide the operators
-            groups = [joined(stored)] if engine.packing else stored
-            passes = [Sample(group, collate).as_pass(engine.packing) for group in groups]
+        with backend.working(), backend.training(loss, network, train) as executor:
+            executor.expect_hooks()  # without graphs, whose replays would hide the operators
+            groups = [joined(stored)] if executor.packing else stored
+            passes = [Sample(group, collate).as_pass(executor.packing) for group in groups]
             for update in (1, 2):  # the first also makes the optimizer's state
                 card.operators.clear()
-                list(engine.accumulate(iter([passes]), scale=1))
-                engine.gradients.norm()
+                list(executor.accumulate(iter([passes]), scale=1))
+                executor.gradients.norm()
                 learning = Counter(card.operators)
                 optimizer.step(config.optim.lr, divisor=1, norm=1)
                 average.follow(update)
     tokens, total = sum(int(sides[-1].lengths.sum()) for sides in stored), card.operators.total()
-    print(f"{tokens:,} target tokens in {len(passes)} pass(es): {', '.join(engine.path)}")
+    print(f"{tokens:,} target tokens in {len(passes)} pass(es): {', '.join(executor.path)}")
     print(f"{total:,} operators, of which {total - learning.total():,} in the optimizer's step")
     print(", ".join(f"{name} {times}" for name, times in card.operators.most_common(12)))
 

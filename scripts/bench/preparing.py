@@ -25,7 +25,7 @@ TIMED_PREPARE = """
 import json, sys, time
 began = time.perf_counter()
 from transformer import prepare
-from transformer.text.subwords import SubwordVocabulary
+from transformer.vocabulary.subwords import SubwordVocabulary
 learn, spent = SubwordVocabulary.learn, []
 def timed(*arguments):
     start = time.perf_counter()

@@ -15,10 +15,10 @@ from pathlib import Path
 import sacrebleu
 
 from transformer import Translator
-from transformer.steps.warnings import LineWarnings
-from transformer.text.glossary import Glossary, occurrences
-from transformer.text.parallel import collect, read_parallel
+from transformer.corpus.parallel import collect, read_parallel
 from transformer.text.placeholders import Finder
+from transformer.translation.glossary import Glossary, occurrences
+from transformer.translation.warnings import LineWarnings
 
 RARE, LEAST_DICE = 10, 0.5
 

@@ -20,8 +20,8 @@ import numpy as np
 from common import H5NMT, Figures, alternate
 
 from transformer import Translator
-from transformer.steps.warnings import LineWarnings
-from transformer.text.parallel import collect, read_parallel
+from transformer.corpus.parallel import collect, read_parallel
+from transformer.translation.warnings import LineWarnings
 
 CLIENTS = 32
 MALFORMED = [b"{", b'{"q": 1}', b"\xff\xfe", b"[]", b'{"q": "a", "source": "x", "target": "y"}']

@@ -17,11 +17,11 @@ import transformers as hf
 from common import H5NMT, corpus_file, run
 
 from transformer import Labeller, Translator
+from transformer.corpus.formats.rows import Example
+from transformer.corpus.options import ReadOptions
 from transformer.model.file import load_model
-from transformer.tasks.labelling import LOSSES
-from transformer.text.examples import read_examples
-from transformer.text.formats.rows import Example
-from transformer.text.options import ReadOptions
+from transformer.tasks.labelling.examples import read_examples
+from transformer.tasks.labelling.task import LOSSES
 
 COUNT, NEW_TOKENS = 100, 12
 MODELS = {

@@ -37,7 +37,7 @@ def h5nmt(args: argparse.Namespace) -> None:
 
     def timed_step(trainer: Trainer, update: Any) -> None:
         step(trainer, update)
-        stream = trainer.accumulator.dealer.stream
+        stream = trainer.accumulator.scheduler.stream
         tokens = (
             stream.tokens(at)[: ends or 1].sum() - ends * stream.examples(at)
             for at in range(update.after)

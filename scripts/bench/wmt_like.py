@@ -10,8 +10,8 @@ import torch
 from transformer.config import ModelConfig
 from transformer.data.sequences import Sequences
 from transformer.model.transformer import Transformer
-from transformer.text.vocabulary import Vocabularies
-from transformer.text.words import WordVocabulary
+from transformer.vocabulary.base import Vocabularies
+from transformer.vocabulary.words import WordVocabulary
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # for the tests' pretend GPU
 SPECIALS = 4

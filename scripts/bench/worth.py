@@ -26,16 +26,16 @@ from transformer.backends import choose_backend, cpu
 from transformer.backends.cpu import accelerate
 from transformer.backends.patching import replace_by_type
 from transformer.config import Inheritance, load_config, parse_assignments
+from transformer.corpus.parallel import collect, read_parallel
 from transformer.data.dataset import DataSet
 from transformer.model.attention import DotProductAttention
 from transformer.model.layers import FeedForward, Residual
 from transformer.model.loss import CrossEntropy
 from transformer.model.positions import Rotary
+from transformer.runs.folder import RunFolder
 from transformer.signals import StopRequest
-from transformer.text.parallel import collect, read_parallel
 from transformer.training.assembly import Setup, assemble
-from transformer.training.folder import RunFolder
-from transformer.training.ranks import Ranks
+from transformer.training.update.ranks import Ranks
 
 Change = Callable[[], AbstractContextManager[Any]]
 Step = Callable[[int], object]

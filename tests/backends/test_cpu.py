@@ -13,10 +13,11 @@ from torch.testing import assert_close
 from tests.helpers import loss_and_gradients, relative_error, to_batch, toy_examples, toy_network
 from tests.model.test_network import VARIANTS
 from transformer.backends import choose_backend, cpu
-from transformer.backends.cpu import layers, loss, products
+from transformer.backends.cpu import layers, loss
+from transformer.backends.cpu import matmul as products
 from transformer.backends.cpu.attention import ShortAttention
 from transformer.backends.cpu.functions import DropoutCalls
-from transformer.backends.cpu.products import Products
+from transformer.backends.cpu.matmul import Matmul
 from transformer.backends.patching import replace_by_type
 from transformer.model.attention import DotProductAttention
 from transformer.model.batch import Layout
@@ -98,7 +99,7 @@ def test_chunked_loss_equals_cross_entropy(
     plain = nn.functional.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing)
     expected = plain.detach(), *torch.autograd.grad(plain, [hidden, weight])
     weight.grad = torch.ones_like(weight)
-    value = loss.ChunkedLoss(Products(dtype, openblas)).of(hidden, weight, bias, target, smoothing)
+    value = loss.ChunkedLoss(Matmul(dtype, openblas)).of(hidden, weight, bias, target, smoothing)
     value.backward()
     found = value.detach(), hidden.grad, weight.grad - 1
     assert max(map(relative_error, found, expected)) < tolerance
@@ -189,7 +190,7 @@ def test_an_accumulating_linear_with_a_bias():
     linear, x = nn.Linear(3, 2), torch.rand(4, 5, 3)
     wanted = torch.autograd.grad(linear(x).square().sum(), [linear.weight, linear.bias])
     linear.weight.grad = torch.zeros(2, 3)
-    layers.linear(Products(), linear, x).square().sum().backward()
+    layers.linear(Matmul(), linear, x).square().sum().backward()
     assert_close((linear.weight.grad, linear.bias.grad), wanted)
 
 
@@ -198,7 +199,7 @@ def test_an_accumulating_linear_with_a_bias():
 def test_an_accumulating_linear_takes_no_rows(openblas, dtype):
     linear, x = nn.Linear(3, 2, bias=False), torch.rand(4, 0, 3, requires_grad=True)
     linear.weight.grad = torch.ones(2, 3)
-    output = layers.linear(Products(dtype, openblas), linear, x)
+    output = layers.linear(Matmul(dtype, openblas), linear, x)
     output.sum().backward()
     assert (output.shape, x.grad.shape) == ((4, 0, 2), (4, 0, 3))
     assert linear.weight.grad.eq(1).all()

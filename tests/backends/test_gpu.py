@@ -16,8 +16,8 @@ from tests.helpers import (
     toy_network,
 )
 from transformer.backends import choose_backend
-from transformer.backends.cuda import graphs
-from transformer.backends.engine import Engine
+from transformer.backends.executor import Executor
+from transformer.backends.packed import graphs
 from transformer.tasks.generation import Generation
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -60,7 +60,7 @@ def test_graphs_learn_what_passes_do_without_them(fit, monkeypatch):
 def test_deterministic_kernels_resume_exactly_with_dropout(fit, monkeypatch):
     settings = CUDA | {"deterministic": True}
     unbroken = fit(settings, "unbroken").run
-    interrupt(monkeypatch, Engine, "learn", call=8)
+    interrupt(monkeypatch, Executor, "learn", call=8)
     assert rows(fit(settings, status=143).run)
     assert_same_run(fit(settings).run, unbroken)
 

@@ -19,8 +19,8 @@ from tests.helpers import (
     toy_network,
 )
 from transformer.backends import choose_backend
-from transformer.backends.cuda import loss as fused
-from transformer.backends.engine import Engine
+from transformer.backends.executor import Executor
+from transformer.backends.packed import loss as fused
 from transformer.data.fillers import fillers_for
 from transformer.data.sequences import Sequences
 from transformer.model.batch import Batch
@@ -82,7 +82,7 @@ def test_a_packed_run_makes_the_same_updates(fit, drafted_data, settings):
 def test_with_dropout_it_resumes_bit_for_bit(fit, monkeypatch):
     settings = PACKED | {"model.dropout": 0.3, "model.source_word_dropout": 0.1}
     unbroken = fit(settings, "unbroken").run
-    interrupt(monkeypatch, Engine, "backward", call=16)
+    interrupt(monkeypatch, Executor, "backward", call=16)
     assert 0 < len(rows(fit(settings, status=143).run)) < 12
     assert_same_run(fit(settings).run, unbroken)
 

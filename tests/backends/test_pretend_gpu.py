@@ -8,12 +8,13 @@ from tests.helpers import assert_same_updates, read_lines, rows, toy_network
 from tests.pretend_gpu import pretend_gpu
 from transformer import InputError, Translator
 from transformer.backends import choose_backend
-from transformer.backends.cuda import attention, engine
+from transformer.backends.packed import attention
+from transformer.backends.packed import executor as executor
 from transformer.model import positions
 from transformer.model.loss import TokenLoss
 from transformer.model.transformer import CachedDecoding
 from transformer.tasks.generation import Generation
-from transformer.training.accumulator import Accumulator
+from transformer.training.update.accumulator import Accumulator
 
 CUDA = {"device": "cuda", "train.max_updates": 4, "decode.max_length": 2}
 
@@ -49,7 +50,7 @@ def test_the_host_waits_once_an_update(card, fit, monkeypatch, settings):
 
     monkeypatch.setattr(Accumulator, "accumulate", accumulate)
     fit(CUDA | settings)
-    assert counts[3] - counts[0] == {"transformer.training.accumulator.accumulate": 3}
+    assert counts[3] - counts[0] == {"transformer.training.update.accumulator.accumulate": 3}
     assert (card.replays > 0) == ("train.pack_tokens" not in settings)
 
 
@@ -76,7 +77,7 @@ def test_a_faulty_fast_path_gives_way_to_the_plain_one(card, fit, monkeypatch, f
 
         return forward
 
-    monkeypatch.setattr(engine, "packed_attention", faulty)
+    monkeypatch.setattr(executor, "packed_attention", faulty)
     settings = {"model.dropout": 0, "optim.name": "adamw"}
     result = fit(CUDA | settings)
     assert reason in result.err and "path: plain" in result.err

@@ -11,8 +11,8 @@ from transformer import Corpus, InputError, prepare
 from transformer.config import TrainConfig
 from transformer.data.buckets import bucket_order, cut_batches, padding_share
 from transformer.data.dataset import DataSet
+from transformer.data.preparation.spool import TokenSpool
 from transformer.data.sequences import Sequences
-from transformer.data.spool import TokenSpool
 from transformer.data.stream import Stream
 
 examples = st.lists(st.tuples(*[st.integers(1, 12)] * 3), min_size=1, max_size=80)
@@ -57,7 +57,7 @@ def test_reordering_out_of_core(tmp_path_factory, rows, rng):
     spool.append(Sequences.from_lists(rows[:2]))
     spool.append(Sequences.from_lists(rows[2:]))
     order = rng.sample(range(len(rows)), len(rows))
-    with patch.multiple("transformer.data.spool", WINDOW_TOKENS=7, BLOCK_LINES=3):
+    with patch.multiple("transformer.data.preparation.spool", WINDOW_TOKENS=7, BLOCK_LINES=3):
         tokens = np.concatenate(list(spool.drain(np.array(order))))
     assert tokens.tolist() == [token for index in order for token in rows[index]]
 

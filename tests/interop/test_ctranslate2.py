@@ -10,7 +10,7 @@ import sentencepiece
 from tests.helpers import read_lines
 from transformer import Translator, prepare
 from transformer.config import DecodeConfig, load_config
-from transformer.metrics import Scorer
+from transformer.evaluation.metrics import Scorer
 from transformer.model.file import load_model
 
 
@@ -19,12 +19,12 @@ def test_the_export_translates_plain_pieces(h5nmt, trained, text, tmp_path, flag
     h5nmt("export", trained, "--format", "ctranslate2", "--out", tmp_path / "ct2", *flags)
     (spm,) = (tmp_path / "ct2").glob("*.spm")
     pieces, lines = sentencepiece.SentencePieceProcessor(str(spm)), read_lines(text["test"][0])
-    engine = ctranslate2.Translator(str(tmp_path / "ct2"))
-    results = engine.translate_batch(pieces.encode(lines, out_type=str), beam_size=1)
+    executor = ctranslate2.Translator(str(tmp_path / "ct2"))
+    results = executor.translate_batch(pieces.encode(lines, out_type=str), beam_size=1)
     ours = Translator.load(trained).translate(lines, beam=1)
     theirs = [pieces.decode(result.hypotheses[0]) for result in results]
     assert Scorer("13a").score(theirs, [ours])["chrf"] >= least_chrf
-    assert ("int8" in engine.compute_type) == bool(flags)
+    assert ("int8" in executor.compute_type) == bool(flags)
 
 
 @pytest.mark.parametrize(
@@ -82,8 +82,8 @@ def test_each_kind_of_model_scores_the_same(h5nmt, fit, text, tmp_path, settings
     run = fit(settings | {"train.max_updates": 3}, data=tmp_path / "data").run
     h5nmt("export", run, "--format", "ctranslate2", "--out", tmp_path / "ct2")
     sources, targets = map(read_lines, text["dev"])
-    engine = ctranslate2.Translator(str(tmp_path / "ct2"))
-    theirs = engine.score_batch([s.split() for s in sources], [t.split() for t in targets])
+    executor = ctranslate2.Translator(str(tmp_path / "ct2"))
+    theirs = executor.score_batch([s.split() for s in sources], [t.split() for t in targets])
     ours = [each.logprob for each in Translator.load(run).score(sources, targets)]
     assert [sum(each.log_probs) for each in theirs] == pytest.approx(ours, abs=1e-3)
 

@@ -31,7 +31,7 @@ from tests.helpers import (
 )
 from transformer import Translator, prepare, train
 from transformer.backends import choose_backend
-from transformer.backends.engine import Engine
+from transformer.backends.executor import Executor
 from transformer.model.file import load_model
 
 LANGUAGES = {"source_lang": "eng_Latn", "target_lang": "deu_Latn"}
@@ -222,7 +222,7 @@ def test_gated_fine_tuning_resumes_exactly_stands_alone_and_exports(
         )
 
     train("unbroken")
-    interrupt(monkeypatch, Engine, "run", call=12)
+    interrupt(monkeypatch, Executor, "run", call=12)
     train("run", status=143)
     shutil.rmtree(start)
     train("run")

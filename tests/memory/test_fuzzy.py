@@ -6,8 +6,8 @@ from transformer.memory.entries import Match
 from transformer.memory.fuzzy import FuzzyIndex
 from transformer.memory.marks import LEVELS, with_matches
 from transformer.memory.vectors import VectorIndex
-from transformer.text.vocabulary import Vocabularies
-from transformer.text.words import WordVocabulary
+from transformer.vocabulary.base import Vocabularies
+from transformer.vocabulary.words import WordVocabulary
 
 
 @pytest.fixture(params=["indexed", "new"])

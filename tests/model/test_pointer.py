@@ -15,9 +15,9 @@ from transformer.model.file import Model, ModelInfo
 from transformer.model.loss import CrossEntropy
 from transformer.model.pointer import RELEVANCE_WEIGHT, PointerSettings, PointerTransformer
 from transformer.model.retriever import SOURCE, TARGET
-from transformer.text.vocabulary import Vocabularies
-from transformer.text.words import WordVocabulary
-from transformer.translator import Translator
+from transformer.translation.translator import Translator
+from transformer.vocabulary.base import Vocabularies
+from transformer.vocabulary.words import WordVocabulary
 
 WORDS = WordVocabulary.from_words([f"w{index}" for index in range(20)])
 SHAPE = {"dim": 16, "ffn_dim": 24, "heads": 2, "encoder_layers": 1, "dropout": 0.0}

@@ -1,8 +1,8 @@
 import pytest
 
-from transformer.text.glossary import Glossary, occurrences
 from transformer.text.placeholders import Finder, placeholders_and_numbers
 from transformer.text.sentences import are_single, joined, sentences
+from transformer.translation.glossary import Glossary, occurrences
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from tests.helpers import (
     toy_network,
 )
 from transformer.backends import choose_backend
-from transformer.training import muon
-from transformer.training.average import WeightAverage
-from transformer.training.scaler import FLOOR, GROWTH_UPDATES, INITIAL, LossScaler
+from transformer.training.optim import muon
+from transformer.training.optim.loss_scaler import FLOOR, GROWTH_UPDATES, INITIAL, LossScaler
+from transformer.training.optim.moving_average import WeightAverage
 
 BACKENDS = pytest.mark.parametrize(
     "backend", [PLAIN, choose_backend("cpu")], ids=["plain", "accelerated"]

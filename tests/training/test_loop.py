@@ -18,13 +18,13 @@ from tests.helpers import (
     write_lines,
 )
 from transformer import Corpus, Stopped, Translator, prepare, train
-from transformer.backends.cpu import products
+from transformer.backends.cpu import matmul as products
 from transformer.backends.cpu.loss import ChunkedLoss
-from transformer.backends.engine import Engine
+from transformer.backends.executor import Executor
 from transformer.data.dataset import DataSet
-from transformer.metrics import Scorer
-from transformer.training.learner import Learner
-from transformer.training.progress import Progress
+from transformer.evaluation.metrics import Scorer
+from transformer.runs.progress import Progress
+from transformer.training.optim.learner import Learner
 from transformer.training.validation import Validator
 
 
@@ -61,7 +61,7 @@ def test_updates_pass_the_threshold_carry_over_epochs_and_use_every_token(fit, d
 )
 def test_stopping_mid_epoch_and_resuming_changes_no_bit(fit, monkeypatch, settings):
     unbroken = fit(settings, "unbroken").run
-    interrupt(monkeypatch, Engine, "run", call=17)
+    interrupt(monkeypatch, Executor, "run", call=17)
     assert 0 < len(rows(fit(settings, status=143).run)) < 12
     assert_same_run(fit(settings).run, unbroken)
 
@@ -70,15 +70,15 @@ def test_lanes_make_the_same_updates_as_one_thread_and_resume_exactly(fit, monke
     settings = {"model.attention_dropout": 0.1, "model.source_word_dropout": 0.1}
     settings |= {"optim.name": "adamw", "optim.freeze": ["decoder.norm.*"]}
     alone = fit(settings, "alone").run
-    settings["threads"], lanes, run = 2, set(), Engine.run
-    monkeypatch.setattr(Engine, "run", lambda *call: lanes.add(call[0]) or run(*call))
+    settings["threads"], lanes, run = 2, set(), Executor.run
+    monkeypatch.setattr(Executor, "run", lambda *call: lanes.add(call[0]) or run(*call))
     unbroken = fit(settings, "unbroken").run
     assert len(lanes) == 2
     assert read_lines(unbroken / "dev.hyp") == read_lines(alone / "dev.hyp")
     for key in ("loss", "grad_norm"):
         expected = [row[key] for row in rows(alone)]
         assert [row[key] for row in rows(unbroken)] == pytest.approx(expected, abs=1e-4)
-    interrupt(monkeypatch, Engine, "run", call=17)
+    interrupt(monkeypatch, Executor, "run", call=17)
     fit(settings, status=143)
     assert_same_run(fit(settings).run, unbroken)
 
@@ -103,7 +103,7 @@ def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(fi
     for key in ("loss", "grad_norm"):
         expected = [row[key] for row in rows(alone)]
         assert [row[key] for row in rows(unbroken)] == pytest.approx(expected, abs=1e-3)
-    interrupt(monkeypatch, Engine, "run", call=7)
+    interrupt(monkeypatch, Executor, "run", call=7)
     fit(settings, status=143)
     assert_same_run(fit(settings).run, unbroken)
 
@@ -133,7 +133,7 @@ def test_a_gated_mixed_two_source_run_resumes_exactly(fit, drafted_text, tmp_pat
     settings = {"gate.enabled": True, "gate.half_life": 1, "train.update_tokens": 2000}
     settings |= {"model.chain_sources": True, "train.corpus_weights": [2, 1]}
     unbroken = fit(settings, "unbroken", tmp_path / "data").run
-    interrupt(monkeypatch, Engine, "run", call=25)
+    interrupt(monkeypatch, Executor, "run", call=25)
     fit(settings, data=tmp_path / "data", status=143)
     assert_same_run(fit(settings, data=tmp_path / "data").run, unbroken)
 
@@ -151,7 +151,7 @@ def test_a_stop_during_validation_keeps_patience_and_the_best_model(fit, monkeyp
 def test_the_python_function_raises_on_a_signal_and_returns_the_best_model(
     data, tmp_path, monkeypatch
 ):
-    interrupt(monkeypatch, Engine, "run", call=5)
+    interrupt(monkeypatch, Executor, "run", call=5)
     with pytest.raises(Stopped):
         train(data, tmp_path, overrides=MICRO)
     assert train(data, tmp_path, overrides=MICRO) == tmp_path / "best.h5"

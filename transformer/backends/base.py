@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..config import TrainConfig
 from ..model.batch import Nested, map_tensors
 from ..model.interface import Network
-from .engine import Engine, Sample
+from .executor import Executor, Sample
 from .layers import checkpoint_layers, compile_layers
 from .threads import own_threads
 
@@ -90,17 +90,17 @@ class Backend:
 
     def training(
         self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
-    ) -> AbstractContextManager[Engine]:
-        """The engine for `loss`, a module around `network`. Both are plain again afterwards."""
+    ) -> AbstractContextManager[Executor]:
+        """The executor for `loss`, a module around `network`. Both are plain again afterwards."""
         return self.plain_training(loss, network, config)
 
     @contextmanager
     def plain_training(
         self, loss: nn.Module, network: Network, config: TrainConfig
-    ) -> Iterator[Engine]:
+    ) -> Iterator[Executor]:
         with ExitStack() as changes:
             if config.compile:
                 changes.enter_context(compile_layers(network))
             if config.checkpoint_activations:
                 changes.enter_context(checkpoint_layers(network))
-            yield Engine(self, loss)
+            yield Executor(self, loss)

@@ -1,1 +1,1 @@
-"""Data sets: writing them, reading them, and the order of their batches."""
+"""Reading a data set: its batches, their order, and their augmentation."""

@@ -10,15 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..corpus.parallel import Block
 from ..errors import InputError
 from ..memory.entries import Entries
 from ..storage.hdf5 import Reader, interpreting
 from ..storage.staging import finish_commit
-from ..text.parallel import Block
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
 from .buckets import cut_batches
+from .preparation.spool import token_blocks
 from .sequences import Sequences, offsets_of
-from .spool import token_blocks
 
 
 def split_files(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from ..memory.entries import Entries, Found
 from ..memory.fuzzy import FuzzyIndex
 from ..memory.marks import with_matches
 from ..storage.hdf5 import Reader, Writer, interpreting
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
 from .sequences import Sequences
 
 CHARACTERS_IN_PIECE = 3

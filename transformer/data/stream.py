@@ -7,10 +7,10 @@ import numpy as np
 from ..config import TrainConfig
 from ..errors import InputError
 from ..seeds import SeedStream, generator_for
+from .augmentation import Augmentation
 from .dataset import Split
 from .matches import Matcher
 from .sequences import Sequences
-from .variation import Variation
 
 REMEMBERED = 1024  # varied batches
 
@@ -27,7 +27,9 @@ class Stream:
         matcher: Matcher | None = None,
     ) -> None:
         self.split, self.seed, self.matcher = split, seed, matcher
-        self._variation = Variation(split, config, longest) if Variation.is_wanted(config) else None
+        self._variation = (
+            Augmentation(split, config, longest) if Augmentation.is_wanted(config) else None
+        )
         self._varies = bool(self._variation or matcher)
         self._varied = lru_cache(REMEMBERED)(self._vary)  # a batch is counted, then learned
         self.quotas = _quotas(split, config)  # the batches that each corpus gives to an epoch

@@ -14,7 +14,7 @@ from ..model.file import Model
 from ..model.positions import BASE, sinusoids
 from ..model.transformer import Transformer
 from ..storage.atomic import new_folder
-from ..text.subwords import SubwordVocabulary
+from ..vocabulary.subwords import SubwordVocabulary
 from .decoding import for_ctranslate2
 
 POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end at 1,024

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from ..corpus.parallel import Block
+from ..corpus.streams import TextFile, UndecodableError
+from ..data.preparation.writer import DEFAULT_BATCH_TOKENS, SplitWriter, destination
 from ..data.sequences import Sequences
-from ..data.writer import DEFAULT_BATCH_TOKENS, SplitWriter, destination
 from ..errors import InputError
 from ..log import log
 from ..storage.hdf5 import interpreting, open_untrusted
 from ..text.lines import normalize
-from ..text.parallel import Block
-from ..text.streams import TextFile, UndecodableError
-from ..text.vocabulary import Vocabularies
-from ..text.words import SPECIALS, WordVocabulary
+from ..vocabulary.base import Vocabularies
+from ..vocabulary.words import SPECIALS, WordVocabulary
 
 PAD, START, END = 0, 1, 2
 FIRST_FREE_ID = 3  # the unknown token's, or the first word's in files that were built without one

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
+from ..corpus import formats
+from ..corpus.formats.rows import Rows
+from ..corpus.named import Corpora, PathName, as_corpora
+from ..corpus.options import ReadOptions
+from ..corpus.reading import Shape, normalized, read_corpus
+from ..corpus.streams import display_name
 from ..errors import InputError
 from ..log import log
-from ..text import formats
-from ..text.corpus import Shape, normalized, read_corpus
-from ..text.formats.rows import Rows
-from ..text.named import Corpora, PathName, as_corpora
-from ..text.options import ReadOptions
-from ..text.streams import display_name
 from .entries import Entries
 
 MOST_CHARACTERS = 4_000  # of a side

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from rapidfuzz.distance import Indel
 
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
 from .entries import Match
 
 LEVELS = 11  # no match, then the tenths of a score

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from torch import Tensor, nn
 
 from ..config import ModelConfig
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
 from .batch import Batch, Layout, Side
 from .cache import DecoderCache
 from .layers import Stack, WordDropout

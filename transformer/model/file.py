@@ -19,8 +19,8 @@ from ..log import log, quietly
 from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader, Writer, interpreting
-from ..text.labels import Labelling
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
+from ..vocabulary.labels import Labelling
 from .interface import Network
 
 

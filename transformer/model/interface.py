@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..config import LoraConfig, ModelSettings
 from ..errors import InputError
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
 from .batch import Batch, Layout, Side
 
 SCORED_ROWS = 256  # target positions projected onto the vocabulary at once

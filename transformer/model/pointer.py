@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..config import MOST_MATCHES, ModelConfig, RetrieverSettings
 from ..memory.marks import LEVELS
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
 from .attention import Memory
 from .batch import Batch, Layout, Side
 from .copying import CONTEXT, Copies, Originals, Pointer, latest

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..config import ModelConfig, RetrieverSettings
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
 from .batch import Batch, Layout, Side
 from .interface import Network
 from .layers import Stack, layers_of_stacks

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ..config import ModelConfig
-from ..text.vocabulary import Vocabularies
+from ..vocabulary.base import Vocabularies
 from .attention import Memory
 from .batch import Batch, Layout, Side
 from .cache import DecoderCache

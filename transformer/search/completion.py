@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..backends import Backend
-from ..text.vocabulary import Vocabulary
+from ..vocabulary.base import Vocabulary
 from .search import Live, Rule
 
 

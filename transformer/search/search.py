@@ -10,7 +10,7 @@ from torch import Tensor
 from ..backends import Backend
 from ..model.batch import Side
 from ..model.interface import Predictor
-from ..text.vocabulary import Vocabulary
+from ..vocabulary.base import Vocabulary
 from .finished import Finished, Hypothesis
 
 

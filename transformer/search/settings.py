@@ -13,10 +13,10 @@ from .. import registry
 from ..backends import Backend
 from ..config import Count, DecodeConfig, Positive, Seed
 from ..log import LinesWarning
-from ..text.vocabulary import Vocabulary
+from ..vocabulary.base import Vocabulary
 from .choosers import Beam, Sampler
 from .completion import Completing, Spellings
-from .demanding import Debt, Demands, Goal
+from .constraints import Constraints, Debt, Goal
 from .finished import Hypothesis
 from .rules import Forced, Limits, MinLength, NoRepeat, NotBlank, Registered
 from .search import Chooser, Rule
@@ -36,7 +36,7 @@ class Request:
     limit: int  # the most tokens before the end, prefix included
     key: tuple[int, ...]  # seeds its sampling, whatever batch it is in
     last_word: list[int]  # of the prefix, if the model may go on with that word; not in `prefix`
-    demands: Demands | None
+    demands: Constraints | None
 
     @property
     def goal(self) -> Goal:

@@ -16,9 +16,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from ..documents.markup import Page
 from ..errors import InputError
-from ..translator import Translator
+from ..translation.documents.markup import Page
+from ..translation.translator import Translator
 from .batching import Batcher, Job
 from .forms import AnyForm, Form, SuggestForm, TranslateForm, read_form
 from .suggestions import Pair, Suggestions

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any
 
-from ..steps.warnings import LineWarnings
-from ..translator import Translator
+from ..translation.translator import Translator
+from ..translation.warnings import LineWarnings
 
 PAUSE_SECONDS = 0.002  # without a new request, after which a batch starts
 MOST_PAUSES = 15

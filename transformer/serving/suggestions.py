@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..log import log
 from ..storage.atomic import writing
-from ..translator import Translator
+from ..translation.translator import Translator
 
 Pair = tuple[str, str]  # of languages
 
@@ -17,7 +17,7 @@ Pair = tuple[str, str]  # of languages
 class Suggestions:
     def __init__(self, path: Path, translators: Mapping[Pair, Translator]) -> None:
         self.path, self._translators, self._lock = path, translators, threading.Lock()
-        if not any(each.recall for each in translators.values()):
+        if not any(each.memory_lookup for each in translators.values()):
             raise InputError("--suggestions needs a model from data with 'h5nmt prepare --memory'")
         with writing(path), path.open("a+b") as file:
             file.seek(0)

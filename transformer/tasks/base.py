@@ -8,7 +8,7 @@ import numpy as np
 from torch import nn
 
 from ..backends import Backend
-from ..backends.engine import Packing
+from ..backends.executor import Packing
 from ..data.dataset import Split
 from ..data.sequences import Sequences
 from ..model.batch import Batch

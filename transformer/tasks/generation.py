@@ -11,24 +11,24 @@ from torch import nn
 
 from .. import registry
 from ..backends import Backend
-from ..backends.engine import Packing
+from ..backends.executor import Packing
 from ..backends.memory import within_memory
 from ..config import Config
 from ..data.dataset import DataSet, Split
 from ..data.sequences import Sequences
 from ..errors import InputError
-from ..metrics import Scorer, bleu_problem, tokenizer_for
+from ..evaluation.metrics import Scorer, bleu_problem, tokenizer_for
 from ..model.batch import Batch
 from ..model.file import Model, ModelInfo
 from ..model.interface import Network, forced_scores, most_positions
 from ..model.loss import CrossEntropy, TokenLoss
-from ..recall import Recall
 from ..search.settings import MOST
-from ..text.labels import LABEL_TASKS
-from ..translator import Translator
+from ..translation.memory_lookup import MemoryLookup
+from ..translation.translator import Translator
+from ..vocabulary.labels import LABEL_TASKS
 from .base import Evaluation, Share, texts_in_order
+from .memory import check_memory, memory_pitfalls, new_network
 from .networks import continued
-from .remembering import check_memory, memory_pitfalls, new_network
 
 FROM_LOGITS = ("loss", "perplexity", "error")
 LOWER_IS_BETTER = (*FROM_LOGITS, "ter")
@@ -111,7 +111,9 @@ class Generation:
             [model], backend, warn=lambda _: None, rules=[lambda *_: share.check_stop()]
         )
         rows = list(zip(*split.text()[: translator.sources], strict=True))
-        findings = {"beam": beam} | self.losses(model, split, backend, share, translator.recall)
+        findings = {"beam": beam} | self.losses(
+            model, split, backend, share, translator.memory_lookup
+        )
         mine = slice(share.rank, None, share.ranks)
         found = [best for best, *_ in translator.search(rows[mine], beam=beam, tag=split.tag)]
         # A young model runs into the limit all the time. That misleads only if it is too low.
@@ -126,7 +128,7 @@ class Generation:
         split: Split,
         backend: Backend,
         share: Share,
-        recall: Recall | None = None,
+        recall: MemoryLookup | None = None,
     ) -> dict[str, Any]:
         """This rank's sums of `loss` and `error`."""
         sources, numbers = split.text()[0], split.entries_of_examples()
@@ -161,7 +163,7 @@ class Generation:
         scores, target = self.scores_from_logits(split, findings), split.vocabularies.target
         (loss, perplexity, error), beam = scores.values(), findings[0]["beam"]
         written = split.text()[len(split.vocabularies.sources) :]
-        references = [[target.present(line) for line in lines] for lines in written]
+        references = [[target.detokenize(line) for line in lines] for lines in written]
         metrics = _text_metrics(self.config)
         scores |= {"beam": beam} | Scorer(model.info.tokenize, metrics).score(
             hypotheses, references

@@ -9,8 +9,8 @@ from ..data.dataset import DataSet
 from ..errors import InputError
 from ..model.file import building, empty_network
 from ..model.interface import Network
-from ..text.labels import LabelVocabulary
-from ..text.vocabulary import Vocabularies, Vocabulary
+from ..vocabulary.base import Vocabularies, Vocabulary
+from ..vocabulary.labels import LabelVocabulary
 
 
 def drawn(settings: ModelSettings, data: DataSet) -> Network:

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ..backends import Backend
-from ..backends.engine import Packing
+from ..backends.executor import Packing
 from ..config import Config
 from ..data.dataset import DataSet, Split
 from ..data.sequences import Sequences
@@ -17,7 +17,7 @@ from ..model.batch import Batch
 from ..model.file import Model, ModelInfo
 from ..model.interface import Network
 from ..model.retriever import SOURCE, TARGET, ContrastiveLoss, Retriever
-from ..recall import vectors_of
+from ..translation.memory_lookup import vectors_of
 from .base import Evaluation, Share, texts_in_order
 from .networks import check_one_vocabulary, continued, drawn
 

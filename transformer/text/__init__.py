@@ -1,1 +1,1 @@
-"""Reading text as people have it, and turning it into ids and back."""
+"""Text as strings: lines, sentences and placeholders."""

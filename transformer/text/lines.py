@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from ..corpus.streams import ENCODING_ADVICE, TextFile, UndecodableError
 from ..errors import InputError
-from .streams import ENCODING_ADVICE, TextFile, UndecodableError
 
 MAX_LINE_BYTES = 1 << 20
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import registry
 from ..backends import Backend
-from ..backends.engine import Sample
+from ..backends.executor import Sample
 from ..config import Config, Inheritance, OptimConfig
 from ..data.dataset import DataSet
 from ..data.matches import Matcher, MatchTable
@@ -17,32 +17,32 @@ from ..data.stream import Stream
 from ..errors import InputError
 from ..model.file import Model, ModelInfo, load_model
 from ..model.interface import Network
+from ..runs.folder import RunFolder
+from ..runs.progress import Limits, Progress
 from ..seeds import torch_seed
 from ..signals import StopRequest
 from ..storage.hdf5 import Reader
 from ..tasks.base import Task
-from ..text.labels import LABEL_TASKS
-from .accumulator import Accumulator
-from .average import WeightAverage
+from ..vocabulary.labels import LABEL_TASKS
 from .base_weights import network_of
-from .folder import RunFolder
-from .gate import Gate
-from .learner import Learner
-from .optimizer import Optimizer, freeze
-from .passes import PackedPasses, PaddedPasses
-from .policy import Policy
-from .progress import Limits, Progress
-from .ranks import Ranks
-from .reduction import OverlappedReduction, Reduction
+from .optim.learner import Learner
+from .optim.loss_scaler import LossScaler
+from .optim.moving_average import WeightAverage
+from .optim.optimizer import Optimizer, freeze
 from .reindexing import Reindexer
 from .report import Reporter
 from .resume import check_same_run
-from .rounds import Dealer
-from .scaler import LossScaler
-from .selection import Selection
 from .trainer import Trainer
+from .update.accumulator import Accumulator
+from .update.gate import Gate
+from .update.passes import PackedPasses, PaddedPasses
+from .update.policy import Policy
+from .update.ranks import Ranks
+from .update.reduction import OverlappedReduction, Reduction
+from .update.rounds import BatchScheduler
+from .update.selection import Selection
+from .update.worker import Worker
 from .validation import Validator
-from .worker import Worker
 
 
 @dataclass
@@ -103,7 +103,7 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         validator=Validator(
             task, replace(backend, precision=config.validation.precision), ranks, setup.stop
         ),
-        limits=Limits(config, accumulator.dealer.stream.epoch_batches),
+        limits=Limits(config, accumulator.scheduler.stream.epoch_batches),
         progress=Progress(),
         ranks=ranks,
         reporter=Reporter(),
@@ -158,20 +158,20 @@ def _accumulator(
     split, ranks, stop = setup.data.train, setup.ranks, setup.stop
     matcher = _matcher(config, setup.data, network)
     stream = Stream(split, config.train, config.seed, network.max_positions, matcher)
-    engine = setup.cleanup.enter_context(
+    executor = setup.cleanup.enter_context(
         backend.training(task.loss(network), network, config.train, _sample(setup.data, task))
     )
     passes = PaddedPasses(stream, task.collate, stop)
-    if packing := engine.packing:
+    if packing := executor.packing:
         tokens = packing.tokens
         if state and state.meta["config"]["train"].get("pack_tokens") == config.train.pack_tokens:
             tokens = state.meta.get("pass_tokens") or tokens
         passes = PackedPasses(stream, partial(task.collate, packing=packing), stop, tokens)
     selection = Selection(stream, config.train) if config.train.select_batches < 1 else None
     passes.keeps_losses = selection is not None
-    dealer = Dealer(stream, task.count, config.train.update_tokens, ranks, selection)
-    worker = Worker(engine, passes)
-    return Accumulator(dealer, worker, policy, Reduction(engine, ranks), ranks, stop)
+    scheduler = BatchScheduler(stream, task.count, config.train.update_tokens, ranks, selection)
+    worker = Worker(executor, passes)
+    return Accumulator(scheduler, worker, policy, Reduction(executor, ranks), ranks, stop)
 
 
 def _sample(data: DataSet, task: Task) -> Sample:
@@ -183,13 +183,13 @@ def _sample(data: DataSet, task: Task) -> Sample:
 def connect(trainer: Trainer, cleanup: ExitStack) -> None:
     """What the ranks must do together, once each has assembled its trainer."""
     accumulator, ranks = trainer.accumulator, trainer.ranks
-    engine = accumulator.worker.engine
+    executor = accumulator.worker.executor
     accumulator.agree_on_passes()
     # Of other kinds of model, it is not known that each weight gets a gradient in each pass.
-    overlaps = engine.packing and trainer.config.model.kind == "transformer"
+    overlaps = executor.packing and trainer.config.model.kind == "transformer"
     if ranks.size > 1 and all(ranks.gather(bool(overlaps) and not trainer.policy.watches)):
-        small_pass = _sample(trainer.data, trainer.validator.task).few().as_pass(engine.packing)
-        accumulator.reduction = reduction = OverlappedReduction(engine, ranks, small_pass)
+        small_pass = _sample(trainer.data, trainer.validator.task).few().as_pass(executor.packing)
+        accumulator.reduction = reduction = OverlappedReduction(executor, ranks, small_pass)
         cleanup.callback(reduction.close)
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from ..config import UNNAMED, Given
 from ..data.dataset import DataSet
-from ..data.fitting import is_single_word
-from ..data.writer import DEFAULT_BATCH_TOKENS
-from ..text.labels import LABEL_TASKS
+from ..data.preparation.fitting import is_single_word
+from ..data.preparation.writer import DEFAULT_BATCH_TOKENS
 from ..text.lines import UNSPACED
-from .auto_tuning import Choice, for_labelling, for_writing
+from ..vocabulary.labels import LABEL_TASKS
+from .auto_finetuning import Choice, for_labelling, for_writing
 
 SMALL, MODEST, MEDIUM, LARGE = 250_000, 1_000_000, 5_000_000, 50_000_000  # target tokens
 VALIDATIONS = 12

@@ -18,18 +18,18 @@ from ..data.dataset import DataSet, task_of_data
 from ..errors import InputError, RunError
 from ..log import log
 from ..model.cost import operations_per_token
+from ..runs.folder import RunFolder
 from ..storage.atomic import write_text, writing
 from ..storage.hdf5 import Reader
 from ..tasks.generation import check_settings
 from .assembly import Setup, assemble, connect, policy_kind
 from .auto import fitted
-from .folder import RunFolder
 from .pitfalls import check_shape, ignored, pitfalls
-from .ranks import join_ranks
 from .report import FolderReporter, logging_to
 from .resume import settings_of_run
 from .trainer import Trainer
-from .watchdog import watching
+from .update.ranks import join_ranks
+from .update.watchdog import watching
 
 _one_run = threading.Lock()
 PathName = str | os.PathLike[str]
@@ -137,7 +137,7 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
     for reason in reasons if metrics_bytes is None else ():
         log.info(f"auto: {reason}")
     worker, train, task = trainer.accumulator.worker, trainer.data.train, trainer.validator.task
-    backend, tokens = worker.engine.backend, train.tokens.sum(axis=1)
+    backend, tokens = worker.executor.backend, train.tokens.sum(axis=1)
     operations = operations_per_token(trainer.learner.network, tokens.tolist())
     trainer.reporter = FolderReporter(
         folder,
@@ -156,6 +156,6 @@ def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStac
         f"{trainer.ranks.size} rank(s) of {torch.get_num_threads()} thread(s)"
     )
     size = f"; a pass has up to {most:,} tokens" if (most := worker.passes.state()) else ""
-    log.info(f"path: {', '.join(worker.engine.path)}{size}")
+    log.info(f"path: {', '.join(worker.executor.path)}{size}")
     if metrics_bytes is not None:
         log.info(f"resuming from update {progress.updates:,}")

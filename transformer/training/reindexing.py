@@ -10,11 +10,11 @@ from ..data.dataset import Split
 from ..data.matches import Matcher, MatchTable
 from ..errors import Stopped
 from ..model.interface import Network
-from ..recall import Recall
 from ..signals import StopRequest
 from ..storage.hdf5 import Reader, Writer
-from .passes import PaddedPasses
-from .ranks import Ranks
+from ..translation.memory_lookup import MemoryLookup
+from .update.passes import PaddedPasses
+from .update.ranks import Ranks
 
 BATCHES_AT_ONCE = 200
 
@@ -50,7 +50,7 @@ class Reindexer:
 
     def _find_share(self, network: Network, split: Split, table: MatchTable) -> None:
         memory, own = self.matcher.memory, split.entries_of_examples()
-        recall = Recall(memory, network, self.backend, self.stop.check)
+        recall = MemoryLookup(memory, network, self.backend, self.stop.check)
         mine = range(self.ranks.rank, len(split), self.ranks.size)
         for start in range(0, len(mine), BATCHES_AT_ONCE):
             batches = mine[start : start + BATCHES_AT_ONCE]

@@ -14,11 +14,11 @@ from .. import extras
 from ..config import TrainConfig
 from ..errors import InputError, RunError
 from ..log import LevelFormatter, log, progress_bar
+from ..runs.folder import RunFolder
+from ..runs.progress import Limits, Progress
 from ..storage.atomic import sync, writing
 from ..tasks.base import Evaluation
-from .accumulator import Update
-from .folder import RunFolder
-from .progress import Limits, Progress
+from .update.accumulator import Update
 
 SUMMARY_SECONDS = 30
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..config import Config, Given, Inheritance, as_when_started
 from ..errors import InputError
+from ..runs.folder import RunFolder
 from ..storage.hdf5 import Reader, interpreting
-from .folder import RunFolder
 
 # docs/resuming.md lists these too.
 MAY_CHANGE = (

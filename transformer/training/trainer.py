@@ -7,20 +7,20 @@ from ..config import Config, Inheritance
 from ..data.dataset import DataSet
 from ..errors import RunError, Stopped
 from ..model.file import Model, ModelInfo, load_model
+from ..runs.advice import advice
+from ..runs.folder import RunFolder
+from ..runs.progress import Limits, Progress
 from ..storage import hdf5
 from ..tasks.base import Evaluation
-from .accumulator import Accumulator, Update
 from .base_weights import BaseWeights
-from .folder import RunFolder
-from .hindsight import advice
-from .learner import Learner
-from .policy import Policy
-from .progress import Limits, Progress
-from .ranks import Ranks
+from .optim.learner import Learner
+from .optim.schedule import learning_rate
 from .reindexing import Reindexer
 from .report import Reporter
-from .schedule import learning_rate
-from .selection import Selection
+from .update.accumulator import Accumulator, Update
+from .update.policy import Policy
+from .update.ranks import Ranks
+from .update.selection import Selection
 from .validation import Validator, finite_mean
 
 SKIPS_THAT_SPOIL_THE_END = 3
@@ -174,7 +174,7 @@ class Trainer:
         return Model(network, info, self.data.memory if network.matches else None)
 
     def stateful_parts(self) -> list[Learner | BaseWeights | Selection | Reindexer]:
-        parts = self.learner, self.base, self.accumulator.dealer.selection, self.reindexer
+        parts = self.learner, self.base, self.accumulator.scheduler.selection, self.reindexer
         return [part for part in parts if part]
 
     def save_due(self, stepped: bool) -> bool:

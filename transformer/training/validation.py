@@ -10,7 +10,7 @@ from ..errors import Stopped
 from ..model.file import Model
 from ..signals import StopRequest
 from ..tasks.base import Evaluation, Share, Task
-from .ranks import Ranks
+from .update.ranks import Ranks
 
 
 def finite_mean(scores: Iterable[float]) -> float | None:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from ...config import TrainConfig
 from ...model.interface import Network
 from ..base import AUTOMATIC, Backend, Item
-from ..cuda.training import can_pack, fast_training
-from ..engine import Engine, Sample
+from ..executor import Executor, Sample
 from ..layers import checkpoint_layers
+from ..packed.training import can_pack, fast_training
 from .accelerate import (
     skip_unread_tokens,
     speed_up_dropout_calls,
@@ -20,10 +20,10 @@ from .accelerate import (
     speed_up_training,
 )
 from .allocator import reusing_freed_memory
-from .engines import LanesEngine, OpenBlasEngine
+from .executors import LanesExecutor, OpenBlasExecutor
 from .lanes import lane_count, open_lanes
 from .layers import Noise
-from .products import Products, lend_openblas, mkl_leads, openblas_deserves_threads
+from .matmul import Matmul, lend_openblas, mkl_leads, openblas_deserves_threads
 from .top_k import grouped_top_k
 
 
@@ -63,7 +63,7 @@ class CpuBackend(Backend):
 
     def training(
         self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
-    ) -> AbstractContextManager[Engine]:
+    ) -> AbstractContextManager[Executor]:
         if config.pack_tokens and can_pack(network, config):
             return fast_training(self, loss, network, config, sample, packs=True)
         if config.compile or self.dtype == torch.float16:  # the speed-ups suit neither
@@ -71,26 +71,26 @@ class CpuBackend(Backend):
         return self._tuned(loss, network, config)
 
     @contextmanager
-    def _tuned(self, loss: nn.Module, network: Network, config: TrainConfig) -> Iterator[Engine]:
+    def _tuned(self, loss: nn.Module, network: Network, config: TrainConfig) -> Iterator[Executor]:
         threads, noise, recomputes = torch.get_num_threads(), Noise(), config.checkpoint_activations
         # Recomputing a layer restores only torch's global generator, and lanes have their own.
         lanes = 1 if recomputes else lane_count([loss])
         with ExitStack() as changes:
             openblas = changes.enter_context(lend_openblas())
             generators: dict[nn.Module, torch.Generator | None] = {loss: None}
-            engine: Engine
+            executor: Executor
             if lanes > 1:
-                engine, threads = LanesEngine(self, loss, lanes), threads // lanes
-                generators = {lane.loss: lane.generator for lane in engine.lanes}
+                executor, threads = LanesExecutor(self, loss, lanes), threads // lanes
+                generators = {lane.loss: lane.generator for lane in executor.lanes}
             elif self.dtype == torch.float32 and openblas_deserves_threads(openblas, loss):
-                engine, threads = OpenBlasEngine(self, loss, openblas), 1
+                executor, threads = OpenBlasExecutor(self, loss, openblas), 1
             else:
-                engine = Engine(self, loss)
-            products = Products(self.dtype, openblas is not None, threads, mkl_leads())
+                executor = Executor(self, loss)
+            products = Matmul(self.dtype, openblas is not None, threads, mkl_leads())
             for module, generator in generators.items():
                 changes.enter_context(speed_up_training(module, products, noise, generator))
             changes.enter_context(skip_unread_tokens(network))
             changes.enter_context(speed_up_dropout_calls(network, noise))
             if recomputes:
                 changes.enter_context(checkpoint_layers(network))
-            yield engine
+            yield executor

@@ -18,7 +18,7 @@ from . import layers
 from .attention import ShortAttention
 from .functions import DropoutCalls
 from .loss import ChunkedLoss
-from .products import Products, large_linear, mkl_holds_back
+from .matmul import Matmul, large_linear, mkl_holds_back
 
 
 def _of_pretrained_models() -> dict[type[nn.Module], Forward]:
@@ -53,7 +53,7 @@ def speed_up_inference(module: nn.Module) -> ExitStack:
 
 def speed_up_training(
     module: nn.Module,
-    products: Products,
+    products: Matmul,
     noise: layers.Noise,
     generator: torch.Generator | None = None,
 ) -> ExitStack:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ...model.layers import FeedForward, Residual
 from ...model.positions import Rotary
-from .products import Products
+from .matmul import Matmul
 
 _NOISE_OFFSETS = 1 << 18  # few enough for the noise to stay in the cache
 
@@ -51,7 +51,7 @@ class _AccumulatingLinear(torch.autograd.Function):
     """In bf16, only its products are: a CPU's other operations gain little by it."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, products: Products) -> Tensor:
+    def forward(context: Any, x: Tensor, weight: Tensor, products: Matmul) -> Tensor:
         output = weight.new_empty(*x.shape[:-1], len(weight))
         rows, matrix = products.operand(x), weight.to(products.dtype)
         context.save_for_backward(rows, matrix)
@@ -67,7 +67,7 @@ class _AccumulatingLinear(torch.autograd.Function):
         return products.multiply(errors, matrix, to_x), None, None
 
 
-def linear(products: Products, module: nn.Linear, x: Tensor) -> Tensor:
+def linear(products: Matmul, module: nn.Linear, x: Tensor) -> Tensor:
     if not accumulates(weight := module.weight) or x.ndim < 2:
         return nn.Linear.forward(module, x)
     output: Tensor = _AccumulatingLinear.apply(x, weight, products)  # type: ignore[no-untyped-call]

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...model.batch import Batch, Side
 from ...model.loss import CrossEntropy
 from .layers import accumulates
-from .products import Products
+from .matmul import Matmul
 
 CHUNK_ROWS = 256  # so that a chunk's logits stay in the cache
 LOG2_E = math.log2(math.e)
@@ -33,7 +33,7 @@ class _KnownGradient(torch.autograd.Function):
 class ChunkedLoss:
     """A `forward` for `CrossEntropy`, which adds to the output weight's `grad` as it goes."""
 
-    def __init__(self, products: Products) -> None:
+    def __init__(self, products: Matmul) -> None:
         self.products = products
         self._buffer = torch.empty(0)
 

@@ -15,12 +15,12 @@ from ...log import log
 from ...model.batch import Nested, map_tensors
 from ...model.interface import Network
 from ..base import AUTOMATIC, Backend
-from ..engine import Engine, Sample
-from .attention import kernel_problem
+from ..executor import Executor, Sample
+from ..packed.attention import kernel_problem
+from ..packed.training import can_pack, fast_training
 from .meter import Meter
 from .overflow import FP16_COMFORT, largest_activation
 from .switches import switched
-from .training import can_pack, fast_training
 
 
 class CudaBackend(Backend):
@@ -82,7 +82,7 @@ class CudaBackend(Backend):
 
     def training(
         self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
-    ) -> AbstractContextManager[Engine]:
+    ) -> AbstractContextManager[Executor]:
         problem = kernel_problem(network, self.dtype, _is_ampere_or_later(self.device.index))
         packs = config.pack_tokens != 0 and can_pack(network, config, problem)
         if not packs and not network.projection():  # nothing is known about this kind of model

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ...data.sequences import Sequences
 from ...model.batch import Batch
 from ...model.interface import Network
-from ...text.labels import LabelVocabulary
+from ...vocabulary.labels import LabelVocabulary
 from ..base import Backend
 
 FP16_COMFORT = 65_504 / 4  # other text will reach further than the lines below

@@ -9,7 +9,7 @@ from torch import nn
 
 from ...config import LoraConfig, ModelSettings
 from ...model.interface import Network
-from ...text.vocabulary import Vocabularies
+from ...vocabulary.base import Vocabularies
 from . import lora
 from .hub import library, plain_settings
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ...log import log
 from ...model.batch import Batch
 from ...model.interface import Network
-from ...text.labels import NumberVocabulary
+from ...vocabulary.labels import NumberVocabulary
 from .base import HubModel
 from .hub import HEADS
 from .vocabulary import HubEncoderVocabulary

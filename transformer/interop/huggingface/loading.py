@@ -12,8 +12,8 @@ from ...errors import InputError
 from ...log import log
 from ...model.batch import Batch
 from ...model.file import Model, ModelInfo, empty_network
-from ...text.labels import Labelling, LabelVocabulary, NumberVocabulary
-from ...text.vocabulary import Vocabularies
+from ...vocabulary.base import Vocabularies
+from ...vocabulary.labels import Labelling, LabelVocabulary, NumberVocabulary
 from .base import HubModel, HubSettings
 from .hub import (
     HEADS,

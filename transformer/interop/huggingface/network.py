@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ...model.batch import Batch, Side
 from ...model.interface import is_plain_linear
-from ...text.vocabulary import Vocabularies
+from ...vocabulary.base import Vocabularies
 from .base import HubModel, HubSettings
 
 

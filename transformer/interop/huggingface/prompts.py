@@ -8,7 +8,7 @@ import re
 from functools import cached_property
 
 from ...errors import InputError
-from ...text.vocabulary import Vocabulary
+from ...vocabulary.base import Vocabulary
 from .vocabulary import HubVocabulary
 
 _SLOT, _REPLY = "\ue000", "\ue001"  # private characters, which no template holds

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...errors import InputError
-from ...text.subwords import with_pieces
+from ...vocabulary.subwords import with_pieces
 from .hub import library, plain_settings
 
 Files = dict[str, str]

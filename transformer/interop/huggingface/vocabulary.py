@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from ...errors import InputError
-from ...text.labels import EncoderVocabulary, Pieces
-from ...text.vocabulary import Vocabulary
+from ...vocabulary.base import Vocabulary
+from ...vocabulary.labels import EncoderVocabulary, Pieces
 from .hub import library
 from .tokenizer_files import files_of, open_tokenizer, with_characters
 

@@ -1,0 +1,1 @@
+"""Training on packed passes: the fast path of a GPU, which a CPU can run too."""

@@ -1,0 +1,14 @@
+"""Plain text: one side, a line for each example."""
+
+from collections.abc import Iterator
+
+from ...text.lines import read_lines
+from ..streams import TextFile
+from .rows import Request, Rows
+
+
+def read(file: TextFile, request: Request) -> Iterator[Rows]:
+    first = 1
+    for lines in read_lines(file):
+        yield Rows([lines], range(first, first + len(lines)))
+        first += len(lines)

@@ -1,0 +1,1 @@
+"""All that writes a data set. `prepare.prepare` is the way in."""

@@ -1,0 +1,1 @@
+"""Scoring output against references."""

@@ -1,1 +1,0 @@
-"""The steps around search that `Translator` takes."""

@@ -1,0 +1,1 @@
+"""Classifying, tagging and extracting answers, from reading examples to `Labeller`."""

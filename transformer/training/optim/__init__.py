@@ -1,0 +1,1 @@
+"""Turning a gradient into new weights: optimizers, schedules, the moving average, loss scaling."""

@@ -1,0 +1,38 @@
+"""The network under training, with all that an update changes."""
+
+from dataclasses import dataclass
+
+import torch
+
+from ...model.file import write_network
+from ...model.interface import Network
+from ...storage.hdf5 import Reader, Writer
+from .loss_scaler import LossScaler
+from .moving_average import WeightAverage
+from .optimizer import Optimizer
+
+
+@dataclass
+class Learner:
+    network: Network
+    optimizer: Optimizer
+    average: WeightAverage
+    scaler: LossScaler
+
+    def step(self, update: int, lr: float, divisor: float, norm: float) -> None:
+        self.optimizer.step(lr, divisor, norm)
+        self.scaler.succeeded()
+        self.average.follow(update)
+
+    def is_finite(self) -> bool:
+        return bool(torch.stack([w.isfinite().all() for w in self.network.parameters()]).all())
+
+    def save(self, file: Writer) -> None:
+        write_network(file, self.network, with_base=False)
+        for part in (self.average, self.optimizer, self.scaler):
+            part.save(file)
+
+    def restore(self, file: Reader) -> None:
+        """Take everything from a state but the network, which the parts were built around."""
+        for part in (self.average, self.optimizer, self.scaler):
+            part.restore(file)

@@ -1,0 +1,1 @@
+"""One update: which batches it has, summing their gradients over the ranks, and when to step."""
