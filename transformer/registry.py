@@ -15,6 +15,7 @@ from .errors import InputError
 
 HUB_PREFIX = "hf:"
 OPEN_GROUPS = ("loss", "metric", "model", "policy", "rule")
+_LABELLING_TASKS = ("classify", "tag", "extract")
 
 # Imported on first use, which also lets a lower layer load what a higher one adapts.
 _BUILT_IN = {
@@ -33,8 +34,10 @@ _BUILT_IN = {
         "generation": "tasks.generation:Generation",
         "language": "tasks.language:LanguageModelling",
         "retrieval": "tasks.retrieval:Retrieval",
-        **dict.fromkeys(["classify", "tag", "extract"], "tasks.labelling.task:LabellingTask"),
+        **dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.task:LabellingTask"),
     },
+    # Tasks whose data is not parallel text write their own data sets.
+    "preparation": dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.preparation:build_labelled"),
     "vocabulary": {
         "sentencepiece": "vocabulary.subwords:SubwordVocabulary",
         "words": "vocabulary.words:WordVocabulary",
@@ -86,6 +89,11 @@ def register(group: str, name: str) -> Callable[[Kind], Kind]:
 
 def _origin(kind: Any) -> str:
     return f"{kind.__module__}.{getattr(kind, '__qualname__', type(kind).__name__)}"
+
+
+def is_built_in(group: str, name: str) -> bool:
+    """Whether h5nmt itself has a kind of that name in the group. It imports nothing."""
+    return name in _BUILT_IN[group]
 
 
 def lookup(group: str, name: str, others: tuple[str, ...] = ()) -> Any:

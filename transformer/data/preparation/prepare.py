@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import registry
 from ...corpus import formats, structure
 from ...corpus.formats.rows import Block, Rows
 from ...corpus.named import Corpora, Corpus, PathName, as_corpora
@@ -25,10 +26,8 @@ from ...log import log, progress_bar
 from ...memory.entries import Entries
 from ...memory.files import MemoryFiles
 from ...storage.atomic import replacing
-from ...tasks.labelling.preparation import build_labelled
 from ...text.sentences import are_single
 from ...vocabulary.base import Vocabularies
-from ...vocabulary.labels import LABEL_TASKS
 from ...vocabulary.unfamiliar import dropped_text, unfamiliar_tag
 from ..sequences import Sequences
 from . import vocabularies as vocabulary_sources
@@ -77,12 +76,13 @@ def prepare(
     settings = _with_task(settings, corpora, list(held_out.values()))
     if further and settings.task:
         raise InputError(f"--memory does not go with --task {settings.task}")
-    build = partial(build_labelled, corpora=corpora, held_out=held_out, draws_dev=draws_dev)
-    if settings.task not in LABEL_TASKS:
+    if settings.task and registry.is_built_in("preparation", settings.task):
+        build = registry.lookup("preparation", settings.task)  # its data is not parallel text
+    else:
         sides = _count_sides(corpora, list(held_out.values()), further, settings)
-        build = partial(_build, **build.keywords, further=further, sides=sides, threads=threads)
+        build = partial(_build, further=further, sides=sides, threads=threads)
     with destination(Path(out), force) as target:
-        fresh = build(target, options=settings)
+        fresh = build(target, corpora, held_out, draws_dev=draws_dev, options=settings)
     if not fresh:
         log.info(f"{out} is up to date")
     return summarize(Path(out))
