@@ -15,4 +15,4 @@ if [ "${1:-}" = --tests ]; then
     "$python" -c 'import torch; print(torch.cuda.get_device_name())'  # or they would pretend
     exec "$python" -m pytest -q --basetemp "$work/tests" tests/backends/test_gpu.py "${@:2}"
 fi
-exec "$python" scripts/bench/gpu.py "$work" "$@"
+exec "$python" -m scripts.bench.speed.gpu "$work" "$@"

@@ -1,4 +1,4 @@
-"""What the compiler traces. `scripts/bench/compiling.py` goes on to check Inductor's code."""
+"""What the compiler traces. `scripts/bench/speed/compiling.py` checks Inductor's code."""
 
 import pytest
 import torch

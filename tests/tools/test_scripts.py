@@ -73,6 +73,6 @@ def test_the_gpu_benchmark_works_on_a_cpu_at_a_small_size(tmp_path):
 
 
 def test_an_update_of_base_launches_at_most_1500_operators():
-    command = [sys.executable, SCRIPTS / "bench" / "operators.py"]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    command = [sys.executable, "-m", "scripts.bench.speed.operators"]
+    report = subprocess.check_output(command, cwd=SCRIPTS.parent, text=True)
     assert 1000 < int(report.splitlines()[1].split()[0].replace(",", "")) <= 1500

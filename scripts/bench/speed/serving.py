@@ -1,7 +1,7 @@
 """The server under concurrent clients, against `translate` on the same cores and text.
 
-    python scripts/bench/serving.py MODEL SOURCES [--rounds 3]
-    python scripts/bench/serving.py MODEL SOURCES --soak 10000
+    python -m scripts.bench.speed.serving MODEL SOURCES [--rounds 3]
+    python -m scripts.bench.speed.serving MODEL SOURCES --soak 10000
 
 Each client sends one line at a time, on a connection that it keeps. Loading is not timed. In a
 soak, one request in ten is malformed and one in ten is abandoned; memory is read from /proc.
@@ -17,8 +17,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from common import H5NMT, Figures, alternate
 
+from scripts.bench.lib.common import H5NMT, Figures, alternate
 from transformer import Translator
 from transformer.corpus.parallel import collect, read_parallel
 from transformer.translation.warnings import LineWarnings

@@ -1,6 +1,6 @@
 """The gate against a fixed threshold of the gate's own mean update size, on equal data.
 
-python scripts/bench/gate.py WORK DATA [--seeds 1 2 3] [--set KEY=VALUE ...]
+python -m scripts.bench.quality.gate WORK DATA [--seeds 1 2 3] [--set KEY=VALUE ...]
 """
 
 import argparse
@@ -8,7 +8,7 @@ import json
 import statistics
 from pathlib import Path
 
-from common import H5NMT, run
+from scripts.bench.lib.common import H5NMT, run
 
 
 def train(args: argparse.Namespace, name: str, *settings: str) -> tuple[float, float, str]:

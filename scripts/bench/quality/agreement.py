@@ -1,6 +1,6 @@
 """Published models under h5nmt and under `transformers` alone: losses, predictions and exports.
 
-    python scripts/bench/tasks_agreement.py WORK DATA [NAME ...]
+    python -m scripts.bench.quality.agreement WORK DATA [NAME ...]
 
 Each takes 100 inputs from DATA (see tasks.py). The library's side runs one input at a time, on
 the folder that h5nmt exports if --exported is given.
@@ -14,8 +14,8 @@ from typing import Any
 
 import torch
 import transformers as hf
-from common import H5NMT, corpus_file, run
 
+from scripts.bench.lib.common import H5NMT, corpus_file, run
 from transformer import Labeller, Translator
 from transformer.corpus.formats.rows import Example
 from transformer.corpus.options import ReadOptions

@@ -10,7 +10,9 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+CHECKOUT = Path(__file__).resolve().parents[3]
+PEERS = CHECKOUT / "scripts" / "bench" / "peers"
+THIS_COMMAND = [sys.executable, *sys.orig_argv[1:]]
 H5NMT = [sys.executable, "-m", "transformer"]
 Figures = dict[str, float]
 
@@ -26,6 +28,11 @@ def run(*command: object) -> tuple[str, float]:
         if status:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
         return output.read(), usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+
+
+def python_of(checkout: object) -> list[str]:
+    """Return the command of a Python that imports h5nmt from `checkout`."""
+    return ["env", f"PYTHONPATH={checkout}{os.pathsep}{CHECKOUT}", sys.executable, "-P"]
 
 
 def run_for_figures(*command: object) -> Figures:

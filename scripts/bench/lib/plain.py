@@ -1,6 +1,6 @@
 """The baseline: `torch.nn.Transformer` in an ordinary loop, on the same batches.
 
-python scripts/bench/plain.py DATA CONFIG WARMUP_UPDATES [KEY=VALUE ...]
+python -m scripts.bench.lib.plain DATA CONFIG WARMUP_UPDATES [KEY=VALUE ...]
 """
 
 import json

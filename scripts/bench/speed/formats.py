@@ -1,6 +1,6 @@
 """How `prepare` scales in each format, and plain text against another checkout.
 
-python scripts/bench/formats.py WORK [--rows 30000] [--against CHECKOUT] [--rounds 3]
+python -m scripts.bench.speed.formats WORK [--rows 30000] [--against CHECKOUT] [--rounds 3]
 
 It borrows a vocabulary, since learning one takes a time that does not grow with the corpus, and
 would hide a reader that does.
@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from common import H5NMT, HERE, Figures, run, run_for_figures
+from scripts.bench.lib.common import CHECKOUT, H5NMT, Figures, run, run_for_figures
 
 TIMED_PREPARE = """
 import json, sys, time
@@ -62,9 +62,10 @@ WRITERS = {"jsonl": write_jsonl, "csv": write_csv, "tmx": write_tmx}
 def generate(stem: Path, rows: int, words: int = 12) -> list[Path]:
     """In a process of its own, as a child's peak memory starts from its parent's."""
     code = (
-        "import generated, pathlib, sys; generated.write_pairs(pathlib.Path(sys.argv[1]), {}, {})"
+        "import pathlib, sys; from scripts.bench.lib.generated import write_pairs; "
+        "write_pairs(pathlib.Path(sys.argv[1]), {}, {})"
     )
-    run("env", f"PYTHONPATH={HERE}", sys.executable, "-c", code.format(rows, words), stem)
+    run(sys.executable, "-c", code.format(rows, words), stem)
     return [stem.with_suffix(".src"), stem.with_suffix(".tgt")]
 
 
@@ -98,7 +99,7 @@ def main() -> None:
         *H5NMT, "prepare", "--train", *small, "--dev", *dev, "--out", work / "vocabulary", "--force"
     )
 
-    def measure(files: list[Path], checkout: Path = HERE.parents[1], **more: object) -> Figures:
+    def measure(files: list[Path], checkout: Path = CHECKOUT, **more: object) -> Figures:
         options = {"dev": list(map(str, dev)), "out": str(work / "data")} | more
         options["vocab_from"] = str(work / "vocabulary")
         return run_for_figures(
@@ -122,7 +123,7 @@ def main() -> None:
         print(f"| {name} | {times} | {peaks} | {alone} |", flush=True)
 
     long_lines = generate(work / "long", 10_000, words=1_000)
-    checkouts = [HERE.parents[1], *([args.against] if args.against else [])]
+    checkouts = [CHECKOUT, *([args.against] if args.against else [])]
     for checkout in checkouts:
         peak = measure(long_lines, checkout, max_length=100_000)["peak_mb"]
         print(f"10,000 pairs of 1,000 words, {checkout}: {peak:,.0f} MiB", flush=True)

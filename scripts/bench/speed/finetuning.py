@@ -1,6 +1,6 @@
 """Fine-tuning speed beside `Seq2SeqTrainer` with length grouping, and agreement with the library.
 
-    python scripts/bench/finetuning.py WORK MULTI30K_RAW [--model google-t5/t5-small]
+    python -m scripts.bench.speed.finetuning WORK MULTI30K_RAW [--model google-t5/t5-small]
 
 Needs the `transformers` extra and `accelerate`. Both train all weights with fused AdamW, dropout
 0.1, no label smoothing and about 1,000 target tokens an update.
@@ -8,14 +8,21 @@ Needs the `transformers` extra and `accelerate`. Both train all weights with fus
 
 import argparse
 import shutil
-import sys
 from functools import partial
 from pathlib import Path
 
-from common import H5NMT, Figures, alternate, corpus_file, run, run_for_figures, training_speed
-from generated import write_pairs
-from their_trainer import WARMUP, Clock, time_trainer
-
+from scripts.bench.lib.common import (
+    H5NMT,
+    THIS_COMMAND,
+    Figures,
+    alternate,
+    corpus_file,
+    run,
+    run_for_figures,
+    training_speed,
+)
+from scripts.bench.lib.generated import write_pairs
+from scripts.bench.lib.their_trainer import WARMUP, Clock, time_trainer
 from transformer.corpus.parallel import collect, read_parallel
 
 PREFIX = "translate English to German: "
@@ -106,7 +113,7 @@ def main() -> None:
     dev = write_pairs(args.work / "dev", 1, mean_words=3)
     flags = ["--vocab-from", f"hf:{args.model}", "--source-prefix", PREFIX]
     run(*H5NMT, "prepare", "--train", *train, "--dev", *dev, *flags, "--out", args.work / "data")
-    theirs = partial(run_for_figures, sys.executable, *sys.argv, "--library")
+    theirs = partial(run_for_figures, *THIS_COMMAND, "--library")
     contenders = {"h5nmt": partial(h5nmt, args), "Seq2SeqTrainer": theirs}
     alternate(contenders, args.rounds, "tokens_per_second")
 

@@ -1,6 +1,6 @@
 """How many operators one update of a preset launches on a GPU, before compilation fuses any.
 
-    python scripts/bench/operators.py [--config base] [--set KEY=VALUE ...]
+    python -m scripts.bench.speed.operators [--config base] [--set KEY=VALUE ...]
 
 It needs no card: the tests' pretend GPU counts, with tensors that have only shapes. Views and
 allocations are left out, as they launch nothing.
@@ -11,8 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
-from wmt_like import batches, joined, network_for
-
+from scripts.bench.lib.wmt_like import batches, joined, network_for
 from tests.pretend_gpu import pretend_gpu
 from transformer.backends import choose_backend
 from transformer.backends.executor import Packing, Sample

@@ -1,6 +1,6 @@
 """Wall-clock time of the multi30k recipe, in baseline epochs, and its dev BLEU.
 
-    python scripts/bench/quality.py WORK MULTI30K_TOK [--seeds 1 2 3]
+    python -m scripts.bench.quality.multi30k WORK MULTI30K_TOK [--seeds 1 2 3]
 
 A baseline epoch is plain.py's time for one epoch of the tiny workload, measured before and after
 each run. The test set is left alone: `WORK=WORK SEED=1 scripts/multi30k.sh MULTI30K_TOK` finds the
@@ -13,8 +13,8 @@ import sys
 import time
 from pathlib import Path
 
-import training
-from common import H5NMT, corpus_file, run
+from scripts.bench.lib.common import H5NMT, corpus_file, run
+from scripts.bench.speed import training
 
 VOCABULARY = ["--vocab-size", "7000"]  # as in multi30k.sh
 

@@ -1,8 +1,8 @@
 """Training speed and memory of h5nmt and its rivals, run in turn.
 
-    python scripts/bench/training.py WORK --corpus MULTI30K_TOK --workload tiny --against plain
+    python -m scripts.bench.speed.training WORK --corpus MULTI30K_TOK --against plain
 
-Rivals: bf16 (h5nmt with precision=bf16), earlier (the h5nmt of the Python given as --earlier),
+Rivals: bf16 (h5nmt with precision=bf16), earlier (the h5nmt in the checkout given as --earlier),
 plain and plain-bf16 (plain.py), limit and numpy-limit (the matrix products alone, at the rate of
 large ones in torch and in NumPy), and eole and sockeye, for which --peers names the folder that
 peers/install.sh and peers/encode.py (into its `pieces`) have filled.
@@ -18,17 +18,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from common import (
+from scripts.bench.lib.common import (
     H5NMT,
-    HERE,
+    PEERS,
     Figures,
     alternate,
     corpus_file,
+    python_of,
     run,
     run_for_figures,
     training_speed,
 )
-from generated import write_pairs
+from scripts.bench.lib.generated import write_pairs
 
 KEYS = ("dim", "ffn_dim", "heads", "encoder_layers", "decoder_layers", "dropout")
 WORKLOADS = {
@@ -89,7 +90,7 @@ def arguments(rivals: list[str] = RIVALS) -> argparse.ArgumentParser:
     parser.add_argument("--workload", choices=WORKLOADS, default="tiny")
     parser.add_argument("--against", nargs="+", choices=rivals, default=rivals[:1])
     parser.add_argument("--peers", type=Path, default=Path("peers"))
-    parser.add_argument("--earlier", metavar="PYTHON", help="that has another h5nmt installed")
+    parser.add_argument("--earlier", metavar="CHECKOUT", help="of another version of h5nmt")
     parser.add_argument("--device", default="cpu")
     counts = {"rounds": 3, "warmup": 2, "updates": 10, "threads": 2}
     for name, default in (counts | {"batch-tokens": 512, "update-tokens": 4000}).items():
@@ -116,12 +117,12 @@ def workload(args: argparse.Namespace) -> tuple[Path, Path]:
 
 def contenders(args: argparse.Namespace) -> dict[str, Callable[[], Figures]]:
     data, config = workload(args)
-    plain = sys.executable, HERE / "plain.py", data, config, args.warmup
+    plain = sys.executable, "-m", "scripts.bench.lib.plain", data, config, args.warmup
     known: dict[str, Callable[[], Figures]] = {
         "h5nmt": partial(h5nmt, data, config, args.warmup),
         "bf16": partial(h5nmt, data, config, args.warmup, "--set", "precision=bf16"),
         "earlier": partial(
-            h5nmt, data, config, args.warmup, command=[args.earlier, "-P", *H5NMT[1:]]
+            h5nmt, data, config, args.warmup, command=[*python_of(args.earlier), *H5NMT[1:]]
         ),
         "plain": partial(run_for_figures, *plain),
         "plain-bf16": partial(run_for_figures, *plain, "precision=bf16"),
@@ -131,7 +132,7 @@ def contenders(args: argparse.Namespace) -> dict[str, Callable[[], Figures]]:
     for peer in ("eole", "sockeye"):
         known[peer] = partial(
             run_for_figures,
-            *(args.peers / peer / "bin" / "python", HERE / "peers" / "throughput.py"),
+            *(args.peers / peer / "bin" / "python", PEERS / "throughput.py"),
             *(peer, args.workload, args.peers / "pieces", "--threads", args.threads),
             *("--warmup", args.warmup, "--updates", args.updates),
             *("--batch-tokens", args.peer_batch_tokens),

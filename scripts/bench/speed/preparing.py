@@ -1,6 +1,6 @@
 """How `prepare` scales, and how soon training starts on its largest output.
 
-python scripts/bench/preparing.py WORK [--pairs 1000000 10000000] [--words 12]
+python -m scripts.bench.speed.preparing WORK [--pairs 1000000 10000000] [--words 12]
 """
 
 import argparse
@@ -13,9 +13,9 @@ from itertools import islice
 from pathlib import Path
 
 import sentencepiece
-from common import H5NMT, run_for_figures
-from generated import write_pairs
 
+from scripts.bench.lib.common import H5NMT, run_for_figures
+from scripts.bench.lib.generated import write_pairs
 from transformer.config import TrainConfig
 from transformer.data.dataset import DataSet
 from transformer.data.stream import Stream

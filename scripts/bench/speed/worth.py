@@ -1,7 +1,7 @@
 """What each CPU speed-up is worth: h5nmt's speed with all of them, over its speed without that one.
 
-    python scripts/bench/worth.py DATA [--config tiny] [--set KEY=VALUE ...] [--only NAME ...]
-    python scripts/bench/worth.py --search MODEL SOURCE_FILE
+    python -m scripts.bench.speed.worth DATA [--config tiny] [--set KEY=VALUE ...] [--only NAME ...]
+    python -m scripts.bench.speed.worth --search MODEL SOURCE_FILE
 
 The differences are smaller than the noise between runs. So in one process, all variants make each
 update, or translate each block of lines, in turn. The allocator's settings last as long as the
@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from common import mean_ratio
 from torch import nn
 
+from scripts.bench.lib.common import mean_ratio
 from transformer import Translator
 from transformer.backends import choose_backend, cpu
 from transformer.backends.cpu import accelerate

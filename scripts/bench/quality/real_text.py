@@ -1,6 +1,6 @@
 """What splitting, protecting and a glossary do to a model's BLEU.
 
-    python scripts/bench/real_text.py MODEL SOURCES REFERENCES --train SOURCES TARGETS
+    python -m scripts.bench.quality.real_text MODEL SOURCES REFERENCES --train SOURCES TARGETS
 
 The glossary pairs rare words of the references with those words of their sources that occur with
 them most regularly in the given pairs and the training pairs. It is counted, and has errors.

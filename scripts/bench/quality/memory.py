@@ -1,6 +1,6 @@
 """What a translation memory is worth on software messages.
 
-    python scripts/bench/memory.py WORK MESSAGES [RUN ...] [--test] [--set KEY=VALUE ...]
+    python -m scripts.bench.quality.memory WORK MESSAGES [RUN ...] [--test] [--set KEY=VALUE ...]
 
 MESSAGES has train, dev and test files that end in .en and .de. Without --test, the dev set is
 scored. Finished runs are found again. `learned` needs `retriever`, and `fuzzy` reports on `plain`.
@@ -12,8 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import sacrebleu
-from common import corpus_file
 
+from scripts.bench.lib.common import corpus_file
 from transformer import Translator, prepare, train
 from transformer.config import parse_assignments
 

@@ -1,6 +1,6 @@
 """Decoding speed at beam 5 beside CTranslate2 and Eole, and how well the outputs agree.
 
-    python scripts/bench/decoding.py WORK MODEL SOURCE_FILE [--eole PYTHON MODEL PIECES_FILE]
+    python -m scripts.bench.speed.decoding WORK MODEL SOURCE_FILE [--eole PYTHON MODEL PIECES_FILE]
 
 Loading is not timed. For Eole, give its environment's Python, a model of the same shape from
 peers/curve.py, and the same sentences as encoded by peers/encode.py.
@@ -9,15 +9,23 @@ peers/curve.py, and the same sentences as encoded by peers/encode.py.
 import argparse
 import json
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from common import H5NMT, HERE, Figures, alternate, run, run_for_figures
+from xopen import xopen
 
-from transformer.text.parallel import collect, read_parallel
+from scripts.bench.lib.common import (
+    H5NMT,
+    PEERS,
+    THIS_COMMAND,
+    Figures,
+    alternate,
+    python_of,
+    run,
+    run_for_figures,
+)
 
 Translate = Callable[[list[str], int], list[str]]
 
@@ -64,14 +72,15 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("source")
     parser.add_argument("--eole", nargs=3, metavar=("PYTHON", "MODEL", "PIECES_FILE"))
-    parser.add_argument("--earlier", metavar="PYTHON", help="that has another h5nmt installed")
+    parser.add_argument("--earlier", metavar="CHECKOUT", help="of another version of h5nmt")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--ct2-batch", type=int, default=64, help="sentences")
     parser.add_argument("--only", choices=LOADERS, help="time one engine in this process")
     parser.add_argument("--agreement", action="store_true", help="compare outputs, not speed")
     args = parser.parse_args()
-    (lines,) = collect(read_parallel([args.source]))
+    with xopen(args.source, encoding="utf-8") as file:
+        lines = file.read().splitlines()
     if args.only:
         translate = LOADERS[args.only](args)
         began = time.perf_counter()
@@ -86,15 +95,15 @@ def main() -> None:
     run(*H5NMT, "export", args.model, "--format", "ctranslate2", "--out", args.work / "ct2")
     if args.agreement:
         return agreement(args, lines)
-    contenders = {
-        name: partial(timed, sys.executable, *sys.argv, "--only", name) for name in LOADERS
-    }
+    contenders = {name: partial(timed, *THIS_COMMAND, "--only", name) for name in LOADERS}
     if args.earlier:
-        contenders["earlier"] = partial(timed, args.earlier, *sys.argv, "--only", "h5nmt")
+        contenders["earlier"] = partial(
+            timed, *python_of(args.earlier), *THIS_COMMAND[1:], "--only", "h5nmt"
+        )
     if args.eole:
         python, *files = args.eole
         rest = [*files, args.work / "eole.out", "--threads", args.threads]
-        contenders["eole"] = partial(timed, python, HERE / "peers" / "decode.py", *rest)
+        contenders["eole"] = partial(timed, python, PEERS / "decode.py", *rest)
     alternate(contenders, args.rounds, "lines_per_second")
 
 

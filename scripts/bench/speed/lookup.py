@@ -1,6 +1,6 @@
 """The fuzzy index on generated pairs: its time and memory, and how often it finds the best match.
 
-    python scripts/bench/lookup.py WORK [--pairs 1000000]
+    python -m scripts.bench.speed.lookup WORK [--pairs 1000000]
 
 Each line that is looked up is an entry's source with up to half of its words replaced, dropped or
 added. Reading the files is part of indexing.
@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import run_for_figures
-from generated import write_pairs
 
+from scripts.bench.lib.common import run_for_figures
+from scripts.bench.lib.generated import write_pairs
 from transformer.corpus.options import ReadOptions
 from transformer.memory.files import MemoryFiles
 from transformer.memory.fuzzy import FuzzyIndex
@@ -58,7 +58,9 @@ def decoding_seconds(args: argparse.Namespace, lines: list[str]) -> float:
 def main(args: argparse.Namespace) -> None:
     for pairs in (args.pairs // 10, args.pairs):
         write_pairs(args.work / str(pairs), pairs, MEAN_WORDS)
-        figures = run_for_figures(sys.executable, __file__, args.work, "--pairs", pairs, "--index")
+        figures = run_for_figures(
+            sys.executable, "-m", __spec__.name, args.work, "--pairs", pairs, "--index"
+        )
         print(f"{pairs:,} pairs: {figures['seconds']:.1f} s, peak {figures['peak_mb']:,.0f} MiB")
     index = index_of(args, args.pairs)[0]
     lines, began = edited_lines(index.sources), time.perf_counter()

@@ -1,9 +1,9 @@
 """h5nmt's training speed against a close rival's, with the two taking turns update by update.
 
-    python scripts/bench/paired.py WORK --corpus MULTI30K_TOK --against earlier --earlier PYTHON
+    python -m scripts.bench.speed.paired WORK --corpus MULTI30K_TOK --earlier CHECKOUT
 
 This resolves differences that are smaller than the noise between whole runs. The rivals are earlier
-(the h5nmt of that Python), glibc (h5nmt without its allocator settings) and bf16. The other flags
+(the h5nmt in that checkout), glibc (h5nmt without its allocator settings) and bf16. The other flags
 are those of training.py.
 """
 
@@ -13,8 +13,8 @@ import sys
 import time
 from contextlib import ExitStack
 
-import training
-from common import mean_ratio
+from scripts.bench.lib.common import CHECKOUT, mean_ratio, python_of
+from scripts.bench.speed import training
 
 IN_TURNS = """
 import sys
@@ -38,10 +38,11 @@ def main(cleanup: ExitStack) -> None:
     data, config = training.workload(args)
     processes = {}
     for name in ["h5nmt", *args.against]:
-        out, python = args.work / name, args.earlier if name == "earlier" else sys.executable
+        out = args.work / name
+        python = python_of(args.earlier if name == "earlier" else CHECKOUT)
         shutil.rmtree(out, ignore_errors=True)
         program = GLIBC_ALONE * (name == "glibc") + IN_TURNS
-        command = [python, "-P", "-c", program, "train", data, "--out", out, "--config", config]
+        command = [*python, "-c", program, "train", data, "--out", out, "--config", config]
         command += ["--set", f"precision={'bf16' if name == 'bf16' else args.precision}"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         processes[name] = cleanup.enter_context(subprocess.Popen(command, bufsize=0, **pipes))

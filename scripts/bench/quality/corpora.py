@@ -1,6 +1,6 @@
 """h5nmt with no settings, on corpora of several kinds, from their files as published.
 
-    python scripts/bench/corpora.py WORK DATA [NAME ...] [--test] [--set KEY=VALUE ...]
+    python -m scripts.bench.quality.corpora WORK DATA [NAME ...] [--test] [--set KEY=VALUE ...]
 
 DATA has the folders named below; see docs/benchmarks.md. Without --test only the dev sets are
 scored, so that settings can be tried. A finished run is found again, not repeated, so
@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from common import H5NMT, corpus_file, run
+from scripts.bench.lib.common import H5NMT, corpus_file, run
 
 
 class Corpus(NamedTuple):

@@ -1,6 +1,6 @@
 """Whether a preset's layers and loss compile well, as far as Inductor on a CPU can tell.
 
-    python scripts/bench/compiling.py [--config base] [--batches 200] [--set KEY=VALUE ...]
+    python -m scripts.bench.speed.compiling [--config base] [--batches 200] [--set KEY=VALUE ...]
 
 It runs the GPU's packed path in bf16, with the tests' stand-in for the attention kernel. It fails
 on a graph break, an operator that Inductor leaves to torch, a recompilation, or a result that
@@ -17,9 +17,9 @@ from operators import collate
 from torch import Tensor
 from torch._dynamo.utils import counters
 from torch._inductor.utils import run_and_get_code
-from wmt_like import batches, joined, network_for
 
 import tests.pretend_gpu.kernels  # noqa: F401  (the import registers them)
+from scripts.bench.lib.wmt_like import batches, joined, network_for
 from transformer.backends import choose_backend
 from transformer.backends.executor import Executor, Packing, Sample
 from transformer.backends.packed.attention import BLOCK, packed_attention

@@ -1,6 +1,6 @@
 """Pretrained models fine-tuned with default settings, on a task of each kind.
 
-    python scripts/bench/tasks.py WORK DATA [NAME ...] [--test] [--set KEY=VALUE ...]
+    python -m scripts.bench.quality.tasks WORK DATA [NAME ...] [--test] [--set KEY=VALUE ...]
 
 DATA has the folders named below; see docs/benchmarks.md. Without --test only the dev sets are
 scored, in each run's log. A finished run is found again, not repeated.
@@ -12,8 +12,9 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from common import H5NMT, corpus_file
 from xopen import xopen
+
+from scripts.bench.lib.common import H5NMT, corpus_file
 
 BERT = "google-bert/bert-base-cased"
 XQUAD_ARTICLES = 16  # to train on; as many others are the test set

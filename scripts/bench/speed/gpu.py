@@ -1,6 +1,6 @@
 """The presets as shipped, a plain PyTorch loop, decoding and the device's own matrix rate.
 
-    python scripts/bench/gpu.py WORK [--device cpu --small]
+    python -m scripts.bench.speed.gpu WORK [--device cpu --small]
 
 The text is generated, with WMT's lengths and 32,000 pieces. Compiling falls into the warm-up.
 """
@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 
 import torch
-from common import H5NMT, HERE, run, run_for_figures, training_speed
-from generated import write_pairs
 
+from scripts.bench.lib.common import H5NMT, run, run_for_figures, training_speed
+from scripts.bench.lib.generated import write_pairs
 from transformer import Translator, prepare
 from transformer.backends import choose_backend
 from transformer.backends.cuda.meter import matrix_rate
@@ -63,7 +63,7 @@ def train_plainly(args: argparse.Namespace, preset: str, device: torch.device) -
         tokens = torch.cuda.get_device_properties(device).total_memory // PLAIN_BYTES_PER_TOKEN
         settings |= {"train.batch_tokens": tokens, "train.update_tokens": tokens // 2}
     flags = assignments(settings | {"precision": "bf16"} | (SMALL if args.small else {}))
-    command = sys.executable, HERE / "plain.py", args.work / "data", preset, warmup
+    command = sys.executable, "-m", "scripts.bench.lib.plain", args.work / "data", preset, warmup
     return run_for_figures(*command, *flags)["tokens_per_second"]
 
 

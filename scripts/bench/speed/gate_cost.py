@@ -1,6 +1,6 @@
 """What watching the gradient costs on the tiny workload.
 
-    python scripts/bench/gate_cost.py WORK --corpus MULTI30K_TOK [--updates 40] [--threads 2]
+    python -m scripts.bench.speed.gate_cost WORK --corpus MULTI30K_TOK [--updates 40] [--threads 2]
 
 The difference is smaller than the noise between two runs. So one process makes each update twice:
 plainly, and with a gate that watches but never decides. The flags are those of training.py.
@@ -11,8 +11,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 
-import training
-
+from scripts.bench.speed import training
 from transformer.backends import choose_backend
 from transformer.config import GateConfig, Inheritance, load_config
 from transformer.data.dataset import DataSet

@@ -1,6 +1,6 @@
 """Fine-tuning speed and memory beside `transformers`' `Trainer` with length grouping.
 
-    python scripts/bench/tasks_speed.py WORK DATA mrpc|e2e [--against Trainer whole bf16]
+    python -m scripts.bench.speed.tasks WORK DATA mrpc|e2e [--against Trainer whole bf16]
 
 Both sides have the same model, adapters, dropout rates, fused AdamW with clipping, fp32, and 16
 examples an update on average. Speeds are non-pad tokens that the model reads, per second.
@@ -9,15 +9,13 @@ examples an update on average. Speeds are non-pad tokens that the model reads, p
 
 import argparse
 import shutil
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from common import Figures, alternate, run_for_figures
-from tasks import TASKS, prepared
-from their_trainer import Clock, time_trainer
-
+from scripts.bench.lib.common import THIS_COMMAND, Figures, alternate, run_for_figures
+from scripts.bench.lib.their_trainer import Clock, time_trainer
+from scripts.bench.quality.tasks import TASKS, prepared
 from transformer.data.dataset import DataSet
 
 EXAMPLES, RANK = 16, 8
@@ -108,7 +106,7 @@ def main() -> None:
     prepared(args.work, args.data, args.name)
 
     def measure(name: str) -> Figures:
-        return run_for_figures(sys.executable, *sys.argv, "--run", name)
+        return run_for_figures(*THIS_COMMAND, "--run", name)
 
     contenders = {name: partial(measure, name) for name in ["h5nmt", *args.against]}
     alternate(contenders, args.rounds, "tokens_per_second")

@@ -1,8 +1,6 @@
 """Generated examples with the lengths of WMT's English and German, and a model for them."""
 
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,7 +11,6 @@ from transformer.model.transformer import Transformer
 from transformer.vocabulary.base import Vocabularies
 from transformer.vocabulary.words import WordVocabulary
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # for the tests' pretend GPU
 SPECIALS = 4
 
 
