@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.helpers import assert_same_run, micro, rows
-from transformer.config import OptimConfig, loading, sections
+from transformer.config import Config, OptimConfig, loading
 
 CONSTANT = {"optim.schedule": "constant", "train.validate_every": 6}
 VERSION_ONE = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -35,7 +35,7 @@ def upgrade(tmp_path, monkeypatch):
         rebuild()
 
     def rebuild():
-        for section in (OptimConfig, sections.Config):
+        for section in (OptimConfig, Config):
             section.model_rebuild(force=True)
 
     yield change

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from .loading import UNNAMED, Given
-from .sections import Config, flatten
+from .run import Config, flatten
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from .parsing import MOST_BYTES, parse
-from .sections import Config, checked, flatten, settings_of_kind, unknown_setting
+from .base import checked, unknown_setting
+from .model import settings_of_kind
+from .parsing import MAX_BYTES, parse_yaml
+from .run import Config, flatten
 
 DEFAULT_PRESET = "auto"
 UNNAMED = "(default)"  # stands for the preset of a command that names none
@@ -64,7 +66,7 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
             raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
         # Only lists, mappings, quotes and null need YAML; a path may hold any character.
         plain = value[:1] not in "[{'\"" and value != "null"
-        overrides[key] = value if plain else parse(value, f"--set {key}")
+        overrides[key] = value if plain else parse_yaml(value, f"--set {key}")
     return overrides
 
 
@@ -79,7 +81,7 @@ def _read(name: str, folder: Path, chain: tuple[Path, ...]) -> Given:
         raise InputError(f"{path} extends itself; remove one 'extends' from the circle")
     try:
         with path.open("rb") as file:
-            tree = parse(file.read(MOST_BYTES + 1), str(path)) or {}
+            tree = parse_yaml(file.read(MAX_BYTES + 1), str(path)) or {}
     except OSError as error:
         raise InputError(
             f"'{name}' is neither a preset ({', '.join(presets())}) "

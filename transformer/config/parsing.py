@@ -7,9 +7,9 @@ import yaml
 
 from ..errors import InputError
 
-MOST_BYTES = 100_000
-MOST_VALUES = 10_000  # with aliases written out
-MOST_LEVELS = 20
+MAX_BYTES = 100_000
+MAX_VALUES = 10_000  # with aliases written out
+MAX_DEPTH = 20
 
 
 class _Loader(yaml.SafeLoader):
@@ -18,11 +18,13 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
+        """Refuse a repeated key, of which PyYAML would silently keep the last."""
+        earlier_keys = []
+        for key, _ in node.value:
+            if key.value in earlier_keys:
                 problem = f"'{key.value}' is given twice"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            earlier_keys.append(key.value)
         return super().construct_mapping(node, deep)
 
 
@@ -30,34 +32,47 @@ _NULL = re.compile("^(~|null|Null|NULL|)$")
 _Loader.add_implicit_resolver("tag:yaml.org,2002:null", _NULL, None)
 
 
-def parse(text: str | bytes, where: str) -> Any:
-    if len(text) > MOST_BYTES:
-        raise InputError(f"{where} is too large for settings, at over {MOST_BYTES:,} bytes")
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Parse YAML into lists, mappings, strings and None.
+
+    Args:
+        text: The document. Bytes may be UTF-8, or UTF-16 with a byte-order mark.
+        origin: The file or flag that it came from, for error messages.
+    """
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{origin} is too large for settings, at over {MAX_BYTES:,} bytes")
     try:
-        _check_size(text, where)
+        _check_size(text, origin)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line} is not valid YAML: {error.problem}") from None
+        raise InputError(f"{origin}{line} is not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
-        raise InputError(f"{where} is not UTF-8 text; save it as UTF-8") from None
+        raise InputError(f"{origin} is not UTF-8 text; save it as UTF-8") from None
 
 
-def _check_size(text: str | bytes, where: str) -> None:
-    """Count on the parser's events, before anything is built."""
-    values, anchored = 0, dict[str | None, int]()
-    open_at: list[tuple[str | None, int]] = []  # each open collection's anchor and first value
+def _check_size(text: str | bytes, origin: str) -> None:
+    """Refuse too many values or levels, counting the parser's events before anything is built."""
+    value_count = 0
+    anchor_sizes: dict[str | None, int] = {}
+    # For each collection that has begun and not ended: its anchor, and the count at its start.
+    open_collections: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
-            open_at.append((event.anchor, values))
-            anchored[event.anchor] = MOST_VALUES  # inside itself, it has no end
+            open_collections.append((event.anchor, value_count))
+            anchor_sizes[event.anchor] = MAX_VALUES  # an alias inside its own anchor has no end
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, first = open_at.pop()
-            anchored[anchor] = values - first
-        values += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(open_at) > MOST_LEVELS:
-            raise InputError(f"{where} is nested more than {MOST_LEVELS} levels deep")
-        if values > MOST_VALUES:
+            anchor, count_at_start = open_collections.pop()
+            anchor_sizes[anchor] = value_count - count_at_start
+
+        if isinstance(event, yaml.AliasEvent):
+            value_count += anchor_sizes.get(event.anchor, 1)
+        else:
+            value_count += 1
+
+        if len(open_collections) > MAX_DEPTH:
+            raise InputError(f"{origin} is nested more than {MAX_DEPTH} levels deep")
+        if value_count > MAX_VALUES:
             raise InputError(
-                f"{where} holds more than {MOST_VALUES:,} values, with its aliases written out"
+                f"{origin} holds more than {MAX_VALUES:,} values, with its aliases written out"
             )

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..config import Config
-from ..config.sections import flatten
+from ..config import Config, flatten
 from ..errors import InputError
 from ..log import log
 from ..storage.hdf5 import Reader, interpreting
