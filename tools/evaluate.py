@@ -243,9 +243,9 @@ def _read_test_set(
 
 
 def _read_system(args: argparse.Namespace, path: str, examples: int) -> list[str]:
+    from transformer.corpus.lines import read_lines
     from transformer.corpus.options import choice_for
     from transformer.corpus.streams import TextFile
-    from transformer.text.lines import read_lines
 
     file = TextFile(path, *choice_for(path, args.encoding or ()))
     lines = [line.strip() for block in read_lines(file) for line in block]

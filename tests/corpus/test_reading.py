@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from transformer import InputError
+from transformer.corpus.lines import MAX_LINE_BYTES
 from transformer.corpus.options import ReadOptions
 from transformer.corpus.parallel import collect, read_parallel
 from transformer.corpus.reading import Shape, joined, normalized, read_corpus
-from transformer.text.lines import MAX_LINE_BYTES, normalize
+from transformer.text.lines import normalize
 from transformer.text.splitting import split_row
 
 if sys.version_info >= (3, 14):
@@ -105,14 +106,23 @@ def test_cut_off_and_damaged_archives(read, pack):
 @pytest.mark.parametrize("padding", [4, 20_000])
 def test_padding_after_a_stream_hides_nothing(read, pack, padding):
     first, second = (pack(line) + bytes(padding) for line in (b"one\n", b"two\n"))
-    assert read(first + second) == [["one", "two"]]
+    if pack is gzip.compress:
+        assert read(first + second) == [["one", "two"]]
+    else:  # Python's own readers would drop the second stream
+        with pytest.raises(InputError, match=r"damaged|truncated"):
+            read(first + second)
     with pytest.raises(InputError, match=r"damaged|truncated"):
         read(first + second[1:])
 
 
-@pytest.mark.parametrize("line", ["BZh", "BZh9 is how it starts", "PK", "7z", "PAR1"])
+@pytest.mark.parametrize("line", ["BZ", "PK", "7z", "PAR1"])
 def test_text_may_start_like_an_archive(read, line):
     assert read(f"{line}\n") == read(bz2.compress(f"{line}\n".encode())) == [[line]]
+
+
+def test_text_that_starts_like_bzip2_is_refused(read):
+    with pytest.raises(InputError, match="starts like a compressed file"):
+        read("BZh9 is how it starts\n")
 
 
 def test_an_encoding_applies_only_to_files_that_need_it(read):
@@ -121,20 +131,29 @@ def test_an_encoding_applies_only_to_files_that_need_it(read):
     for encoding in ("utf-16-le", "shift_jis", "iso2022_jp", "gbk"):
         text = "日本\nab\n"
         assert read(text.encode(encoding), text, encoding=encoding) == [["日本", "ab"]] * 2
-    assert read("目录\n模式\n图片\n".encode("gbk"), encoding="gbk") == [["目录", "模式", "图片"]]
-    for line, encoding in (("klone »%s« nach »%s«", "cp1252"), ("Se' dör ãñìx tókàiö.", "gbk")):
-        assert read(line, encoding=encoding) == [[line]]
-    for line in ("© 2020", "½", "± 3", "é…"):
+    for line in ("© 2020", "± 3", "é…"):
         assert read(f"plain\n{line}\n", encoding="shift_jis") == [["plain", line]]
-    for line, encoding in (("Größe", "utf-7"), ("± 3", "iso2022_jp")):
-        assert read(line.encode(encoding), encoding=encoding) == [[line]]
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding"),
+    [("目录\n模式\n图片\n".encode("gbk"), "gbk"), ("klone »%s« nach »%s«".encode(), "cp1252")],
+)
+def test_a_file_that_fits_both_encodings_is_refused(read, data, encoding):
+    with pytest.raises(InputError, match=f"fits both encodings.*--encoding \\S+={encoding}"):
+        read(data, encoding=encoding)
+
+
+def test_an_encoding_that_shows_late_is_never_guessed(read):
     late = "plain\n" * 100_000 + "café\n"
-    assert {side[-1] for side in read(late, late.encode("cp1252"), encoding="cp1252")} == {"café"}
+    assert read(late, encoding="cp1252")[0][-1] == "café"
+    with pytest.raises(InputError, match=r"line 100,001: not valid utf-8.*--encoding \S+=NAME"):
+        read(late.encode("cp1252"), encoding="cp1252")
 
 
 @given(chunk=st.integers(4, 60), pack=st.sampled_from(PACKERS))
 def test_the_choice_of_encoding_does_not_depend_on_where_reads_end(read, chunk, pack):
-    lines = ["plain text", "今天的天气很好，我们去公园散步。", "他正在图书馆里看书。"]
+    lines = ["今天的天气很好，我们去公园散步。", "plain text", "他正在图书馆里看书。"]
     files = [pack("\n".join(lines).encode(name)) for name in ("utf-8", "gbk")]
     with patch("transformer.corpus.streams.CHUNK_BYTES", chunk):
         assert read(*files, encoding="gbk") == [lines] * 2

@@ -1,4 +1,8 @@
-"""From a file, a pipe or standard input to decoded text, in one pass and in bounded pieces."""
+"""Opens a file, a pipe or standard input, and decodes it in one pass and in bounded chunks.
+
+xopen undoes any compression. charset-normalizer finds byte-order marks and declared encodings, and
+tells UTF-8 from the encoding that the user named.
+"""
 
 import codecs
 import io
@@ -7,9 +11,9 @@ import re
 import selectors
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cached_property, partial
-from itertools import chain, islice
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from ..errors import InputError
@@ -18,12 +22,10 @@ from ..log import log, quietly
 STDIN = "-"
 CHUNK_BYTES = 1 << 18
 HEAD_CHARACTERS = 1 << 14
-_LONGEST_SAMPLE_BYTES = 1 << 21
+MAX_WHOLE_FILE_CHARACTERS = 1 << 28
 ENCODING_ADVICE = "name the file's encoding with --encoding (such as cp1252 or utf-16-le)"
 
-# Text that xopen, which looks at three letters only, would take for bzip2.
-_LIKE_BZIP2 = re.compile(rb"(?s)BZh(?![1-9](1AY&SY|\x17rE8P\x90))(.{7}|.*\n)")
-_NOT_TEXT = {
+_BINARY_SIGNATURES = {
     rb"PK\x03\x04": "a zip archive or a spreadsheet (xlsx, ods); unpack it, or save it as CSV",
     rb"\xd0\xcf\x11\xe0": "an old Office file (xls, doc); save it as CSV or as text",
     rb"7z\xbc\xaf": "a 7z archive; unpack it first",
@@ -33,23 +35,19 @@ _NOT_TEXT = {
 }
 
 
-class UndecodableError(Exception):
-    """Raised after all the text before the bad bytes, so that the reader knows their line."""
-
-    @property
-    def problem(self) -> str:
-        return f"not valid {self}; mend that line, or {ENCODING_ADVICE}"
-
-
 def display_name(path: str) -> str:
+    """Return what messages call the file at `path`."""
     return "standard input" if path == STDIN else path
 
 
 class TextFile:
-    """A file that is opened now, and read once, each piece as soon as its bytes arrive.
+    """A text file that is opened at once and read once, each chunk as soon as its bytes arrive.
 
-    `encoding` is for a file that turns out not to be UTF-8, unless it is `exact`. A `self_declared`
-    file may name that encoding itself, as XML and PO do.
+    Args:
+        path: A file, a named pipe, or "-" for standard input.
+        encoding: The encoding to use if the file turns out not to be UTF-8.
+        exact: Use `encoding` even if the file could be UTF-8. A byte-order mark still wins.
+        self_declared: The file may name its own encoding, as XML and PO files do.
     """
 
     def __init__(
@@ -59,185 +57,210 @@ class TextFile:
         exact: bool = False,
         self_declared: bool = False,
     ) -> None:
-        self.path, self.name = path, display_name(path)
+        self.path = path
+        self.name = display_name(path)
         try:
             "".encode(encoding or "utf-8")
         except (LookupError, UnicodeError):
             raise InputError(
                 f"unknown --encoding {encoding!r}; try cp1252, gbk or utf-16-le"
             ) from None
-        with _reading(self.name):
-            # A named pipe must not wait for its writer, who may be waiting for another of ours.
-            # And xopen goes by the content only where a file has no name, so it gets a descriptor.
-            file = sys.stdin.buffer if path == STDIN else _open_at_once(path)
-        chunks = _read_bytes(file, path)
-        self._pieces = _decode_file(chunks, self.name, encoding, exact, self_declared)
+        self._encoding = encoding
+        self._exact = exact
+        self._self_declared = self_declared
+        with self._explaining_errors():
+            raw = _open_raw(path)
+        self._chunks = self._decode(self._read_bytes(raw))
 
     @cached_property
     def head(self) -> str:
-        """The start of the text, which `pieces` will still yield."""
+        """The start of the text, for telling its format. `chunks` still yields it."""
         text = ""
-        try:
-            for piece in self._pieces:
-                text += piece
-                if len(text) >= HEAD_CHARACTERS:
-                    break
-        except UndecodableError as error:
-            self._pieces = _raising(error)
-        self._pieces = chain([text], self._pieces)
+        for chunk in self._chunks:
+            text += chunk
+            if len(text) >= HEAD_CHARACTERS:
+                break
+        self._chunks = chain([text], self._chunks)
         return text.removeprefix("\ufeff")[:HEAD_CHARACTERS]
 
-    def pieces(self) -> Iterator[str]:
-        return self._pieces
+    def chunks(self) -> Iterator[str]:
+        """Yield the text in chunks, which may end anywhere."""
+        return self._chunks
+
+    def read(self) -> str:
+        """Return the whole text, without a byte-order mark."""
+        chunks = []
+        size = 0
+        for chunk in self._chunks:
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > MAX_WHOLE_FILE_CHARACTERS:
+                raise InputError(
+                    f"{self.name} has over {MAX_WHOLE_FILE_CHARACTERS:,} characters; split it"
+                )
+        return "".join(chunks).removeprefix("\ufeff")
 
     def error(self, line: int, problem: str) -> InputError:
+        """Make the error for a `problem` at a `line` of this file, counted from 1."""
         return InputError(f"{self.name}, line {line:,}: {problem}")
+
+    def _read_bytes(self, raw: Any) -> Iterator[bytes]:
+        """Yield the decompressed bytes. The first chunk ends with a whole line, or an XML tag."""
+        from xopen import xopen
+
+        with self._explaining_errors():
+            if self.path != STDIN:
+                _wait_for_writer(raw)
+            source = _TrackedReader(raw)
+            try:
+                stream: Any = xopen(source, "rb", threads=0)
+                head = stream.read(CHUNK_BYTES) if raw.seekable() else stream.read1(CHUNK_BYTES)
+                if self._encoding or self._self_declared:
+                    head += _rest_of_line(head, stream)
+                yield head
+                while chunk := stream.read1(CHUNK_BYTES):
+                    yield chunk
+                if source.has_unused_data:
+                    raise ValueError("other data follows a compressed stream")
+            finally:
+                if self.path == STDIN:
+                    source.detach()
+                else:
+                    source.close()
+
+    def _decode(self, chunks: Iterator[bytes]) -> Iterator[str]:
+        """Yield the text of `chunks`, or raise an error with the line of the first bad byte."""
+        head = next(chunks)
+        for signature, description in _BINARY_SIGNATURES.items():
+            if re.match(signature, head):
+                raise InputError(f"{self.name} is {description}")
+        encoding = self._choose_encoding(head)
+        decoder = codecs.getincrementaldecoder(encoding)()
+        line_feeds = 0
+        carriage_returns = 0  # they end the lines of a file without line feeds
+        for chunk in chain([head], chunks, [b""]):
+            pending, state = decoder.getstate()
+            try:
+                text = decoder.decode(chunk, final=not chunk)
+            except UnicodeError as error:
+                decoder.setstate((b"", state))
+                valid = decoder.decode((pending + chunk)[: getattr(error, "start", 0)])
+                breaks = line_feeds + valid.count("\n") or carriage_returns + valid.count("\r")
+                raise self.error(breaks + 1, self._undecodable(encoding)) from None
+            line_feeds += text.count("\n")
+            if not line_feeds:
+                carriage_returns += text.count("\r")
+            yield text
+
+    def _choose_encoding(self, head: bytes) -> str:
+        """Choose by a byte-order mark, or else between UTF-8 and the declared or given encoding.
+
+        One `--encoding` serves all the files of a command, so it must not garble those in UTF-8.
+        """
+        from charset_normalizer import from_bytes
+        from charset_normalizer.utils import any_specified_encoding, identify_sig_or_bom
+
+        marked, _ = identify_sig_or_bom(head)
+        if marked in ("utf_8", "utf_16", "utf_32"):
+            return marked.replace("_", "-")
+        legacy = self._encoding
+        if self._self_declared and not self._exact:
+            declared = any_specified_encoding(head)
+            if declared and "utf" not in declared:
+                legacy = declared
+        if self._exact or not legacy:
+            return legacy or "utf-8"
+
+        candidates = ["utf_8", codecs.lookup(legacy).name]
+        best = from_bytes(head, cp_isolation=candidates, preemptive_behaviour=False).best()
+        chosen = "utf-8" if best is not None and best.encoding == "utf_8" else legacy
+        if chosen != "utf-8" and not head.isascii() and _is_utf8(head):
+            raise InputError(
+                f"{self.name} fits both encodings, UTF-8 and {legacy}; "
+                f"give --encoding {self.path}={legacy} or --encoding {self.path}=utf-8"
+            )
+        if not head.isascii() or chosen != "utf-8":
+            log.info(f"{self.name} is read as {chosen}; --encoding FILE=NAME overrides that")
+        return chosen
+
+    def _undecodable(self, encoding: str) -> str:
+        """Say what to do about bytes that are not valid in `encoding`."""
+        if self._encoding and not self._exact:
+            advice = f"name this file's encoding with --encoding {self.path}=NAME"
+        else:
+            advice = ENCODING_ADVICE
+        return f"not valid {encoding}; mend that line, or {advice}"
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        """Turn the errors of the system and of the decompressors into messages."""
+        try:
+            yield
+        except EOFError:
+            raise InputError(
+                f"{self.name} is truncated: its compressed data ends early; copy it again"
+            ) from None
+        except Exception as error:  # each decompressor has an exception of its own
+            if reason := getattr(error, "strerror", None):
+                raise InputError(f"cannot read {self.name}: {reason}") from None
+            raise InputError(
+                f"{self.name} starts like a compressed file, but is damaged ({error}); "
+                "copy or fetch it again"
+            ) from None
 
 
 def first_look(path: str, encoding: str | None, exact: bool) -> str | None:
-    """The start of a file that will be opened again. None for a pipe, where that would be lost."""
+    """Return the start of a file that will be opened again, or None for a pipe."""
     if path == STDIN or not os.path.isfile(path):
         return None
     with quietly():
         return TextFile(path, encoding, exact).head
 
 
-def _raising(error: Exception) -> Iterator[str]:
-    yield ""
-    raise error
+class _TrackedReader(io.BufferedReader):
+    """Notes whether a decompressor stopped before the end of its input.
 
-
-def _open_at_once(path: str) -> Any:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        return open(descriptor, "rb")
-    except OSError:
-        os.close(descriptor)
-        raise
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except EOFError:
-        raise InputError(
-            f"{name} is truncated: its compressed data ends early; copy it again"
-        ) from None
-    except Exception as error:  # each decompressor has an exception of its own
-        if reason := getattr(error, "strerror", None):
-            raise InputError(f"cannot read {name}: {reason}") from None
-        raise InputError(f"{name} is damaged ({error}); copy or fetch it again") from None
-
-
-def _read_bytes(file: Any, path: str) -> Iterator[bytes]:
-    from xopen import xopen
-
-    with _reading(display_name(path)), nullcontext() if path == STDIN else file:
-        if path != STDIN:
-            with selectors.PollSelector() as writer:  # until one comes, a pipe would look empty
-                writer.register(file, selectors.EVENT_READ)
-                writer.select()
-            os.set_blocking(file.fileno(), True)
-        file = file if hasattr(file, "peek") else io.BufferedReader(file)
-        plain: Any = file if _LIKE_BZIP2.match(file.peek(10)) else xopen(file, "rb", threads=0)
-        reader = getattr(getattr(plain, "_buffer", None), "raw", None)
-        if getattr(reader, "_trailing_error", None):
-            _LaterStreams(reader)
-        while chunk := plain.read1(CHUNK_BYTES):
-            yield chunk
-
-
-class _LaterStreams:
-    """Mends Python's bz2 and lzma, which drop a later stream if it is damaged or follows padding.
-
-    It stands in for each later decompressor until bytes other than padding arrive.
+    Python's bz2 and lzma silently drop a later stream that is damaged or follows padding.
     """
 
-    eof, unused_data = True, b""
+    has_unused_data = False
+    name = None  # xopen would trust the extension of a name, rather than the content
 
-    def __init__(self, reader: Any) -> None:
-        self._reader, self._begin = reader, partial(reader._decomp_factory, **reader._decomp_args)
-        reader._decomp_factory, reader._trailing_error = lambda **_: self, ()
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        self.has_unused_data = bool(data)
+        return data
 
-    def decompress(self, data: bytes, most: int) -> bytes:
-        if not (data := data.lstrip(b"\0")):
-            return b""
-        self._reader._decompressor = self._begin()
-        return self._reader._decompressor.decompress(data, most)
-
-
-def _decode_file(
-    chunks: Iterator[bytes], name: str, encoding: str | None, exact: bool, self_declared: bool
-) -> Iterator[str]:
-    from charset_normalizer.utils import any_specified_encoding, identify_sig_or_bom
-
-    first = next(chunks, b"")
-    chunks = chain([first], chunks)
-    for signature, kind in _NOT_TEXT.items():
-        if re.match(signature, first):
-            raise InputError(f"{name} is {kind}")
-    marked = identify_sig_or_bom(first)[0]
-    declared = any_specified_encoding(first) if self_declared and not exact else None
-    if declared and "utf" not in declared:
-        encoding = declared
-    if marked in ("utf_8", "utf_16", "utf_32"):
-        yield from _decode(chunks, marked.replace("_", "-"))
-    elif exact or not encoding:
-        yield from _decode(chunks, encoding or "utf-8")
-    else:
-        # One `--encoding` serves all the files of a command, and must not garble those in UTF-8.
-        for chunk in chunks:
-            if _reads_as_ascii(chunk, encoding):
-                yield chunk.decode()
-                continue
-            lines, rest = _to_end_of_line(chunk, chunks)
-            chosen = _choose_encoding(lines, encoding)
-            log.info(f"{name} is read as {chosen}; --encoding FILE=NAME settles it for one file")
-            yield from _decode(chain([lines, rest], chunks), chosen)
+    def read1(self, size: int = -1, /) -> bytes:
+        data = super().read1(size)
+        self.has_unused_data = bool(data)
+        return data
 
 
-def _to_end_of_line(data: bytes, chunks: Iterator[bytes]) -> tuple[bytes, bytes]:
-    """`data` with the rest of its last line, so that no character is cut; and the surplus."""
-    while not data.endswith((b"\n", b"\r")) and (more := next(chunks, b"")):
-        if end := re.search(rb"[\r\n>]", more):  # an XML file may be a single line
-            return data + more[: end.end()], more[end.end() :]
-        data += more
-        if len(data) > _LONGEST_SAMPLE_BYTES:
-            break
-    return data, b""
+def _open_raw(path: str) -> Any:
+    """Open without waiting for a pipe's writer, who may be waiting for another pipe of ours."""
+    if path == STDIN:
+        return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    return io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
-def _reads_as_ascii(data: bytes, encoding: str) -> bool:
-    return data.isascii() and data.decode(encoding, "replace") == data.decode()
+def _wait_for_writer(raw: io.FileIO) -> None:
+    """Block until there is data. A named pipe that has no writer yet would look empty."""
+    with selectors.PollSelector() as selector:
+        selector.register(raw, selectors.EVENT_READ)
+        selector.select()
+    os.set_blocking(raw.fileno(), True)
 
 
-def _choose_encoding(data: bytes, encoding: str) -> str:
-    """UTF-8 or `encoding`, going by the first lines on which they differ."""
-    from charset_normalizer import from_bytes
-
-    if b"\0" in data:  # UTF-16 or UTF-32, which cannot be cut into lines as bytes
-        return encoding
-    telling = (line for line in data.splitlines() if not _reads_as_ascii(line, encoding))
-    sample = b"\n".join(islice(telling, 1000)) or data
-    if sample.isascii() and _reads_as_ascii(b"a", encoding):  # escapes, as in ISO 2022
-        return encoding
-    # The library takes rare accents and signs for noise, so as valid UTF-8 they have no rival.
-    text = sample.decode(errors="replace")
-    is_latin = re.search("[A-Za-z]", text) or not re.search(r"[^\W\0-\xff]", text)
-    alone = is_latin and not sample.isascii()
-    candidates = ["utf_8"] if alone else ["utf_8", codecs.lookup(encoding).name]
-    best = from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False).best()
-    return "utf-8" if best and best.encoding == "utf_8" else encoding
+def _rest_of_line(head: bytes, stream: io.BufferedIOBase) -> bytes:
+    """Read on to where no character is cut in two, which would rule out the right encoding."""
+    rest = b""
+    last = head[-1:]
+    while last not in (b"", b"\n", b"\r", b">") and len(rest) < 1 << 16:
+        last = stream.read(1)
+        rest += last
+    return rest
 
 
-def _decode(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    for chunk in chain(chunks, [None]):
-        pending, state = decoder.getstate()
-        try:
-            yield decoder.decode(chunk or b"", final=chunk is None)
-        except UnicodeError as error:
-            decoder.setstate((b"", state))
-            yield decoder.decode((pending + (chunk or b""))[: getattr(error, "start", 0)])
-            raise UndecodableError(encoding) from None
+def _is_utf8(data: bytes) -> bool:
+    return b"\0" not in data and data.decode(errors="ignore").encode() == data

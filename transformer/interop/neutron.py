@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..corpus.parallel import Block
-from ..corpus.streams import TextFile, UndecodableError
+from ..corpus.streams import TextFile
 from ..data.preparation.writer import DEFAULT_BATCH_TOKENS, SplitWriter, destination
 from ..data.sequences import Sequences
 from ..errors import InputError
@@ -74,10 +74,7 @@ def convert(
 def _read_counts(path: str) -> dict[str, int]:
     """The words in file order. As in Neutron, one that is already known takes no second place."""
     # Not by `read_lines`: all the words seen once share a line, which can be any length.
-    try:
-        lines = "".join(TextFile(path).pieces()).removeprefix("\ufeff").split("\n")
-    except UndecodableError:
-        raise InputError(f"{path} is not UTF-8 text, so not a Neutron vocabulary") from None
+    lines = TextFile(path).read().split("\n")
     counts: dict[str, int] = {}
     for number, line in enumerate(lines, 1):
         fields = line.split()

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ...errors import InputError
 from ...log import log
-from ...text.lines import normalize, read_lines
+from ...text.lines import normalize
+from ..lines import read_lines
 from ..options import Column
 from ..streams import TextFile
 from .rows import Example, Tally

@@ -9,7 +9,8 @@ from itertools import chain, islice
 
 from ...errors import InputError
 from ...log import log
-from ...text.lines import is_blank, read_lines
+from ...text.lines import is_blank
+from ..lines import read_lines
 from ..streams import TextFile
 from .columns import folded, listed, matching
 from .rows import Record, Request, Rows, Tally, in_blocks

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from ...text.lines import is_blank, read_lines
+from ...text.lines import is_blank
+from ..lines import read_lines
 from ..streams import TextFile
 from .fields import FieldPath, find, paths_in, text_at, wanted_names
 from .rows import Record, Request, Rows, in_blocks

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...text.lines import read_lines
+from ..lines import read_lines
 from ..streams import TextFile
 from .rows import Request, Rows
 

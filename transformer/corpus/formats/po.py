@@ -7,7 +7,8 @@ from typing import Any
 
 import polib
 
-from ...text.lines import is_blank, read_lines
+from ...text.lines import is_blank
+from ..lines import read_lines
 from ..streams import TextFile
 from .languages import none_found, sides_of_pair, wanted_codes
 from .rows import Record, Request, Rows, Tally, in_blocks

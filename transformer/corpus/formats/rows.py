@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...log import log
-from ...text.lines import MAX_LINE_BYTES
+from ..lines import MAX_LINE_BYTES
 from ..options import Column
 from ..streams import CHUNK_BYTES, TextFile
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from ...errors import InputError
-from ...text.lines import MAX_LINE_BYTES, read_lines
+from ..lines import MAX_LINE_BYTES, read_lines
 from ..streams import TextFile
 from .rows import Request, Rows
 

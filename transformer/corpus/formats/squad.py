@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from ...errors import InputError
 from ...text.lines import normalize
-from ..streams import TextFile, UndecodableError
+from ..streams import TextFile
 from .rows import Example
 
 
@@ -41,9 +41,7 @@ def may_be(head: str | None) -> bool:
 
 def read(file: TextFile, answered: bool) -> Iterator[list[Example]]:
     try:
-        articles = _File.model_validate_json("".join(file.pieces()).lstrip("\ufeff")).data
-    except UndecodableError as error:
-        raise InputError(f"{file.name} is {error.problem}") from None
+        articles = _File.model_validate_json(file.read()).data
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"])) or "the file"

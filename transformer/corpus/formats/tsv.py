@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ...errors import InputError
 from ...log import log
-from ...text.lines import is_blank, normalize, read_lines
+from ...text.lines import is_blank, normalize
+from ..lines import read_lines
 from ..streams import TextFile
 from . import delimited
 from .columns import listed, looks_like_header

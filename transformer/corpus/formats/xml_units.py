@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 from xml.sax.saxutils import quoteattr
 
-from ..streams import TextFile, UndecodableError
+from ..streams import TextFile
 
 MAX_UNIT_CHARACTERS = 1 << 24
 MAX_DEPTH = 100
@@ -23,10 +23,9 @@ class Unit:
 
 def read_units(file: TextFile, root: str, tags: Collection[str]) -> Iterator[Unit]:
     """Each element with one of the `tags`, in a document whose outermost element is `root`."""
-    builder, lines, waiting = _UnitBuilder(file, root, tags), 1, 0
+    builder, waiting = _UnitBuilder(file, root, tags), 0
     try:
-        for piece in file.pieces():
-            lines += piece.count("\n")
+        for piece in file.chunks():
             builder.parser.Parse(piece if builder.has_begun else _trimmed(piece, builder), False)
             waiting = 0 if builder.finished else waiting + len(piece)
             if waiting > MAX_UNIT_CHARACTERS:
@@ -35,8 +34,6 @@ def read_units(file: TextFile, root: str, tags: Collection[str]) -> Iterator[Uni
             yield from builder.finished
             builder.finished.clear()
         builder.parser.Parse("", True)
-    except UndecodableError as error:
-        raise file.error(lines, error.problem) from None
     except expat.ExpatError as error:
         raise file.error(
             error.lineno + builder.skipped_lines,

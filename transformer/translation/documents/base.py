@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ...corpus.streams import TextFile, UndecodableError
+from ...corpus.streams import TextFile
 
-MOST_CHARACTERS = 1 << 28  # of a file, which is held in memory
 Translate = Callable[
     [Sequence[str], Sequence[int]], list[str]
 ]  # texts, and their lines in the file
@@ -32,12 +31,4 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 
 def whole_text(file: TextFile) -> str:
-    pieces, size = list[str](), 0
-    try:
-        for piece in file.pieces():
-            pieces.append(piece)
-            if (size := size + len(piece)) > MOST_CHARACTERS:
-                raise file.error(1, f"the file has over {MOST_CHARACTERS:,} characters; split it")
-    except UndecodableError as error:
-        raise file.error("".join(pieces).count("\n") + 1, error.problem) from None
-    return "".join(pieces).removeprefix("\ufeff")
+    return file.read()
