@@ -33,7 +33,7 @@ _BUILT_IN = {
     "task": {
         "generation": "tasks.generation:Generation",
         "language": "tasks.language:LanguageModelling",
-        "retrieval": "tasks.retrieval:Retrieval",
+        "retrieval": "tasks.memory.retrieval:Retrieval",
         **dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.task:LabellingTask"),
     },
     # Tasks whose data is not parallel text write their own data sets.

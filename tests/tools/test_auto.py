@@ -10,7 +10,8 @@ from transformer.config import load_config
 from transformer.data.dataset import DataSet
 from transformer.runs.advice import advice
 from transformer.runs.progress import Progress
-from transformer.training import auto
+from transformer.tasks.auto import writing
+from transformer.tasks.auto.facts import CorpusFacts
 from transformer.training.update.accumulator import Accumulator
 
 SOUNDS = {"a": "aː", "b": "b", "e": "ɛ", "i": "i", "n": "n", "o": "ɔ̃", "s": "ʃ"}
@@ -66,7 +67,7 @@ def test_the_default_holds_any_alphabet(h5nmt, tmp_path):
     data, vocabularies, _ = prepared(h5nmt, tmp_path, [f"{line}\t{line[::-1]}" for line in lines])
     assert len(vocabularies.target) > 8200
     with DataSet(data) as opened:
-        facts = auto.Facts.of(opened)
+        facts = CorpusFacts.measure(opened, can_augment=True)
     assert not facts.single_words and facts.reference_words >= 10
 
 
@@ -85,7 +86,7 @@ def test_choices_are_explained_stored_overridden_and_kept(h5nmt, text, tmp_path,
 
     interrupt(monkeypatch, Accumulator, "accumulate", call=5)
     h5nmt("train", data, "--out", tmp_path / "run", *micro(own, preset=None), status=143)
-    monkeypatch.setattr(auto, "SMALL", 0)  # a later h5nmt, with other rules
+    monkeypatch.setattr(writing, "SMALL", 0)  # a later h5nmt, with other rules
     started(h5nmt, data, tmp_path / "run", own)
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")
     assert (tmp_path / "run" / "config.yaml").read_text() == stored
@@ -108,8 +109,10 @@ def test_copying_is_practised_where_references_repeat_new_words(
 @pytest.mark.parametrize("tokens", [3, 1000, 400_000, 10**7, 10**9])
 @pytest.mark.parametrize("own", [{}, {"optim.name": "adamw"}, {"gate.enabled": True}])
 def test_the_rules_give_valid_settings_at_any_size(tokens, own):
-    facts = auto.Facts(tokens, 512, True, False, 1.0, 20.0, 1.8)
-    chosen = {k: v for choice in auto.choose(facts, own) for k, v in choice.settings.items()}
+    facts = CorpusFacts(tokens, 512, length_ratio=1.8, has_dev=True)
+    chosen = {
+        k: v for choice in writing.with_source(facts, own) for k, v in choice.settings.items()
+    }
     config = load_config("auto", yaml.safe_load(yaml.safe_dump(chosen)) | own)
     assert config.train.update_tokens <= tokens and config.train.batch_tokens <= 4096
     assert config.optim.lr <= (0.004 if "optim.name" in own else 0.016)
@@ -117,8 +120,8 @@ def test_the_rules_give_valid_settings_at_any_size(tokens, own):
 
 
 def test_a_gated_run_is_planned_by_the_gates_usual_update_and_not_by_its_cap():
-    facts = auto.Facts(1_228_800, 512, True, False, 1.0, 20.0, 1.8)
-    chosen = [choice.settings for choice in auto.choose(facts, {"gate.enabled": True})]
+    facts = CorpusFacts(1_228_800, 512, length_ratio=1.8, has_dev=True)
+    chosen = [choice.settings for choice in writing.with_source(facts, {"gate.enabled": True})]
     (every,) = (each["train.validate_every"] for each in chosen if "train.validate_every" in each)
     assert every == 750  # a twelfth of 15 epochs, each of 600 updates of 8 * 256 tokens
 

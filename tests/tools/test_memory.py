@@ -19,7 +19,7 @@ from tests.tools.test_ranks import run_ranks
 from transformer import InputError, Translator, prepare, train
 from transformer.backends.executor import Executor
 from transformer.data.dataset import DataSet
-from transformer.data.matches import MatchTable
+from transformer.memory.matches import MatchTable
 from transformer.storage.hdf5 import Reader
 from transformer.translation.memory_lookup import MemoryLookup
 
@@ -180,5 +180,5 @@ def test_what_cannot_work_says_so(h5nmt, fit, run, trained, remembered, text, tm
     assert "join_pairs" in fit({"train.join_pairs": 0.5}, data=remembered, status=2).err
     assert "no retriever" in fit({"memory.retriever": str(run)}, data=remembered, status=2).err
     assert "prepared without --memory" in fit({"memory.matches": 3, "train.max_updates": 1}).err
-    flags = "--out", tmp_path / "retriever", "--set", "model.kind=retriever"
+    flags = "--out", tmp_path / "retriever", "--config", "tiny", "--set", "model.kind=retriever"
     assert "--config retriever" in h5nmt("train", remembered, *flags, status=2).err

@@ -1,5 +1,6 @@
 """The endless order of training batches: a function of the seed and the position alone."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -9,10 +10,13 @@ from ..errors import InputError
 from ..seeds import SeedStream, generator_for
 from .augmentation import Augmentation
 from .dataset import Split
-from .matches import Matcher
 from .sequences import Sequences
 
 REMEMBERED = 1024  # varied batches
+
+# How a task changes a training batch: from its sides, the place of its first example in the
+# training file and its own generator, to the new sides.
+BatchEditor = Callable[[list[Sequences], int, np.random.Generator], list[Sequences]]
 
 
 class Stream:
@@ -24,13 +28,13 @@ class Stream:
         config: TrainConfig,
         seed: int,
         longest: int | None = None,
-        matcher: Matcher | None = None,
+        editor: BatchEditor | None = None,
     ) -> None:
-        self.split, self.seed, self.matcher = split, seed, matcher
+        self.split, self.seed, self._editor = split, seed, editor
         self._variation = (
             Augmentation(split, config, longest) if Augmentation.is_wanted(config) else None
         )
-        self._varies = bool(self._variation or matcher)
+        self._varies = bool(self._variation or editor)
         self._varied = lru_cache(REMEMBERED)(self._vary)  # a batch is counted, then learned
         self.quotas = _quotas(split, config)  # the batches that each corpus gives to an epoch
         self.epoch_batches = sum(self.quotas)
@@ -60,7 +64,7 @@ class Stream:
         return int(self.split.examples[self.index(position)])
 
     def forget_batches(self) -> None:
-        """After the matches have changed."""
+        """Drop the remembered batches, after the task has changed what it adds to them."""
         self._varied.cache_clear()
 
     def _vary(self, position: int) -> list[Sequences]:
@@ -69,8 +73,8 @@ class Stream:
             generator_for(self.seed, SeedStream.VARIATION, position),
         )
         sides = self._variation.of(index, random) if self._variation else self.split.batch(index)
-        if self.matcher:
-            sides[0] = self.matcher.extend(sides[0], self.split.rows(index).start, random)
+        if self._editor:
+            sides = self._editor(sides, self.split.rows(index).start, random)
         return sides
 
     def _order(self, epoch: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""What is learned, and how it is judged. The training loop knows a task only by `base.Task`."""
+"""What a run learns, and how the result is judged. Training knows a task only by `base.Task`."""

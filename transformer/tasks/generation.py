@@ -1,7 +1,7 @@
-"""Writing a target, token by token, from one source or several."""
+"""The task of writing a target, token by token, from one source or several."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,73 +23,110 @@ from ..model.file import Model, ModelInfo
 from ..model.interface import Network, forced_scores, most_positions
 from ..model.loss import CrossEntropy, TokenLoss
 from ..search.settings import MOST
-from ..translation.memory_lookup import MemoryLookup
 from ..translation.translator import Translator
-from ..vocabulary.labels import LABEL_TASKS
-from .base import Evaluation, Share, texts_in_order
-from .memory import check_memory, memory_pitfalls, new_network
-from .networks import continued
+from .auto import Choice, Settings, writing
+from .auto.facts import CorpusFacts
+from .base import Evaluation, Measurements, Share, Task, hypotheses_in_order
+from .networks import can_point, continued_network, pointer_network, random_network
 
-FROM_LOGITS = ("loss", "perplexity", "error")
-LOWER_IS_BETTER = (*FROM_LOGITS, "ter")
+LOSS_METRICS = ("loss", "perplexity", "error")  # they come from teacher forcing, not from search
 ALWAYS_SCORED = ("bleu", "chrf")
+LARGEST_EXPONENT = 700  # above this, `math.exp` overflows
+LARGEST_SHOWN_PERPLEXITY = 1e9
+# What `prepare` measured about the corpus, and the model file carries on.
+RECORDED_FACTS = ("single_sentences", "source_lang", "target_lang")
 
 
-def check_settings(config: Config, task: str) -> None:
-    """Refuse names that nothing answers to, and what search would refuse, before any work."""
-    if task not in LABEL_TASKS:
-        Scorer(config.validation.tokenize or "13a", _text_metrics(config))
-    if config.train.loss != "cross_entropy":
-        registry.lookup("loss", config.train.loss, others=("cross_entropy",))
-    for name in config.decode.rules:
-        registry.lookup("rule", name)
-    for name, value in config.decode:
-        if name in MOST and value > MOST[name]:
-            raise InputError(f"decode.{name} cannot be {value:,}; the most is {MOST[name]:,}")
+class Generation(Task):
+    """Translation, and any other task from text to text. It is judged by what search writes."""
 
-
-def _text_metrics(config: Config) -> list[str]:
-    chosen = dict.fromkeys([*ALWAYS_SCORED, config.validation.metric])
-    return [name for name in chosen if name not in FROM_LOGITS]
-
-
-class Generation:
     unit = "tokens"
+    lower_is_better = (*LOSS_METRICS, "ter")
 
-    def __init__(self, config: Config, data: DataSet) -> None:
-        self.config, self.data = config, data
+    @classmethod
+    def auto_choices(cls, data: DataSet, user_settings: Settings) -> list[Choice]:
+        facts = CorpusFacts.measure(data, can_augment=data.vocabularies.editable)
+        return writing.with_source(facts, user_settings)
+
+    @classmethod
+    def check_settings(cls, config: Config) -> None:
+        """Refuse unknown metrics, losses and rules, and limits that search would refuse."""
+        Scorer(config.validation.tokenize or "13a", _text_metrics(config))
+        if config.train.loss != "cross_entropy":
+            registry.lookup("loss", config.train.loss, others=("cross_entropy",))
+        for name in config.decode.rules:
+            registry.lookup("rule", name)
+        for name, value in config.decode:
+            if name in MOST and value > MOST[name]:
+                raise InputError(f"decode.{name} cannot be {value:,}; the most is {MOST[name]:,}")
 
     def new_model(self, start: Model | None) -> Model:
-        config, data = self.config, self.data
-        longest, tokenize = max(data.train.longest[:-1]), tokenizer_for(data.target_lang)
         if start:
-            network = continued(start.network, config, data)
-            longest = max(longest, start.info.longest_source)
-            tokenize = tokenize if data.target_lang else start.info.tokenize
+            network = continued_network(start.network, self.config, self.data)
         else:
-            network = new_network(config, data)
-        check_memory(network, config, data)
-        train = config.train
-        if (
-            train.join_pairs or train.upper_case or train.new_words
-        ) and not data.vocabularies.editable:
+            network = self.new_network()
+        self._check_augmentation()
+        self._check_lengths(network)
+        return Model(network, self._model_info(start.info if start else None))
+
+    def new_network(self) -> Network:
+        """Build the network of a run from scratch."""
+        settings = self.config.model
+        copying = bool(getattr(settings, "copying", False))
+        if can_point(settings) and (copying or settings.kind == "pointer"):
+            return pointer_network(settings, self.data, copying=copying)
+        return random_network(settings, self.data)
+
+    def _check_augmentation(self) -> None:
+        train = self.config.train
+        edits_sources = train.join_pairs or train.upper_case or train.new_words
+        if edits_sources and not self.data.vocabularies.editable:
             raise InputError(
                 "train.join_pairs, upper_case and new_words need plain sources, "
                 "with no prompt or language code after them"
             )
-        for split in data.splits.values() if network.max_positions else ():
-            lengths = list(map(split.lengths, range(len(split.longest))))
-            if (needed := most_positions(network, lengths)) > (network.max_positions or 0):
+
+    def _check_lengths(self, network: Network) -> None:
+        """Refuse examples that need more positions than the network has."""
+        if not network.max_positions:
+            return
+        for split in self.data.splits.values():
+            lengths = [split.lengths(side) for side in range(len(split.longest))]
+            needed = most_positions(network, lengths)
+            if needed > network.max_positions:
                 raise InputError(
                     f"{split.file.path} has a line of {needed:,} tokens, but this "
                     f"model takes only {network.max_positions:,}; shorten it, or lower --max-length"
                 )
-        tokenize = config.validation.tokenize or tokenize
-        keys = "single_sentences", "source_lang", "target_lang"
-        facts = {key: getattr(start.info, key) for key in keys if start}
-        facts |= {key: value for key in keys if (value := data.train.meta.get(key)) is not None}
-        info = ModelInfo(decode=config.decode, tokenize=tokenize, longest_source=longest, **facts)
-        return Model(network, info)
+
+    def _model_info(self, parent: ModelInfo | None) -> ModelInfo:
+        """Describe the new model. What the data does not say is taken from its `parent`."""
+        longest_source = max(self.data.train.longest[:-1])
+        tokenize = tokenizer_for(self.data.target_lang)
+        facts = {}
+        if parent:
+            longest_source = max(longest_source, parent.longest_source)
+            if not self.data.target_lang:
+                tokenize = parent.tokenize
+            facts = {key: getattr(parent, key) for key in RECORDED_FACTS}
+        for key in RECORDED_FACTS:
+            if self.data.train.meta.get(key) is not None:
+                facts[key] = self.data.train.meta[key]
+        return ModelInfo(
+            decode=self.config.decode,
+            tokenize=self.config.validation.tokenize or tokenize,
+            longest_source=longest_source,
+            **facts,
+        )
+
+    def warnings(self, model: Model) -> Iterator[str]:
+        dev_sets = self.data.held_out("dev")
+        if dev_sets and self.config.validation.metric == "bleu":
+            problem = bleu_problem(model.info.tokenize, dev_sets[0].text()[-1])
+            if problem:
+                yield (
+                    f"{problem}; start a run with another validation.tokenize or validation.metric"
+                )
 
     def count(self, tokens: np.ndarray, examples: int) -> int:
         return int(tokens[-1])
@@ -105,95 +142,101 @@ class Generation:
 
     def measure(
         self, model: Model, split: Split, backend: Backend, share: Share, final: bool
-    ) -> dict[str, Any]:
+    ) -> Measurements:
         beam = self.config.decode.beam if final else self.config.validation.beam
         translator = Translator(  # which also puts the network into evaluation mode
             [model], backend, warn=lambda _: None, rules=[lambda *_: share.check_stop()]
         )
-        rows = list(zip(*split.text()[: translator.sources], strict=True))
-        findings = {"beam": beam} | self.losses(
-            model, split, backend, share, translator.memory_lookup
-        )
-        mine = slice(share.rank, None, share.ranks)
-        found = [best for best, *_ in translator.search(rows[mine], beam=beam, tag=split.tag)]
+        read_batch = self.batch_reader(split, translator)
+        sums = self.sum_losses(model, split, backend, share, read_batch)
+        text = split.text()
+        sources = list(zip(*text[: translator.sources], strict=True))
+        n_best_lists = translator.search(sources[share.items], beam=beam, tag=split.tag)
+        hypotheses = [n_best[0] for n_best in n_best_lists]
         # A young model runs into the limit all the time. That misleads only if it is too low.
-        references = split.vocabularies.target.encode(split.text()[translator.sources][mine])
-        pairs = zip(found, references, strict=True)
-        findings["cut"] = sum(best.truncated and best.tokens < len(ids) for best, ids in pairs)
-        return findings | {"texts": [best.text for best in found]}
+        references = split.vocabularies.target.encode(text[translator.sources][share.items])
+        cut_short = sum(
+            hypothesis.truncated and hypothesis.tokens < len(reference)
+            for hypothesis, reference in zip(hypotheses, references, strict=True)
+        )
+        texts = [hypothesis.text for hypothesis in hypotheses]
+        return sums | {"beam": beam, "cut_short": cut_short, "hypotheses": texts}
 
-    def losses(
+    def batch_reader(
+        self, split: Split, translator: Translator
+    ) -> Callable[[int], list[Sequences]]:
+        """Give a function from a batch's index to its sides, as `translator` would see them."""
+        return split.batch
+
+    def sum_losses(
         self,
         model: Model,
         split: Split,
         backend: Backend,
         share: Share,
-        recall: MemoryLookup | None = None,
-    ) -> dict[str, Any]:
-        """This rank's sums of `loss` and `error`."""
-        sources, numbers = split.text()[0], split.entries_of_examples()
-        findings = {"loss": 0.0, "error": 0.0}
+        read_batch: Callable[[int], list[Sequences]],
+    ) -> Measurements:
+        """Sum the unsmoothed `loss` and the wrong tokens (`error`) of one rank's batches."""
+        sums = {"loss": 0.0, "error": 0.0}
         model.network.eval()
 
         @torch.inference_mode()
-        def add_losses(examples: list[Sequences], rows: np.ndarray) -> None:
-            batch = backend.send(self.collate([side.take(rows) for side in examples]))
+        def add_losses(sides: list[Sequences], rows: np.ndarray) -> None:
+            batch = backend.send(self.collate([side.take(rows) for side in sides]))
             with backend.autocast():
-                logprobs, wrong = forced_scores(model.network, batch)
-            findings["loss"] -= float(logprobs.sum())
-            findings["error"] += float(wrong.sum())
+                log_probs, wrong_tokens = forced_scores(model.network, batch)
+            sums["loss"] -= float(log_probs.sum())
+            sums["error"] += float(wrong_tokens.sum())
 
-        for index in range(share.rank, len(split), share.ranks):
+        for index in range(len(split))[share.items]:
             share.check_stop()
-            examples = split.batch(index)
-            if recall:
-                lines = [sources[at] for at in numbers[split.rows(index)]]
-                marked, _ = recall.marked(lines, examples[0].to_lists())
-                examples[0] = Sequences.from_lists(marked)
-            within_memory(partial(add_losses, examples), np.arange(len(examples[0])))
-        return findings
+            sides = read_batch(index)
+            within_memory(partial(add_losses, sides), np.arange(len(sides[0])))
+        return sums
 
-    def scores_from_logits(self, split: Split, findings: list[dict[str, Any]]) -> dict[str, Any]:
+    def loss_scores(self, split: Split, measurements: list[Measurements]) -> dict[str, Any]:
+        """Turn the sums of all ranks into the `LOSS_METRICS`, per target token."""
         tokens = int(split.target_tokens.sum())
-        loss, error = (sum(each[key] for each in findings) / tokens for key in ("loss", "error"))
-        return {"loss": loss, "perplexity": math.exp(min(loss, 700)), "error": error}
+        loss = sum(part["loss"] for part in measurements) / tokens
+        error = sum(part["error"] for part in measurements) / tokens
+        return {"loss": loss, "perplexity": math.exp(min(loss, LARGEST_EXPONENT)), "error": error}
 
-    def evaluation(self, model: Model, split: Split, findings: list[dict[str, Any]]) -> Evaluation:
-        hypotheses = texts_in_order(findings)
-        scores, target = self.scores_from_logits(split, findings), split.vocabularies.target
-        (loss, perplexity, error), beam = scores.values(), findings[0]["beam"]
-        written = split.text()[len(split.vocabularies.sources) :]
-        references = [[target.detokenize(line) for line in lines] for lines in written]
+    def evaluation(
+        self, model: Model, split: Split, measurements: list[Measurements]
+    ) -> Evaluation:
+        hypotheses = hypotheses_in_order(measurements)
+        detokenize = split.vocabularies.target.detokenize
+        stored_references = split.text()[len(split.vocabularies.sources) :]
+        references = [[detokenize(line) for line in lines] for lines in stored_references]
         metrics = _text_metrics(self.config)
-        scores |= {"beam": beam} | Scorer(model.info.tokenize, metrics).score(
-            hypotheses, references
-        )
+        scores = self.loss_scores(split, measurements)
+        scores["beam"] = measurements[0]["beam"]
+        scores |= Scorer(model.info.tokenize, metrics).score(hypotheses, references)
         del scores["signatures"]
-        more = "".join(f"{name} {scores[name]:.2f}, " for name in metrics[len(ALWAYS_SCORED) :])
-        summary = (
-            f"{more}BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, loss {loss:.3f}, "
-            f"perplexity {min(perplexity, 1e9):.2f}, error {error:.1%} "
-            f"(beam {beam}, {scores['signature']})"
-        )
         warnings = []
-        if cut := sum(each["cut"] for each in findings):
+        cut_short = sum(part["cut_short"] for part in measurements)
+        if cut_short:
             setting = "max_length" if model.info.decode.max_length else "max_length_ratio"
             warnings.append(
-                f"the length limit cut {cut:,} of {len(hypotheses):,} translations short of their "
-                f"references, so the scores are too low; raise decode.{setting} in a new run"
+                f"the length limit cut {cut_short:,} of {len(hypotheses):,} translations short of "
+                f"their references, so the scores are too low; raise decode.{setting} in a new run"
             )
-        return Evaluation(split.name, scores, summary, hypotheses, warnings)
+        return Evaluation(split.name, scores, _summary(scores, metrics), hypotheses, warnings)
 
-    def merit(self, evaluation: Evaluation) -> float:
-        metric = self.config.validation.metric
-        return float(evaluation.scores[metric]) * (-1 if metric in LOWER_IS_BETTER else 1)
 
-    def pitfalls(self, model: Model) -> Iterator[str]:
-        yield from memory_pitfalls(model.network, self.config, self.data)
-        dev = self.data.held_out("dev")
-        if dev and self.config.validation.metric == "bleu":
-            problem = bleu_problem(model.info.tokenize, dev[0].text()[-1])
-            if problem:
-                yield (
-                    f"{problem}; start a run with another validation.tokenize or validation.metric"
-                )
+def _text_metrics(config: Config) -> list[str]:
+    """List the metrics that validation computes from the hypotheses."""
+    names = dict.fromkeys([*ALWAYS_SCORED, config.validation.metric])
+    return [name for name in names if name not in LOSS_METRICS]
+
+
+def _summary(scores: dict[str, Any], text_metrics: list[str]) -> str:
+    parts = [f"{name} {scores[name]:.2f}" for name in text_metrics if name not in ALWAYS_SCORED]
+    parts += [
+        f"BLEU {scores['bleu']:.2f}",
+        f"chrF {scores['chrf']:.2f}",
+        f"loss {scores['loss']:.3f}",
+        f"perplexity {min(scores['perplexity'], LARGEST_SHOWN_PERPLEXITY):.2f}",
+        f"error {scores['error']:.1%}",
+    ]
+    return f"{', '.join(parts)} (beam {scores['beam']}, {scores['signature']})"

@@ -1,38 +1,56 @@
-"""Writing text from no source: a language model, which is judged by its perplexity."""
+"""The task of a language model, which writes text from no source."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from ..backends import Backend
-from ..data.dataset import Split
+from ..config import Config
+from ..data.dataset import DataSet, Split
 from ..errors import InputError
 from ..model.file import Model
-from .base import Evaluation, Share
-from .generation import FROM_LOGITS, Generation
+from .auto import Choice, Settings, writing
+from .auto.facts import CorpusFacts
+from .base import Evaluation, Measurements, Share
+from .generation import LARGEST_SHOWN_PERPLEXITY, LOSS_METRICS, Generation
 
 
 class LanguageModelling(Generation):
-    def new_model(self, start: Model | None) -> Model:
-        if (metric := self.config.validation.metric) not in FROM_LOGITS:
+    """Predicting plain text. With no references to compare with, it is judged by perplexity."""
+
+    @classmethod
+    def auto_choices(cls, data: DataSet, user_settings: Settings) -> list[Choice]:
+        return writing.without_source(CorpusFacts.measure(data, can_augment=False), user_settings)
+
+    @classmethod
+    def check_settings(cls, config: Config) -> None:
+        super().check_settings(config)
+        if config.validation.metric not in LOSS_METRICS:
             raise InputError(
-                f"a language model has no references for {metric}; set validation.metric=perplexity"
+                f"a language model has no references for {config.validation.metric}; "
+                "set validation.metric=perplexity"
             )
+
+    @classmethod
+    def accepts(cls, data_task: str, network_task: str) -> bool:
+        return network_task == "generation"
+
+    def new_model(self, start: Model | None) -> Model:
         model = super().new_model(start)
-        # No source says how long a line may get.
-        longest = model.info.decode.max_length or self.data.train.longest[-1]
-        decode = model.info.decode.model_copy(update={"max_length": longest})
+        # No source says how long a line may get, so the longest in training does.
+        max_length = model.info.decode.max_length or self.data.train.longest[-1]
+        decode = model.info.decode.model_copy(update={"max_length": max_length})
         return replace(model, info=model.info.model_copy(update={"decode": decode}))
 
     def measure(
         self, model: Model, split: Split, backend: Backend, share: Share, final: bool
-    ) -> dict[str, Any]:
-        return self.losses(model, split, backend, share)
+    ) -> Measurements:
+        return self.sum_losses(model, split, backend, share, split.batch)
 
-    def evaluation(self, model: Model, split: Split, findings: list[dict[str, Any]]) -> Evaluation:
-        scores = self.scores_from_logits(split, findings)
-        summary = f"perplexity {min(scores['perplexity'], 1e9):.2f}, loss {scores['loss']:.3f}"
-        return Evaluation(split.name, scores, f"{summary}, error {scores['error']:.1%}", [])
-
-    def pitfalls(self, model: Model) -> Iterator[str]:
-        yield from ()
+    def evaluation(
+        self, model: Model, split: Split, measurements: list[Measurements]
+    ) -> Evaluation:
+        scores = self.loss_scores(split, measurements)
+        summary = (
+            f"perplexity {min(scores['perplexity'], LARGEST_SHOWN_PERPLEXITY):.2f}, "
+            f"loss {scores['loss']:.3f}, error {scores['error']:.1%}"
+        )
+        return Evaluation(split.name, scores, summary, hypotheses=[])

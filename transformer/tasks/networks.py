@@ -1,74 +1,112 @@
-"""The network with which a run starts: drawn afresh, or continued from a model."""
+"""The network with which a run starts: initialised at random, or continued from a model."""
+
+from typing import Any
 
 import torch
 
 from .. import registry
 from ..backends.memory import host_memory
-from ..config import Config, ModelSettings
+from ..config import Config, ModelConfig, ModelSettings
 from ..data.dataset import DataSet
 from ..errors import InputError
 from ..model.file import building, empty_network
 from ..model.interface import Network
+from ..model.pointer import PointerSettings
 from ..vocabulary.base import Vocabularies, Vocabulary
 from ..vocabulary.labels import LabelVocabulary
 
+BYTES_PER_WEIGHT = 4
 
-def drawn(settings: ModelSettings, data: DataSet) -> Network:
-    with torch.device("meta"):
-        outline = empty_network(settings, data.vocabularies)
-    count, room = sum(weight.numel() for weight in outline.parameters()), host_memory()
-    if 4 * count > room:
-        raise InputError(
-            f"this model has {count:,} parameters, more than this machine's "
-            f"{room / 2**30:,.0f} GiB can hold; lower model.dim, or another of its sizes"
-        )
+
+def random_network(settings: ModelSettings, data: DataSet) -> Network:
+    """Build a network with weights that depend on torch's seed alone."""
+    _check_fits_in_ram(settings, data.vocabularies)
     seed = torch.default_generator.initial_seed()
     with building:
         network: Network = registry.lookup("model", settings.kind)(settings, data.vocabularies)
-        torch.default_generator.manual_seed(seed)  # whatever its modules drew themselves
+        torch.default_generator.manual_seed(seed)  # undoes what the modules drew for themselves
         network.initialize()
     return network
 
 
-def continued(start: Network, config: Config, data: DataSet) -> Network:
-    """It uses up `start`."""
-    check_fits(start, str(config.train.init_from), data, may_grow=True)
+def _check_fits_in_ram(settings: ModelSettings, vocabularies: Vocabularies) -> None:
+    with torch.device("meta"):
+        outline = empty_network(settings, vocabularies)
+    parameters = sum(weight.numel() for weight in outline.parameters())
+    available_bytes = host_memory()
+    if BYTES_PER_WEIGHT * parameters > available_bytes:
+        raise InputError(
+            f"this model has {parameters:,} parameters, more than this machine's "
+            f"{available_bytes / 2**30:,.0f} GiB can hold; lower model.dim, or another of its sizes"
+        )
+
+
+def can_point(settings: ModelSettings) -> bool:
+    """Whether the settings are those of the Transformer, the one kind that can get a pointer."""
+    return isinstance(settings, ModelConfig) and settings.kind in ("transformer", "pointer")
+
+
+def pointer_network(settings: ModelSettings, data: DataSet, **pointer_settings: Any) -> Network:
+    """Build the pointer-generator variant of the Transformer that `settings` describe."""
+    check_one_vocabulary(data, "model.copying")
+    values = dict(settings) | {"kind": "pointer"} | pointer_settings
+    return random_network(PointerSettings.model_validate(values), data)
+
+
+def continued_network(start: Network, config: Config, data: DataSet) -> Network:
+    """Build the network that fine-tunes `start`, which gives up its weights and is of no more use.
+
+    It has the run's dropout rates and adapters, and the data's vocabularies, which may have grown.
+    """
+    check_same_vocabularies(start, str(config.train.init_from), data, may_grow=True)
     start.merge_adapters()
     settings = start.settings.with_dropout(config.model.dropout_rates())
     network = empty_network(settings, data.vocabularies)
+    pairs = _text_vocabularies(data.vocabularies, start.vocabularies)
+    grown = any(new.pieces != old.pieces for new, old in pairs)
     with building:
         network.take_weights(start)
-        pairs = _text_sides(data.vocabularies, start.vocabularies)
-        network.adapt(
-            config.lora, grown=any(ours.pieces != theirs.pieces for ours, theirs in pairs)
-        )
+        network.adapt(config.lora, grown=grown)
     return network
 
 
-def _text_sides(ours: Vocabularies, theirs: Vocabularies) -> list[tuple[Vocabulary, Vocabulary]]:
-    """Labels may differ, as the head adapts to them."""
-    pairs = [*zip(ours.sources, theirs.sources, strict=False), (ours.target, theirs.target)]
-    return [pair for pair in pairs if not all(isinstance(each, LabelVocabulary) for each in pair)]
+def _text_vocabularies(new: Vocabularies, old: Vocabularies) -> list[tuple[Vocabulary, Vocabulary]]:
+    """Pair up the sides that hold text. The others may differ, as a head adapts to them."""
+    pairs = [*zip(new.sources, old.sources, strict=False), (new.target, old.target)]
+    return [pair for pair in pairs if not all(isinstance(side, LabelVocabulary) for side in pair)]
 
 
-def check_fits(network: Network, name: str, data: DataSet, may_grow: bool = False) -> None:
-    ours, theirs = data.vocabularies, network.vocabularies
-    if len(ours.sources) != len(theirs.sources) and not network.takes_any_sources:
+def check_same_vocabularies(
+    network: Network, name: str, data: DataSet, may_grow: bool = False
+) -> None:
+    """Refuse a network that cannot read the data's ids.
+
+    Args:
+        network: A trained network.
+        name: Its name, for messages.
+        data: The data that it is to read.
+        may_grow: Whether the data's vocabularies may have more pieces at their ends.
+    """
+    new = data.vocabularies
+    old = network.vocabularies
+    if len(new.sources) != len(old.sources) and not network.takes_any_sources:
         raise InputError(
-            f"{name} takes {len(theirs.sources)} source(s), "
-            f"but {data.folder} has {len(ours.sources)}"
+            f"{name} takes {len(old.sources)} source(s), but {data.folder} has {len(new.sources)}"
         )
-    extends = may_grow and all(new.extends(old) for new, old in _text_sides(ours, theirs))
-    if ours.fingerprint != theirs.fingerprint and not extends:
-        raise InputError(
-            f"{data.folder} has another vocabulary than {name}; "
-            f"prepare the data with --vocab-from {name}"
-        )
+    if new.fingerprint == old.fingerprint:
+        return
+    if may_grow and all(grown.extends(before) for grown, before in _text_vocabularies(new, old)):
+        return
+    raise InputError(
+        f"{data.folder} has another vocabulary than {name}; "
+        f"prepare the data with --vocab-from {name}"
+    )
 
 
-def check_one_vocabulary(data: DataSet, what: str) -> None:
+def check_one_vocabulary(data: DataSet, feature: str) -> None:
+    """Refuse data whose first source and target differ in vocabulary, which `feature` needs."""
     if 0 not in data.vocabularies.like_target:
         raise InputError(
-            f"{what} needs one vocabulary for the first source and the target, but {data.folder} "
-            "has two; prepare it with a --tokenizer, and without --separate-vocabs"
+            f"{feature} needs one vocabulary for the first source and the target, but "
+            f"{data.folder} has two; prepare it with a --tokenizer, and without --separate-vocabs"
         )

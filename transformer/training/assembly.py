@@ -9,12 +9,10 @@ import numpy as np
 from .. import registry
 from ..backends import Backend
 from ..backends.executor import Sample
-from ..config import Config, Inheritance, OptimConfig
+from ..config import Config, Inheritance
 from ..data.dataset import DataSet
-from ..data.matches import Matcher, MatchTable
 from ..data.sequences import Sequences
 from ..data.stream import Stream
-from ..errors import InputError
 from ..model.file import Model, ModelInfo, load_model
 from ..model.interface import Network
 from ..runs.folder import RunFolder
@@ -23,13 +21,13 @@ from ..seeds import torch_seed
 from ..signals import StopRequest
 from ..storage.hdf5 import Reader
 from ..tasks.base import Task
-from ..vocabulary.labels import LABEL_TASKS
+from ..tasks.choosing import make_task
 from .base_weights import network_of
 from .optim.learner import Learner
 from .optim.loss_scaler import LossScaler
 from .optim.moving_average import WeightAverage
 from .optim.optimizer import Optimizer, freeze
-from .reindexing import Reindexer
+from .periodic import PeriodicRunner
 from .report import Reporter
 from .resume import check_same_run
 from .trainer import Trainer
@@ -65,12 +63,11 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         model = Model(
             network_of(state, setup.folder.base), ModelInfo.model_validate(state.meta["info"])
         )
-        task = _task(type(model.network), config, data)
+        task = make_task(config, data, model)
     else:
         backend.seed(torch_seed(config.seed))  # a hub model draws the weights that it lacks
         start = load_model(config.train.init_from, data.task) if config.train.init_from else None
-        kind = type(start.network) if start else registry.lookup("model", config.model.kind)
-        task = _task(kind, config, data)
+        task = make_task(config, data, start)
         backend.seed(torch_seed(config.seed))
         model = task.new_model(start)
         del start
@@ -83,14 +80,17 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
     network = model.network.to(backend.device).train()
     backend = backend.suited_to(network)
     freeze(network, config.optim.freeze)
+    multipliers = task.lr_multipliers(network) | config.optim.lr_multipliers
+    optim = config.optim.model_copy(update={"lr_multipliers": multipliers})
     learner = Learner(
         network,
-        Optimizer(network, _rates(config, network), backend.muon_dtype),
+        Optimizer(network, optim, backend.muon_dtype),
         WeightAverage(network, config.train.ema_decay),
         LossScaler(enabled=backend.precision == "fp16"),
     )
     policy = _policy(config, network, ranks)
     accumulator = _accumulator(setup, config, backend, task, network, policy, state)
+    validation_backend = replace(backend, precision=config.validation.precision)
     trainer = Trainer(
         config=config,
         inheritance=setup.inheritance,
@@ -100,50 +100,22 @@ def assemble(setup: Setup, state: Reader | None) -> Trainer:
         learner=learner,
         policy=policy,
         accumulator=accumulator,
-        validator=Validator(
-            task, replace(backend, precision=config.validation.precision), ranks, setup.stop
+        validator=Validator(task, validation_backend, ranks, setup.stop),
+        periodic=PeriodicRunner(
+            work=task.periodic_work(network),
+            passes=accumulator.worker.passes,
+            backend=validation_backend,
+            ranks=ranks,
+            stop=setup.stop,
         ),
         limits=Limits(config, accumulator.scheduler.stream.epoch_batches),
         progress=Progress(),
         ranks=ranks,
         reporter=Reporter(),
     )
-    passes = accumulator.worker.passes
-    if (matcher := passes.stream.matcher) and not network.matches_by_source:
-        parts = config.memory.reindex_every, trainer.validator.backend, ranks, setup.stop
-        trainer.reindexer = Reindexer(matcher, passes, *parts)
     if state:
         trainer.restore(state)
     return trainer
-
-
-def _task(kind: type[Network], config: Config, data: DataSet) -> Task:
-    """Pairs serve several kinds of model. Other data has a task of its own."""
-    if data.task != kind.task and {data.task, kind.task} & {*LABEL_TASKS}:
-        start = config.train.init_from
-        raise InputError(
-            f"{data.folder} is for the task {data.task}, but "
-            + (f"{start} is a model for {kind.task}" if start else "train.init_from is not set")
-            + "; set train.init_from to the model that prepare had as --vocab-from"
-        )
-    name = kind.task if data.task == "generation" else data.task
-    task: Task = registry.lookup("task", name)(config, data)
-    return task
-
-
-def _rates(config: Config, network: Network) -> OptimConfig:
-    if network.matches_by_source:
-        return config.optim
-    multipliers = {"retriever.*": config.memory.retriever_lr} | config.optim.lr_multipliers
-    return config.optim.model_copy(update={"lr_multipliers": multipliers})
-
-
-def _matcher(config: Config, data: DataSet, network: Network) -> Matcher | None:
-    if not network.matches or not data.memory:
-        return None
-    table = MatchTable.read(data.train.file, data.train.meta["examples"], data.memory)
-    reading = network.matches, network.matches_by_source, config.memory.dropout
-    return Matcher(data.memory, table, data.vocabularies, *reading)
 
 
 def _accumulator(
@@ -156,8 +128,8 @@ def _accumulator(
     state: Reader | None,
 ) -> Accumulator:
     split, ranks, stop = setup.data.train, setup.ranks, setup.stop
-    matcher = _matcher(config, setup.data, network)
-    stream = Stream(split, config.train, config.seed, network.max_positions, matcher)
+    editor = task.batch_editor(network)
+    stream = Stream(split, config.train, config.seed, network.max_positions, editor)
     executor = setup.cleanup.enter_context(
         backend.training(task.loss(network), network, config.train, _sample(setup.data, task))
     )

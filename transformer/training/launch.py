@@ -14,14 +14,14 @@ from ..backends import Backend, choose_backend
 from ..backends.determinism import deterministic
 from ..backends.memory import is_out_of_memory
 from ..config import Config, read_settings
-from ..data.dataset import DataSet, task_of_data
+from ..data.dataset import DataSet
 from ..errors import InputError, RunError
 from ..log import log
 from ..model.cost import operations_per_token
 from ..runs.folder import RunFolder
 from ..storage.atomic import write_text, writing
 from ..storage.hdf5 import Reader
-from ..tasks.generation import check_settings
+from ..tasks.choosing import task_class
 from .assembly import Setup, assemble, connect, policy_kind
 from .auto import fitted
 from .pitfalls import check_shape, ignored, pitfalls
@@ -48,7 +48,6 @@ def train(
     """
     given, folder = read_settings(config, overrides), RunFolder(Path(out))
     settings, inheritance = settings_of_run(folder, fitted(given, Path(data)))
-    check_settings(settings, task_of_data(Path(data)))
     policy_kind(settings)
     if settings.lora.rank and not settings.train.init_from:
         raise InputError("lora.rank is for pretrained models; set train.init_from=hf:NAME")
@@ -60,6 +59,7 @@ def train(
         ranks = cleanup.enter_context(join_ranks(backend.device))
         with ranks.together():
             data_set = cleanup.enter_context(DataSet(Path(data), settings.train.batch_tokens))
+            task_class(settings, data_set).check_settings(settings)
             if ranks.leads:
                 cleanup.enter_context(folder.holding())
                 cleanup.enter_context(logging_to(folder))

@@ -63,7 +63,7 @@ def pitfalls(trainer: Trainer) -> Iterator[str]:
         yield "the data has no dev set, so the last model counts as the best"
         if config.validation.patience:
             yield "validation.patience has no effect without a dev set"
-    yield from trainer.validator.task.pitfalls(trainer.model())
+    yield from trainer.validator.task.warnings(trainer.model())
     train = trainer.data.train
     mean = trainer.validator.task.count(train.tokens.mean(axis=1), int(train.examples.mean()))
     round_tokens = trainer.ranks.size * mean

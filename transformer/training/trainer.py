@@ -15,7 +15,7 @@ from ..tasks.base import Evaluation
 from .base_weights import BaseWeights
 from .optim.learner import Learner
 from .optim.schedule import learning_rate
-from .reindexing import Reindexer
+from .periodic import PeriodicRunner
 from .report import Reporter
 from .update.accumulator import Accumulator, Update
 from .update.policy import Policy
@@ -41,7 +41,7 @@ class Trainer:
     progress: Progress
     ranks: Ranks
     reporter: Reporter
-    reindexer: Reindexer | None = None
+    periodic: PeriodicRunner
     base: BaseWeights = field(default_factory=BaseWeights)
     _saved_at: float = field(default_factory=time.monotonic)
 
@@ -52,9 +52,7 @@ class Trainer:
                     self.validate()
                 if self.limits.reached(self.progress):
                     break
-                if self.reindexer and self.reindexer.due(self.progress.updates):
-                    self.reporter.info(f"indexing the memory at update {self.progress.updates:,}")
-                    self.reindexer.rebuild(self.learner.network, self.progress.updates)
+                self.periodic.run_due(self.learner.network, self.progress.updates, self.reporter)
                 update = self.accumulator.accumulate(
                     self.progress.position, self.limits.position, self.learner.scaler.scale
                 )
@@ -128,7 +126,7 @@ class Trainer:
         if summary := self.policy.summary():
             self.reporter.info(summary)
         evaluations = self.evaluate("dev", self.model())
-        merit = finite_mean(map(self.validator.task.merit, evaluations))
+        merit = finite_mean(map(self.validator.task.score, evaluations))
         loss = finite_mean(evaluation.scores["loss"] for evaluation in evaluations)
         progress.validations.append((progress.updates, merit, loss))
         progress.validated_position = progress.position
@@ -170,11 +168,10 @@ class Trainer:
         update = self.progress.updates
         score = next((merit for at, merit, _ in self.progress.validations if at == update), None)
         info = self.info.model_copy(update={"update": update, "merit": score})
-        network = self.learner.average.network
-        return Model(network, info, self.data.memory if network.matches else None)
+        return self.validator.task.trained_model(self.learner.average.network, info)
 
-    def stateful_parts(self) -> list[Learner | BaseWeights | Selection | Reindexer]:
-        parts = self.learner, self.base, self.accumulator.scheduler.selection, self.reindexer
+    def stateful_parts(self) -> list[Learner | BaseWeights | Selection | PeriodicRunner]:
+        parts = self.learner, self.base, self.accumulator.scheduler.selection, self.periodic
         return [part for part in parts if part]
 
     def save_due(self, stepped: bool) -> bool:

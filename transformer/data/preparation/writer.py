@@ -12,13 +12,13 @@ from ...corpus.parallel import Block
 from ...errors import InputError
 from ...log import progress_bar
 from ...memory.entries import Entries
+from ...memory.matches import MatchTable
 from ...storage import hdf5
 from ...storage.hdf5 import Reader
 from ...storage.staging import staging
 from ...vocabulary.base import Vocabularies
 from ..buckets import bucket_order, cut_batches, padding_share
 from ..dataset import split_files
-from ..matches import MatchTable
 from ..sequences import Sequences, offsets_of
 from .spool import TokenSpool
 

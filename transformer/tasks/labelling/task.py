@@ -19,8 +19,10 @@ from ...model.batch import Batch
 from ...model.file import Model, ModelInfo
 from ...model.interface import Network
 from ...vocabulary.labels import Labelling
-from ..base import Evaluation, Share, texts_in_order
-from ..networks import continued
+from ..auto import Choice, Settings
+from ..base import Evaluation, Share, Task, hypotheses_in_order
+from ..networks import continued_network
+from . import auto
 from .labeller import Labeller
 from .losses import ClassLoss, LabelLoss, SpanLoss, SquaredError, TagLoss
 from .metrics import LabelScorer, built_in
@@ -44,22 +46,30 @@ def _examples(split: Split) -> list[Example]:
     return [Example(line, tuple(texts), tuple(answers), at) for line, texts, answers, at in rows]
 
 
-class LabellingTask:
+class LabellingTask(Task):
     def __init__(self, config: Config, data: DataSet) -> None:
-        self.config, self.data, self.scheme = config, data, scheme_of(data)
+        super().__init__(config, data)
+        self.scheme = scheme_of(data)
         self.unit = {"tag": "words", "extract": "windows"}.get(data.task, "examples")
         names = dict.fromkeys([config.validation.metric, *built_in(self.scheme)])
         self.scorer = LabelScorer(self.scheme, [name for name in names if name != "loss"])
 
-    def new_model(self, start: Model | None) -> Model:
-        assert start
-        if Augmentation.is_wanted(self.config.train) or self.config.train.loss != "cross_entropy":
+    @classmethod
+    def auto_choices(cls, data: DataSet, user_settings: Settings) -> list[Choice]:
+        return auto.choices(data.train, scheme_of(data), user_settings)
+
+    @classmethod
+    def check_settings(cls, config: Config) -> None:
+        if Augmentation.is_wanted(config.train) or config.train.loss != "cross_entropy":
             raise InputError(
                 "train.loss, subword_dropout, join_pairs, upper_case and new_words are for "
-                f"models that write text, but {self.data.folder} is for the task {self.data.task}"
+                "models that write text, but this data is for one that labels"
             )
+
+    def new_model(self, start: Model | None) -> Model:
+        assert start
         info = ModelInfo(longest_source=self.data.train.longest[0], labelling=self.scheme.facts)
-        return Model(continued(start.network, self.config, self.data), info)
+        return Model(continued_network(start.network, self.config, self.data), info)
 
     def count(self, tokens: np.ndarray, examples: int) -> int:
         return int(tokens[-1]) if isinstance(self.scheme, Tags) else examples
@@ -81,10 +91,10 @@ class LabellingTask:
 
         mine = _examples(split)[share.rank :: share.ranks]
         found = Labeller(model, backend).label(mine, None, watch)
-        return {"loss": sum(losses), "texts": [each.text for each in found]}
+        return {"loss": sum(losses), "hypotheses": [each.text for each in found]}
 
     def evaluation(self, model: Model, split: Split, findings: list[dict[str, Any]]) -> Evaluation:
-        predictions = texts_in_order(findings)
+        predictions = hypotheses_in_order(findings)
         scores = self.scorer.score(predictions, [each.answers for each in _examples(split)])
         del scores["signatures"]
         terms = self.count(split.tokens.sum(axis=1), int(split.examples.sum()))
@@ -94,11 +104,7 @@ class LabellingTask:
             split.name, {"loss": loss, **scores}, f"{summary}loss {loss:.3f}", predictions
         )
 
-    def merit(self, evaluation: Evaluation) -> float:
-        metric = self.config.validation.metric
-        return float(evaluation.scores[metric]) * (-1 if metric == "loss" else 1)
-
-    def pitfalls(self, model: Model) -> Iterator[str]:
+    def warnings(self, model: Model) -> Iterator[str]:
         train = self.data.train
         terms = self.count(train.tokens.sum(axis=1), int(train.examples.sum()))
         if self.config.train.update_tokens > max(terms / 20, 256):

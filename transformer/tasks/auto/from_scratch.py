@@ -1,0 +1,135 @@
+"""What the preset `auto` chooses for a new model that writes text: its size and its schedule."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...data.preparation.writer import DEFAULT_BATCH_TOKENS
+from . import Choice, Settings
+from .facts import LARGE, MEDIUM, MODEST, SMALL, CorpusFacts
+
+VALIDATIONS = 12  # in a run
+GATED_BATCHES = 8  # in an update; runs on Multi30k and Sorbian had means of 6 to 11
+LIMITS = ("train.max_updates", "train.max_epochs", "train.max_minutes")
+
+
+def choices(facts: CorpusFacts, user_settings: Settings) -> list[Choice]:
+    """Choose the shape, the regularisation, the update size, the schedule and the rate."""
+    shape = _shape(facts)
+    update_size = _update_size(facts, user_settings)
+    settings = {**shape.settings, **update_size.settings, **user_settings}
+    chosen = [
+        shape,
+        _regularization(facts),
+        update_size,
+        _schedule(facts, settings),
+        _learning_rate(settings),
+    ]
+    if facts.must_learn_to_copy:
+        reason = f"{facts.copied_share:.0%} of the dev words are new and must be copied"
+        chosen.append(Choice({"train.new_words": 0.5}, reason))
+    if facts.target_tokens < MEDIUM:
+        reason = "on a GPU, compiling would take longer than it saves in so short a run"
+        chosen.append(Choice({"train.compile": False}, reason))
+    return chosen
+
+
+def _shape(facts: CorpusFacts) -> Choice:
+    if facts.target_tokens >= LARGE:
+        shape = _transformer(dim=512, ffn_dim=2048, heads=8, layers=6)
+    elif facts.target_tokens >= MEDIUM:
+        shape = _transformer(dim=256, ffn_dim=1024, heads=4, layers=6)
+    else:
+        shape = _transformer(dim=128, ffn_dim=256, heads=4, layers=4)
+    return Choice(shape, f"{facts.target_tokens:,} target tokens can train a model of this size")
+
+
+def _transformer(*, dim: int, ffn_dim: int, heads: int, layers: int) -> dict[str, Any]:
+    return {
+        "model.dim": dim,
+        "model.ffn_dim": ffn_dim,
+        "model.heads": heads,
+        "model.encoder_layers": layers,
+        "model.decoder_layers": layers,
+    }
+
+
+def _regularization(facts: CorpusFacts) -> Choice:
+    if facts.target_tokens >= MODEST:
+        settings = {"model.dropout": 0.1, "optim.weight_decay": 0.05}
+        return Choice(settings, "a corpus of this size needs little regularisation")
+    settings = {"model.dropout": 0.2, "optim.weight_decay": 0.12}
+    if facts.single_words:  # of which each letter matters, so none is dropped
+        return Choice(settings, "small word lists overfit, so dropout is raised")
+    if facts.target_tokens < SMALL and facts.can_augment:
+        settings["train.subword_dropout"] = 0.1
+    else:
+        settings["model.source_word_dropout"] = 0.1
+    return Choice(settings, "small corpora overfit, so dropout is raised")
+
+
+def _update_size(facts: CorpusFacts, user_settings: Settings) -> Choice:
+    batch_tokens = 4096 if facts.target_tokens >= MEDIUM else 1024
+    if facts.target_tokens >= LARGE:
+        update_tokens = 25_000
+    elif facts.target_tokens >= MEDIUM:
+        update_tokens = 8000
+    elif facts.target_tokens >= MODEST:
+        update_tokens = 3000
+    else:
+        update_tokens = 1500
+    reason = "small corpora learn faster from many small updates, and large ones need steady ones"
+    if user_settings.get("gate.enabled"):
+        batch_tokens //= 4
+        update_tokens *= 2
+        reason = "the gate needs several batches an update"
+    update_tokens = min(update_tokens, max(1, facts.target_tokens // 4))
+    settings = {}
+    if facts.stored_batch_tokens == DEFAULT_BATCH_TOKENS:  # else the user chose it in `prepare`
+        settings["train.batch_tokens"] = min(batch_tokens, update_tokens)
+    settings["train.update_tokens"] = update_tokens
+    return Choice(settings, reason)
+
+
+def _updates_per_epoch(facts: CorpusFacts, settings: Settings) -> int:
+    batch_tokens = settings.get("train.batch_tokens") or facts.stored_batch_tokens
+    batches = math.ceil(settings["train.update_tokens"] / batch_tokens)
+    if settings.get("gate.enabled"):
+        batches = min(batches, GATED_BATCHES)
+    update_tokens: int = batches * batch_tokens
+    return math.ceil(facts.target_tokens / update_tokens)
+
+
+def _default_epochs(facts: CorpusFacts) -> int:
+    """The smaller the corpus, the more often it must be seen."""
+    shown_tokens = float(facts.target_tokens)
+    if facts.must_learn_to_copy:
+        shown_tokens *= 1.5  # with the made-up words
+    return round(float(np.clip(20 * (400_000 / shown_tokens) ** 0.75, 15, 150)))
+
+
+def _schedule(facts: CorpusFacts, settings: Settings) -> Choice:
+    """Choose the run's length, and from that its warm-up, averaging and validation interval."""
+    chosen: dict[str, Any] = {}
+    epochs = _default_epochs(facts)
+    if not any(settings.get(limit) for limit in LIMITS):
+        chosen["train.default_epochs"] = epochs
+        if facts.has_dev:
+            chosen["validation.patience"] = 8
+    epochs = settings.get("train.max_epochs") or settings.get("train.default_epochs") or epochs
+    updates_per_epoch = _updates_per_epoch(facts, settings)
+    updates = settings.get("train.max_updates") or epochs * updates_per_epoch
+    averaged_updates = float(np.clip(updates / 20, 10, 1000))
+    chosen["optim.warmup"] = int(np.clip(updates // 50, min(100, updates // 10), 2000))
+    chosen["train.ema_decay"] = round(1 - 1 / averaged_updates, 4)
+    chosen["train.validate_every"] = min(max(updates // VALIDATIONS, updates_per_epoch), 2000)
+    return Choice(chosen, f"for a run of about {updates:,} updates")
+
+
+def _learning_rate(settings: Settings) -> Choice:
+    narrowness = 128 / max(128, int(settings["model.dim"]))
+    if settings.get("optim.name", "muon") == "muon":
+        rate = float(f"{0.012 * narrowness**1.8:.2g}")
+        return Choice({"optim.lr": rate}, "for Muon at this width")
+    return Choice({"optim.lr": 0.004 * narrowness}, "for this optimizer at this width")
