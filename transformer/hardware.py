@@ -6,14 +6,22 @@ from pathlib import Path
 
 
 def usable_cores() -> int:
-    """The cores left by the affinity mask and by a container's CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    """Count the cores that the affinity mask and a container's CPU quota leave."""
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
     quotas = cpu_quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))
-    return max(1, int(min([cores or 1, *quotas])))
+    return max(1, int(min([cores, *quotas])))
 
 
 def cpu_quotas(root: Path, membership: Path) -> list[float]:
-    """The quota, in cores, of each control group (version 1 or 2) that holds this process."""
+    """Return the quota, in cores, of each control group that holds this process and has one.
+
+    Args:
+        root: Where the control groups are mounted.
+        membership: The file that lists this process's groups.
+    """
     groups = {Path()}
     with suppress(OSError):
         for line in membership.read_text().splitlines():
@@ -21,18 +29,26 @@ def cpu_quotas(root: Path, membership: Path) -> list[float]:
             groups |= {group, *group.parents}
     quotas = []
     for group in groups:
-        version_1 = [root / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")]
-        for files in ([root / group / "cpu.max"], version_1):
-            with suppress(OSError, ValueError):  # no such file, or the word "max"
-                quota, period = map(int, " ".join(file.read_text() for file in files).split())
-                if quota > 0:
-                    quotas.append(quota / period)
-    return quotas
+        version_1 = root / "cpu" / group
+        quotas.append(_read_quota(version_1 / "cpu.cfs_quota_us", version_1 / "cpu.cfs_period_us"))
+        quotas.append(_read_quota(root / group / "cpu.max"))  # version 2
+    return [quota for quota in quotas if quota is not None]
+
+
+def _read_quota(*files: Path) -> float | None:
+    """Divide the two numbers that the files hold together: CPU time allowed, and its period."""
+    try:
+        words = " ".join(file.read_text() for file in files).split()
+        allowed, period = map(int, words)
+    except (OSError, ValueError):  # no such file, or the word "max"
+        return None
+    return allowed / period if allowed > 0 else None
 
 
 def default_threads() -> int:
-    """`OMP_NUM_THREADS` if it is set, or else this rank's share of the usable cores."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    if asked.isdecimal() and int(asked) > 0:
-        return min(int(asked), usable_cores())
-    return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    """Return `OMP_NUM_THREADS` if it is set, or else this rank's share of the usable cores."""
+    requested = os.environ.get("OMP_NUM_THREADS", "")
+    if requested.isdecimal() and int(requested) > 0:
+        return min(int(requested), usable_cores())
+    local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return max(1, usable_cores() // local_ranks)

@@ -10,17 +10,21 @@ from ..storage.hdf5 import Reader, Writer
 
 
 class BaseWeights:
+    """Writes a run's file of base weights, and ties each state to it by a digest."""
+
     def __init__(self) -> None:
         self.digest: str | None = None
 
     def store_once(self, network: Network, path: Path) -> None:
-        """Or again, if the file has gone."""
-        if (names := network.base_weights()) and not (self.digest and path.exists()):
-            with hdf5.create(path, "state") as file:
-                weights = network.weights().items()
-                write_tensors(file, "weights/", {name: w for name, w in weights if name in names})
-            with Reader(path, "state") as stored:
-                self.digest = stored.content_digest
+        """Write the network's base weights to `path`, unless it has none or they are there."""
+        names = network.base_weights()
+        if not names or (self.digest and path.exists()):
+            return
+        weights = {name: weight for name, weight in network.weights().items() if name in names}
+        with hdf5.create(path, "state") as file:
+            write_tensors(file, "weights/", weights)
+        with Reader(path, "state") as stored:
+            self.digest = stored.content_digest
 
     def save(self, file: Writer) -> None:
         if self.digest:
@@ -30,12 +34,15 @@ class BaseWeights:
         self.digest = file.meta.get("base")
 
 
-def network_of(state: Reader, base: Path) -> Network:
+def network_of(state: Reader, base_path: Path) -> Network:
+    """Read the network of a state, with the base weights at `base_path` if it has adapters."""
     if "base" not in state.meta:
         return read_network(state)
-    if not base.exists():
-        raise InputError(f"{base} is missing, and has the run's frozen weights; restore it")
-    with Reader(base, "state") as file:
-        if file.content_digest != state.meta["base"]:
-            raise InputError(f"{base} belongs to another run than {state.path}; restore its own")
-        return read_network(state, file)
+    if not base_path.exists():
+        raise InputError(f"{base_path} is missing, and has the run's frozen weights; restore it")
+    with Reader(base_path, "state") as base:
+        if base.content_digest != state.meta["base"]:
+            raise InputError(
+                f"{base_path} belongs to another run than {state.path}; restore its own"
+            )
+        return read_network(state, base)

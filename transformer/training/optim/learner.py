@@ -14,20 +14,33 @@ from .optimizer import Optimizer
 
 @dataclass
 class Learner:
+    """Owns the weights, the optimizer, the moving average and the loss scale."""
+
     network: Network
     optimizer: Optimizer
     average: WeightAverage
     scaler: LossScaler
 
     def step(self, update: int, lr: float, divisor: float, norm: float) -> None:
+        """Apply the accumulated gradients.
+
+        Args:
+            update: This update's number, from 1.
+            lr: Its learning rate.
+            divisor: What turns the accumulated gradients into the gradient per token.
+            norm: The norm of the gradient per token.
+        """
         self.optimizer.step(lr, divisor, norm)
         self.scaler.succeeded()
         self.average.follow(update)
 
     def is_finite(self) -> bool:
-        return bool(torch.stack([w.isfinite().all() for w in self.network.parameters()]).all())
+        """Return whether all weights are finite."""
+        finite = [weight.isfinite().all() for weight in self.network.parameters()]
+        return bool(torch.stack(finite).all())
 
     def save(self, file: Writer) -> None:
+        """Write all but the frozen weights under adapters, which a run stores once."""
         write_network(file, self.network, with_base=False)
         for part in (self.average, self.optimizer, self.scaler):
             part.save(file)

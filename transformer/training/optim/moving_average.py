@@ -13,32 +13,32 @@ from ...storage.hdf5 import Reader, Writer
 
 
 class WeightAverage:
-    """With a decay of 0, its `network` is the trained one itself."""
+    """Keeps in `network` an exponential moving average of the `trained` network's weights.
+
+    With a decay of 0 there is no copy, and `network` is the trained one itself.
+    """
 
     def __init__(self, trained: Network, decay: float) -> None:
         self.decay = decay
-        base = trained.base_weights()  # they never change, so both can have the same
-        shared: dict[int, Any] = {
-            id(w): w for name, w in trained.named_parameters() if name in base
-        }
-        self.network = copy.deepcopy(trained, shared).requires_grad_(False) if decay else trained
-        self._pairs = [
-            (ours, theirs)
-            for ours, theirs in zip(self.network.parameters(), trained.parameters(), strict=True)
-            if theirs.requires_grad
-        ]
+        self.network = _frozen_copy(trained) if decay else trained
+        self._averages: list[Tensor] = []
+        self._weights: list[Tensor] = []
+        for average, weight in zip(self.network.parameters(), trained.parameters(), strict=True):
+            if weight.requires_grad:
+                self._averages.append(average)
+                self._weights.append(weight)
         self._buffers = list(zip(self.network.buffers(), trained.buffers(), strict=True))
 
     @torch.no_grad()
     def follow(self, update: int) -> None:
+        """Move the average towards the weights as they are after update number `update`."""
         if not self.decay:
             return
-        averages: list[Tensor] = [ours for ours, _ in self._pairs]
         # Early on it forgets faster, or the random initial weights would linger in it.
         decay = min(self.decay, update / (update + 9))
-        torch._foreach_lerp_(averages, [theirs for _, theirs in self._pairs], 1 - decay)
-        for ours, theirs in self._buffers:  # such as running statistics
-            ours.copy_(theirs)
+        torch._foreach_lerp_(self._averages, self._weights, 1 - decay)
+        for copied, buffer in self._buffers:  # such as running statistics
+            copied.copy_(buffer)
 
     def save(self, file: Writer) -> None:
         if self.decay:
@@ -46,6 +46,15 @@ class WeightAverage:
 
     def restore(self, file: Reader) -> None:
         if self.decay:
-            own = self.network.weights()
-            base = ((name, own[name]) for name in self.network.base_weights())
-            self.network.load_weights(chain(base, read_tensors(file, "average/")))
+            weights = self.network.weights()
+            base_weights = ((name, weights[name]) for name in self.network.base_weights())
+            self.network.load_weights(chain(base_weights, read_tensors(file, "average/")))
+
+
+def _frozen_copy(network: Network) -> Network:
+    """Copy a network, but share the base weights under its adapters, which never change."""
+    base_names = network.base_weights()
+    shared: dict[int, Any] = {
+        id(weight): weight for name, weight in network.named_parameters() if name in base_names
+    }
+    return copy.deepcopy(network, memo=shared).requires_grad_(False)

@@ -1,150 +1,197 @@
-"""The optimizers on the menu, behind one interface.
+"""The optimizers that `optim.name` chooses from, behind one interface.
 
 They are `torch.optim`'s functions. Its classes import the compiler stack, which costs each start
 nearly two seconds and 72 MiB: a sixth of all that a small model's run needs.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.adagrad import adagrad
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from ...config import OptimConfig
-from ...errors import InputError
 from ...model.file import read_tensors, write_tensors
 from ...model.interface import Network
 from ...storage.hdf5 import Reader, Writer
+from .groups import freeze as freeze
+from .groups import parameter_groups
 from .muon import muon
 
 DEFAULT_MOMENTUM = {"muon": 0.95, "sgd": 0.9}
 
 
-class Group(NamedTuple):
-    """What the parameters that step together have in common."""
+class _Step(NamedTuple):
+    """One group's part of an update."""
 
-    kind: str
-    lr_multiplier: float
+    names: list[str]
+    weights: list[Tensor]
+    gradients: list[Tensor]
+    lr: float
     weight_decay: float
 
-
-def freeze(network: Network, patterns: Iterable[str]) -> None:
-    named = dict(network.named_parameters())
-    for name in _matching(named, patterns, "optim.freeze"):
-        named[name].requires_grad_(False)
-    if not any(weight.requires_grad for weight in named.values()):
-        raise InputError("optim.freeze leaves nothing to train")
+    @property
+    def foreach(self) -> bool:
+        """Whether one call for all tensors is faster than a loop, as it is on a GPU."""
+        return not self.weights[0].is_cpu
 
 
 class Optimizer:
+    """Clips the gradients of a network's trainable parameters, and steps along them."""
+
     def __init__(
         self, network: Network, config: OptimConfig, muon_dtype: torch.dtype = torch.float32
     ) -> None:
-        self.config, self.muon_dtype = config, muon_dtype
-        named = dict(network.named_parameters())
-        self.named = {name: weight for name, weight in named.items() if weight.requires_grad}
-        multipliers = dict.fromkeys(named, 1.0)
-        depths = _depths(network)
-        for pattern, multiplier in config.lr_multipliers.items():
-            for name in _matching(named, [pattern], "optim.lr_multipliers"):
-                multipliers[name] = multiplier
-        # Muon is for the layers' linear maps; embeddings and norms stay with AdamW.
-        modules = (module for layer in network.layers().values() for module in layer.modules())
-        linear = {id(module.weight) for module in modules if isinstance(module, nn.Linear)}
-        self._groups: dict[Group, list[str]] = defaultdict(list)
-        for name, weight in self.named.items():
-            kind = "adamw" if config.name == "muon" and id(weight) not in linear else config.name
-            decay = config.weight_decay if weight.ndim > 1 else 0.0
-            multiplier = multipliers[name] * config.layer_decay ** depths[name]
-            self._groups[Group(kind, multiplier, decay)].append(name)
+        """Group the parameters. Those to freeze must be frozen by now.
+
+        Args:
+            network: The network to train.
+            config: The algorithm and its settings.
+            muon_dtype: The precision in which Muon orthogonalises.
+        """
+        self.config = config
+        self.muon_dtype = muon_dtype
+        self.named = {
+            name: weight for name, weight in network.named_parameters() if weight.requires_grad
+        }
         self.state: dict[str, Tensor] = {}  # by "parameter/key"; an entry starts as zeros
+        self._groups = parameter_groups(network, config)
 
     @torch.no_grad()
     def step(self, lr: float, divisor: float, norm: float) -> None:
-        """Step along the summed gradients over `divisor`, whose norm is `norm`, after clipping."""
-        clip = self.config.clip_norm
+        """Update the weights. The gradients are overwritten.
+
+        Args:
+            lr: The learning rate, before each group's multiplier.
+            divisor: What turns the accumulated gradients into the gradient per token.
+            norm: The norm of the gradient per token, which is clipped to `optim.clip_norm`.
+        """
+        clip_norm = self.config.clip_norm
+        clipping = clip_norm / norm if 0 < clip_norm < norm else 1
+        algorithms = {
+            "muon": self._muon,
+            "sgd": self._sgd,
+            "adagrad": self._adagrad,
+            "rmsprop": self._rmsprop,
+            "adam": self._adam,
+            "adamw": self._adam,
+        }
         for group, names in self._groups.items():
-            gradients: list[Any] = [self.named[name].grad for name in names]
-            torch._foreach_mul_(gradients, (clip / norm if 0 < clip < norm else 1) / divisor)
-            self._step_group(group, names, gradients, lr * group.lr_multiplier)
+            weights: list[Tensor] = [self.named[name] for name in names]
+            gradients: list[Any] = [weight.grad for weight in weights]
+            torch._foreach_mul_(gradients, clipping / divisor)
+            step = _Step(names, weights, gradients, lr * group.lr_multiplier, group.weight_decay)
+            algorithms[group.algorithm](step)
 
     def save(self, file: Writer) -> None:
         write_tensors(file, "optimizer/", self.state)
 
     def restore(self, file: Reader) -> None:
         for entry, value in read_tensors(file, "optimizer/"):
-            self._entry(*entry.rsplit("/", 1)).copy_(value)
+            name, key = entry.rsplit("/", 1)
+            self._state_entry(name, key).copy_(value)
 
-    def _entry(self, name: str, key: str) -> Tensor:
-        if f"{name}/{key}" not in self.state:
+    @property
+    def _momentum(self) -> float:
+        if self.config.momentum is not None:
+            return self.config.momentum
+        return DEFAULT_MOMENTUM.get(self.config.name, 0.0)
+
+    def _state_entry(self, name: str, key: str) -> Tensor:
+        """Return one tensor of a parameter's state, and create it on first use."""
+        entry = f"{name}/{key}"
+        if entry not in self.state:
             weight = self.named[name]
-            # Only fused Adam counts its steps on the device. The others would wait for each count.
-            on_host = key == "step" and self.config.name in ("adagrad", "rmsprop")
-            shape = () if key == "step" else weight.shape
-            self.state[f"{name}/{key}"] = torch.zeros(()) if on_host else weight.new_zeros(shape)
-        return self.state[f"{name}/{key}"]
+            if key != "step":
+                self.state[entry] = weight.new_zeros(weight.shape)
+            elif self.config.name in ("adagrad", "rmsprop"):
+                # These read their step counts on the host, and would wait for a GPU each time.
+                self.state[entry] = torch.zeros(())
+            else:
+                self.state[entry] = weight.new_zeros(())
+        return self.state[entry]
 
-    def _step_group(
-        self, group: Group, names: list[str], gradients: list[Tensor], lr: float
-    ) -> None:
-        config, kind = self.config, group.kind
-        weights: list[Tensor] = [self.named[name] for name in names]
-        momentum = DEFAULT_MOMENTUM.get(kind, 0.0) if config.momentum is None else config.momentum
+    def _states(self, step: _Step, key: str) -> list[Any]:
+        return [self._state_entry(name, key) for name in step.names]
 
-        def state(key: str, needed: bool = True) -> list[Any]:
-            return [self._entry(name, key) for name in names if needed]
+    def _muon(self, step: _Step) -> None:
+        muon(
+            step.weights,
+            step.gradients,
+            self._states(step, "momentum"),
+            lr=step.lr,
+            momentum=self._momentum,
+            weight_decay=step.weight_decay,
+            dtype=self.muon_dtype,
+        )
 
-        options: dict[str, Any] = {"lr": lr, "weight_decay": group.weight_decay}
-        if kind == "muon":
-            options |= {"momentum": momentum, "dtype": self.muon_dtype}
-            return muon(weights, gradients, state("momentum"), **options)
-        options |= {"maximize": False, "foreach": not weights[0].is_cpu}
-        if kind == "sgd":
-            options |= {"momentum": momentum, "dampening": 0, "nesterov": False}
-            sgd(weights, gradients, state("momentum", momentum > 0), **options)
-        elif kind == "adagrad":
-            options |= {"lr_decay": 0, "eps": config.eps}
-            adagrad(weights, gradients, state("sum"), state("step"), **options)
-        elif kind == "rmsprop":
-            options |= {"alpha": config.betas[1], "eps": config.eps, "momentum": momentum}
-            squares, momenta = state("square_avg"), state("momentum", momentum > 0)
-            rmsprop(
-                weights, gradients, squares, [], momenta, state("step"), centered=False, **options
-            )
-        else:
-            options |= {"beta1": config.betas[0], "beta2": config.betas[1], "eps": config.eps}
-            options |= {"amsgrad": config.amsgrad, "decoupled_weight_decay": kind == "adamw"}
-            options |= {"foreach": False, "fused": True}
-            peaks = state("max_exp_avg_sq", config.amsgrad)
-            means, squares = state("exp_avg"), state("exp_avg_sq")
-            adam(weights, gradients, means, squares, peaks, state("step"), **options)
+    def _sgd(self, step: _Step) -> None:
+        sgd(
+            step.weights,
+            step.gradients,
+            momentum_buffer_list=self._states(step, "momentum") if self._momentum else [],
+            lr=step.lr,
+            momentum=self._momentum,
+            weight_decay=step.weight_decay,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+            foreach=step.foreach,
+        )
 
+    def _adagrad(self, step: _Step) -> None:
+        adagrad(
+            step.weights,
+            step.gradients,
+            state_sums=self._states(step, "sum"),
+            state_steps=self._states(step, "step"),
+            lr=step.lr,
+            lr_decay=0,
+            eps=self.config.eps,
+            weight_decay=step.weight_decay,
+            maximize=False,
+            foreach=step.foreach,
+        )
 
-def _depths(network: Network) -> dict[str, int]:
-    """How far below the head each weight is: the last layer 1, and the embeddings furthest."""
-    layers = list(network.layers().values())
-    inside = {
-        id(w): len(layers) - at for at, layer in enumerate(layers) for w in layer.parameters()
-    }
-    depths, outside = {}, len(layers) + 1
-    for name, weight in network.named_parameters():
-        outside = 0 if id(weight) in inside else outside
-        depths[name] = inside.get(id(weight), 0 if name.startswith("output.") else outside)
-    return depths
+    def _rmsprop(self, step: _Step) -> None:
+        rmsprop(
+            step.weights,
+            step.gradients,
+            square_avgs=self._states(step, "square_avg"),
+            grad_avgs=[],
+            momentum_buffer_list=self._states(step, "momentum") if self._momentum else [],
+            state_steps=self._states(step, "step"),
+            lr=step.lr,
+            alpha=self.config.betas[1],
+            eps=self.config.eps,
+            momentum=self._momentum,
+            weight_decay=step.weight_decay,
+            centered=False,
+            maximize=False,
+            foreach=step.foreach,
+        )
 
-
-def _matching(names: Iterable[str], patterns: Iterable[str], setting: str) -> list[str]:
-    found = []
-    for pattern in patterns:
-        matches = [name for name in names if fnmatchcase(name, pattern)]
-        if not matches:
-            groups = ", ".join(dict.fromkeys(f"{name.partition('.')[0]}.*" for name in names))
-            raise InputError(f"{setting}: no parameter matches {pattern!r}; try one of {groups}")
-        found += matches
-    return found
+    def _adam(self, step: _Step) -> None:
+        """Step with Adam or AdamW. Muon leaves the parameters that it cannot train to AdamW."""
+        config = self.config
+        adam(
+            step.weights,
+            step.gradients,
+            max_exp_avg_sqs=self._states(step, "max_exp_avg_sq") if config.amsgrad else [],
+            exp_avgs=self._states(step, "exp_avg"),
+            exp_avg_sqs=self._states(step, "exp_avg_sq"),
+            state_steps=self._states(step, "step"),
+            lr=step.lr,
+            beta1=config.betas[0],
+            beta2=config.betas[1],
+            eps=config.eps,
+            weight_decay=step.weight_decay,
+            decoupled_weight_decay=config.name != "adam",
+            amsgrad=config.amsgrad,
+            maximize=False,
+            foreach=False,
+            fused=True,
+        )

@@ -9,28 +9,42 @@ from ...runs.progress import Limits, Progress
 def learning_rate(
     config: OptimConfig, limits: Limits, progress: Progress, position: int, seconds: float
 ) -> float:
-    """The rate of the update that takes `progress` on to `position` and `seconds`.
+    """Return the learning rate of the next update.
 
     The update that ends the warm-up runs at the peak, and is noted in `progress.warm_at`.
+
+    Args:
+        config: The schedule and its peak.
+        limits: The run's length, over which the rate decays.
+        progress: The run before this update.
+        position: The stream's position after this update.
+        seconds: The training time after this update.
     """
     update = progress.updates + 1
     if progress.warm_at is None:
-        as_share = config.warmup < 1
-        elapsed = limits.share(update, position, seconds) if as_share else update
+        warmup_is_share = config.warmup < 1
+        elapsed = limits.share(update, position, seconds) if warmup_is_share else update
         if elapsed < config.warmup:
             return config.lr * elapsed / config.warmup
         progress.warm_at = (progress.updates, progress.position, progress.seconds)
         return config.lr
+
     if config.schedule == "constant":
         return config.lr
     if config.schedule == "inverse_sqrt":
-        return config.lr * math.sqrt((progress.warm_at[0] + 1) / update)
+        peak_update = progress.warm_at[0] + 1
+        return config.lr * math.sqrt(peak_update / update)
 
     # Measured where the update begins, so that the last one still has a rate above 0.
-    share = limits.share(progress.updates, progress.position, progress.seconds)
-    start = limits.share(*progress.warm_at)
+    share_done = limits.share(progress.updates, progress.position, progress.seconds)
+    warmup_end = limits.share(*progress.warm_at)
     if config.schedule == "linear":
-        start = max(start, 1 - config.decay_share)
-    decayed = max(0.0, share - start) / max(1 - start, 1e-12)
-    factor = 1 - decayed if config.schedule == "linear" else (1 + math.cos(math.pi * decayed)) / 2
-    return config.lr * factor
+        decay_start = max(warmup_end, 1 - config.decay_share)
+        return config.lr * (1 - _share_of_decay(share_done, decay_start))
+    angle = math.pi * _share_of_decay(share_done, warmup_end)
+    return config.lr * ((1 + math.cos(angle)) / 2)
+
+
+def _share_of_decay(share_done: float, decay_start: float) -> float:
+    """Return how far the run is from `decay_start` to its end. All three are shares of the run."""
+    return max(0.0, share_done - decay_start) / max(1 - decay_start, 1e-12)

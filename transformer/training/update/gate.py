@@ -19,19 +19,29 @@ from .policy import Policy, Verdict
 
 
 def angle_between(before: Tensor, after: Tensor) -> float | None:
-    """In degrees, at any common scale. None if `before` is zero or nothing was added to it."""
+    """Return the angle in degrees between two vectors, whatever their common scale.
+
+    It is None if `before` is zero or equals `after`, and NaN if either is not finite.
+    """
+    # From the change rather than the cosine, which loses small angles to rounding.
     change = after - before
     products = torch.stack([before @ before, before @ change, change @ change])
-    old, along, new = products.tolist()
-    if not math.isfinite(old + new):
+    before_squared, overlap, change_squared = products.tolist()
+    if not math.isfinite(before_squared + change_squared):
         return math.nan
-    if not old or not new:
+    if not before_squared or not change_squared:
         return None
-    across = math.sqrt(max(0.0, old * new - along**2))
-    return math.degrees(math.atan2(across, old + along)) if across or old + along else 180.0
+    # The parts of `after` along and across `before`, both times the length of `before`.
+    along = before_squared + overlap
+    across = math.sqrt(max(0.0, before_squared * change_squared - overlap**2))
+    if not along and not across:  # the change cancelled the sum
+        return 180.0
+    return math.degrees(math.atan2(across, along))
 
 
 class Gate(Policy):
+    """Watches one layer in each update, and steps once new batches turn its gradient no less."""
+
     def __init__(
         self,
         config: GateConfig,
@@ -39,30 +49,33 @@ class Gate(Policy):
         sum_over_ranks: Callable[[Tensor], Tensor],
         seed: int,
     ) -> None:
-        trained = {k: m for k, m in layers.items() if any(w.requires_grad for w in m.parameters())}
-        super().__init__(trained, sum_over_ranks, seed)
-        self.config = config
-        if not self.layers:
+        trainable_layers = {
+            name: layer
+            for name, layer in layers.items()
+            if any(weight.requires_grad for weight in layer.parameters())
+        }
+        if not trainable_layers:
             raise InputError("the gate watches a layer's gradient, but optim.freeze leaves none")
+        super().__init__(trainable_layers, sum_over_ranks, seed)
+        self.config = config
+        # A layer whose angles fall far within an update scores high, and is watched more often.
         self.scores = dict.fromkeys(self.layers, 0.0)
         self.begin(0)
 
     def begin(self, position: int) -> None:
+        """Draw the layer to watch, by a softmax over the scores."""
         odds = np.exp(list(self.scores.values()))
         generator = generator_for(self.seed, SeedStream.GATE_LAYER, position)
-        pick = generator.choice(len(odds), p=odds / odds.sum())
-        self.layer = list(self.layers)[pick]
+        index = generator.choice(len(odds), p=odds / odds.sum())
+        self.layer = list(self.layers)[index]
         self.angles: list[float] = []
         self.setbacks = 0  # angles that were not a new minimum
-        self.ended = "cap"
-        self._before: Tensor | None = None
+        self.ended = "cap"  # why the update ended; this stands unless a rule ends it first
+        self._previous_gradient: Tensor | None = None
 
     def has_enough(self) -> bool:
-        weights = self.layers[self.layer].parameters()
-        parts = [weight.grad.flatten() for weight in weights if weight.grad is not None]
-        gradient = self.sum_over_ranks(torch.cat(parts)).double()
-        before, self._before = self._before, gradient
-        angle = None if before is None else angle_between(before, gradient)
+        """Measure how far the last round turned the gradient, and apply the stop rules."""
+        angle = self._next_angle()
         if angle is None:
             return False
         if math.isnan(angle):
@@ -70,7 +83,8 @@ class Gate(Policy):
             return True
         smallest = min(self.angles, default=math.inf)
         self.angles.append(angle)
-        self.setbacks += angle >= smallest
+        if angle >= smallest:
+            self.setbacks += 1
         if angle >= self.config.alpha * smallest:
             self.ended = "alpha"
         elif self.setbacks >= self.config.patience:
@@ -78,11 +92,9 @@ class Gate(Policy):
         return self.ended != "cap"
 
     def conclude(self, finite: bool) -> Verdict:
+        """Update the watched layer's score, and discard an update whose last angle is too wide."""
         if finite and self.ended in ("alpha", "patience"):
-            largest, smallest = max(self.angles), min(self.angles)
-            gain = (largest - smallest) / largest if largest else 0.0
-            kept = 0.5 ** (1 / self.config.half_life)
-            self.scores[self.layer] = kept * self.scores[self.layer] + (1 - kept) * gain
+            self._update_score()
         accepted = not self.angles or self.angles[-1] <= self.config.max_angle
         angles = [round(angle, 3) for angle in self.angles]
         return Verdict(accepted, {"layer": self.layer, "angles": angles, "ended": self.ended})
@@ -96,3 +108,18 @@ class Gate(Policy):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.scores = {name: state["scores"][name] for name in self.layers}
+
+    def _next_angle(self) -> float | None:
+        """Return the angle between the watched gradient, over all ranks, now and a round ago."""
+        weights = self.layers[self.layer].parameters()
+        parts = [weight.grad.flatten() for weight in weights if weight.grad is not None]
+        gradient = self.sum_over_ranks(torch.cat(parts)).double()
+        previous = self._previous_gradient
+        self._previous_gradient = gradient
+        return None if previous is None else angle_between(previous, gradient)
+
+    def _update_score(self) -> None:
+        largest = max(self.angles)
+        relative_fall = (largest - min(self.angles)) / largest if largest else 0.0
+        decay = 0.5 ** (1 / self.config.half_life)
+        self.scores[self.layer] = decay * self.scores[self.layer] + (1 - decay) * relative_fall

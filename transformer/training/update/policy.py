@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class Verdict:
+    """A policy's decision on an update: apply it, or discard its gradients."""
+
     accepted: bool = True
     details: dict[str, Any] = field(default_factory=dict)  # for the update's row in the metrics
 
@@ -22,8 +24,16 @@ class Policy:
     def __init__(
         self, layers: Mapping[str, nn.Module], sum_over_ranks: Callable[[Tensor], Tensor], seed: int
     ) -> None:
-        """The `grad`s in `layers` are this rank's sums so far. All ranks must decide alike."""
-        self.layers, self.sum_over_ranks, self.seed = layers, sum_over_ranks, seed
+        """Keep what a policy may base its decisions on. All ranks must decide alike.
+
+        Args:
+            layers: The network's layers by name. Their `grad`s are this rank's sums so far.
+            sum_over_ranks: Adds up a tensor over all ranks, in place, and returns it.
+            seed: The run's seed.
+        """
+        self.layers = layers
+        self.sum_over_ranks = sum_over_ranks
+        self.seed = seed
 
     @property
     def watches(self) -> bool:
@@ -31,21 +41,23 @@ class Policy:
         return type(self).has_enough is not Policy.has_enough
 
     def begin(self, position: int) -> None:
-        """An attempt at an update starts at this position of the stream."""
+        """Start an attempt at an update, whose first batch is at this position of the stream."""
 
     def has_enough(self) -> bool:
-        """Asked after each round of batches, on every rank: end the update before the threshold?"""
+        """Return whether to end the update early. Every rank is asked after each round."""
         return False
 
     def conclude(self, finite: bool) -> Verdict:
+        """Accept or discard the update. If it is not `finite`, it is skipped either way."""
         return Verdict()
 
     def summary(self) -> str | None:
-        """A line for the log."""
+        """Return a line for the log, at each validation."""
         return None
 
     def state(self) -> dict[str, Any]:
+        """Return what a resumed run needs, as values that JSON can hold."""
         return {}
 
     def restore(self, state: dict[str, Any]) -> None:
-        pass
+        """Take back what `state` returned."""

@@ -17,45 +17,56 @@ from ...signals import STOP_SIGNALS
 from .ranks import Ranks
 
 PATIENCE = 15.0  # seconds; SLURM, torchrun and Kubernetes kill after 30
-INTERVAL = 0.5
+POLL_SECONDS = 0.5
 
 
 @contextmanager
 def watching(ranks: Ranks) -> Iterator[None]:
+    """Run the watchdog's thread during the block, if this rank depends on other processes."""
     # Without torchrun, a lost parent means nothing: it may be the shell of a `nohup`.
-    launcher = os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else None
-    alone = ranks.size == 1 and not launcher
+    launcher_pid = os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else None
+    alone = ranks.size == 1 and not launcher_pid
     if alone or threading.current_thread() is not threading.main_thread():
         yield
         return
     with ExitStack() as cleanup:
-        reading, writing = os.pipe()
-        os.set_blocking(writing, False)
-        thread = threading.Thread(target=_watch, args=(ranks, launcher, reading), daemon=True)
+        read_end, write_end = os.pipe()
+        os.set_blocking(write_end, False)
+        thread = threading.Thread(target=_watch, args=(ranks, launcher_pid, read_end), daemon=True)
         thread.start()
-        cleanup.callback(os.close, reading)
+        cleanup.callback(os.close, read_end)
         cleanup.callback(thread.join)
-        cleanup.callback(os.close, writing)  # which ends the thread
-        cleanup.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writing))
+        cleanup.callback(os.close, write_end)  # which ends the thread
+        previous_descriptor = signal.set_wakeup_fd(write_end)
+        cleanup.callback(signal.set_wakeup_fd, previous_descriptor)
         yield
 
 
-def _watch(ranks: Ranks, launcher: int | None, signals: int) -> None:
-    stop, asked_at = 0, 0.0
+def _watch(ranks: Ranks, launcher_pid: int | None, signal_pipe: int) -> None:
+    """Ask for a stop if the launcher dies, and exit if a stop is held up by another rank."""
+    stop_signal = 0
+    signalled_at = 0.0
     while True:
-        if select.select([signals], [], [], INTERVAL)[0]:
-            if not (received := os.read(signals, 1)):
+        readable, _, _ = select.select([signal_pipe], [], [], POLL_SECONDS)
+        if readable:
+            received = os.read(signal_pipe, 1)  # a signal's number
+            if not received:  # the pipe was closed
                 return
-            if not stop and received[0] in STOP_SIGNALS:
-                stop, asked_at = received[0], time.monotonic()
-        if launcher and os.getppid() != launcher:
+            if not stop_signal and received[0] in STOP_SIGNALS:
+                stop_signal = received[0]
+                signalled_at = time.monotonic()
+
+        if launcher_pid and os.getppid() != launcher_pid:
             log.warning(f"the launcher of rank {ranks.rank} has died; stopping")
-            launcher = None
+            launcher_pid = None
             os.kill(os.getpid(), signal.SIGTERM)
-        since = ranks.waiting_since
-        if stop and since and time.monotonic() - max(since, asked_at) > PATIENCE:
+
+        waiting_since = ranks.waiting_since
+        if not stop_signal or not waiting_since:
+            continue
+        if time.monotonic() - max(waiting_since, signalled_at) > PATIENCE:
             log.warning(
                 f"rank {ranks.rank} has waited {PATIENCE:g} s for another that does not answer; "
                 "stopping without a new state. Run again to resume from the last one"
             )
-            os._exit(128 + stop)
+            os._exit(128 + stop_signal)
