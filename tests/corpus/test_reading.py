@@ -135,13 +135,10 @@ def test_an_encoding_applies_only_to_files_that_need_it(read):
         assert read(f"plain\n{line}\n", encoding="shift_jis") == [["plain", line]]
 
 
-@pytest.mark.parametrize(
-    ("data", "encoding"),
-    [("目录\n模式\n图片\n".encode("gbk"), "gbk"), ("klone »%s« nach »%s«".encode(), "cp1252")],
-)
-def test_a_file_that_fits_both_encodings_is_refused(read, data, encoding):
-    with pytest.raises(InputError, match=f"fits both encodings.*--encoding \\S+={encoding}"):
-        read(data, encoding=encoding)
+def test_a_file_that_fits_both_encodings(read):
+    assert read("目录\n模式\n图片\n".encode("gbk"), encoding="gbk") == [["目录", "模式", "图片"]]
+    with pytest.raises(InputError, match=r"fits both encodings.*--encoding \S+=cp1252"):
+        read("klone »%s« nach »%s«", encoding="cp1252")
 
 
 def test_an_encoding_that_shows_late_is_never_guessed(read):

@@ -88,7 +88,7 @@ class TextFile:
         return self._chunks
 
     def read(self) -> str:
-        """Return the whole text, without a byte-order mark."""
+        """Return the whole text, without a byte-order mark. `chunks` still yields it."""
         chunks = []
         size = 0
         for chunk in self._chunks:
@@ -98,7 +98,9 @@ class TextFile:
                 raise InputError(
                     f"{self.name} has over {MAX_WHOLE_FILE_CHARACTERS:,} characters; split it"
                 )
-        return "".join(chunks).removeprefix("\ufeff")
+        text = "".join(chunks).removeprefix("\ufeff")
+        self._chunks = iter([text])
+        return text
 
     def error(self, line: int, problem: str) -> InputError:
         """Make the error for a `problem` at a `line` of this file, counted from 1."""
@@ -174,7 +176,8 @@ class TextFile:
         candidates = ["utf_8", codecs.lookup(legacy).name]
         best = from_bytes(head, cp_isolation=candidates, preemptive_behaviour=False).best()
         chosen = "utf-8" if best is not None and best.encoding == "utf_8" else legacy
-        if chosen != "utf-8" and not head.isascii() and _is_utf8(head):
+        # Any bytes fit a single-byte encoding, so preferring one is weak evidence against UTF-8.
+        if best is not None and not best.multi_byte_usage and _is_utf8_beyond_ascii(head):
             raise InputError(
                 f"{self.name} fits both encodings, UTF-8 and {legacy}; "
                 f"give --encoding {self.path}={legacy} or --encoding {self.path}=utf-8"
@@ -262,5 +265,5 @@ def _rest_of_line(head: bytes, stream: io.BufferedIOBase) -> bytes:
     return rest
 
 
-def _is_utf8(data: bytes) -> bool:
-    return b"\0" not in data and data.decode(errors="ignore").encode() == data
+def _is_utf8_beyond_ascii(data: bytes) -> bool:
+    return not data.isascii() and data.decode(errors="ignore").encode() == data
