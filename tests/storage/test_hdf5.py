@@ -18,7 +18,7 @@ def path(tmp_path):
     with hdf5.create(tmp_path / "file.h5", "data") as file:
         file.meta["long"] = "x" * 70_000
         file.add("scalar", np.array(2.5))
-        file.add_pieces("group/flat", np.uint16, len(VALUES), np.array_split(VALUES, 7))
+        file.add_chunks("group/flat", np.uint16, len(VALUES), np.array_split(VALUES, 7))
     return tmp_path / "file.h5"
 
 
@@ -54,7 +54,7 @@ def test_no_damage_goes_unnoticed(path):
 def test_values_that_do_not_fit_are_not_clamped_and_leave_the_old_file(path):
     before = path.read_bytes()
     with pytest.raises(TypeError), hdf5.create(path, "data") as file:
-        file.add_pieces("x", np.uint16, 1, [np.array([70_000])])
+        file.add_chunks("x", np.uint16, 1, [np.array([70_000])])
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
 

@@ -186,7 +186,9 @@ def test_other_data_is_replaced_only_by_force(prepare, files, text, out, h5nmt):
     assert "another data set" in h5nmt("inspect", out, status=2).err
 
 
-@pytest.mark.parametrize("place", ["storage.hdf5._Sink.write", "data.spool.TextSpool.lines"])
+@pytest.mark.parametrize(
+    "place", ["storage.hdf5._ErrorDeferringFile.write", "data.preparation.spool.TextSpool.lines"]
+)
 def test_a_signal_inside_a_library_call_stops_cleanly(prepare, files, out, monkeypatch, place):
     original = pkgutil.resolve_name(f"transformer.{place}")
 

@@ -14,7 +14,8 @@ from ..data.preparation.writer import DEFAULT_BATCH_TOKENS, SplitWriter, destina
 from ..data.sequences import Sequences
 from ..errors import InputError
 from ..log import log
-from ..storage.hdf5 import interpreting, open_untrusted
+from ..storage.hdf5 import interpreting
+from ..storage.untrusted import open_untrusted
 from ..text.lines import normalize
 from ..vocabulary.base import Vocabularies
 from ..vocabulary.words import SPECIALS, WordVocabulary
@@ -123,7 +124,8 @@ def _vocabularies(train: Path, *listed: dict[str, int]) -> list[WordVocabulary]:
 def _read_batches(
     path: Path, source: WordVocabulary, target: WordVocabulary
 ) -> Iterator[list[Sequences]]:
-    file, datasets = open_untrusted(path, MOST_COMPRESSION)
+    with interpreting(path):
+        file, datasets = open_untrusted(path, MOST_COMPRESSION)
     with file:
         if not {"ndata", "nword"} <= datasets.keys():
             raise InputError(f"{path} has no 'ndata' and 'nword', so Neutron did not write it")

@@ -1,4 +1,7 @@
-"""Writing that survives kills and full disks: temporary name, sync, rename."""
+"""Writing that survives kills and full disks, and the lock that gives a folder one writer.
+
+A file is written under a temporary name, synced, and then renamed, so it is whole or absent.
+"""
 
 import errno
 import fcntl
@@ -30,6 +33,7 @@ def writing(path: Path | str) -> Iterator[None]:
 
 
 def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -41,23 +45,27 @@ def sync(path: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a whole folder, if that is possible. A link is not followed."""
     with suppress(OSError):
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a temporary name. The file or folder made there becomes `path` if the block succeeds."""
+    """Yield a temporary path. What is written there replaces `path` if the block succeeds."""
     final = path.resolve()  # through a symbolic link, not over it
-    # A sweep cannot tell whether a writer without the lock is alive, so it must spare its file.
-    under_lock = any(map(path.absolute().is_relative_to, _locked_folders))
-    ending = "partial" if under_lock else "unfinished"
-    temporary = final.with_name(f".{final.name}.{os.getpid()}.{ending}")
+    # `sweep` cannot tell whether a writer without the lock is alive, so it must spare its file.
+    under_lock = any(path.absolute().is_relative_to(folder) for folder in _locked_folders)
+    suffix = "partial" if under_lock else "unfinished"
+    temporary = final.with_name(f".{final.name}.{os.getpid()}.{suffix}")
     with writing(path):
         try:
             yield temporary
-            for inner in temporary.rglob("*"):
-                sync(inner)
+            for content in temporary.rglob("*"):
+                sync(content)
             sync(temporary)
             temporary.replace(final)
             sync(final.parent)
@@ -67,7 +75,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Give an empty folder that appears as `path` once it is complete."""
+    """Yield an empty folder that appears as `path` once it is complete."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} already exists; remove it, or choose another --out")
     with replacing(path) as temporary:
@@ -76,6 +84,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file that appears at `path` only when it is complete."""
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
@@ -90,23 +99,25 @@ def sweep(folder: Path) -> None:
 def locked(folder: Path) -> Iterator[Callable[[], bool]]:
     """Keep other writers out of `folder`. The kernel frees the lock when its holder dies.
 
-    Gives a function that tells whether the path still leads to the folder that was locked.
+    Yields:
+        A function that tells whether the lock still holds. It does not once somebody has deleted
+        or replaced the folder.
     """
-    path = folder / ".lock"
+    lock_path = folder / ".lock"
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        file = path.open("a")
+        lock_file = lock_path.open("a")
 
-    def held() -> bool:
+    def is_held() -> bool:
         with suppress(OSError):
-            return os.path.samestat(os.fstat(file.fileno()), path.stat())
+            return os.path.samestat(os.fstat(lock_file.fileno()), lock_path.stat())
         return False
 
-    with file:
+    with lock_file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The holder before us may have deleted the file between our opening and locking it.
-            if not held():
+            if not is_held():
                 raise BlockingIOError
         except BlockingIOError:
             raise InputError(
@@ -114,10 +125,11 @@ def locked(folder: Path) -> Iterator[Callable[[], bool]]:
             ) from None
         except OSError as error:
             log.warning(f"cannot lock {folder} ({error.strerror}); start only one writer on it")
-        _locked_folders.append(absolute := folder.absolute())
+        absolute_folder = folder.absolute()
+        _locked_folders.append(absolute_folder)
         try:
-            yield held
+            yield is_held
         finally:
-            _locked_folders.remove(absolute)
-            if held():
-                remove(path)
+            _locked_folders.remove(absolute_folder)
+            if is_held():
+                remove(lock_path)

@@ -1,4 +1,8 @@
-"""Replacing several files of one folder as a single step."""
+"""Replacing several files of one folder as a single step.
+
+The new files are written into a hidden *stage* inside the folder. Renaming the stage commits them:
+from then on, the next process to open the folder moves them into place if the writer was killed.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -6,11 +10,12 @@ from pathlib import Path
 
 from .atomic import locked, remove, sweep, sync, writing
 
-_STAGE, _COMMITTED = ".stage.partial", ".committed"
+_STAGE = ".stage.partial"
+_COMMITTED = ".committed"
 
 
 def finish_commit(folder: Path) -> None:
-    """Move committed files into place. Whoever comes next does so for a killed writer."""
+    """Move committed files into place, if there are any."""
     committed = folder / _COMMITTED
     if committed.is_dir():
         with writing(folder), suppress(FileNotFoundError):  # another process got there first
@@ -22,7 +27,7 @@ def finish_commit(folder: Path) -> None:
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """Give an empty folder whose files all move into `folder` if the block succeeds, else none."""
+    """Yield an empty stage. All its files move into `folder` if the block succeeds, else none."""
     is_new = not folder.exists()
     stage = folder / _STAGE
     try:

@@ -103,7 +103,7 @@ class SplitWriter:
             file.add("lines", np.concatenate(self._lines)[order])
             for side, spool in enumerate(self._spools):
                 file.add(f"lengths/{side}", lengths[side])
-                file.add_pieces(f"tokens/{side}", spool.dtype, tokens[side], spool.drain(order))
+                file.add_chunks(f"tokens/{side}", spool.dtype, tokens[side], spool.drain(order))
                 bar.update(tokens[side])
             for side, lines in enumerate(text):
                 file.add_bytes(f"text/{side}", "\n".join(lines).encode())
