@@ -4,8 +4,12 @@ from hypothesis import example, given
 from tests.corpus.test_reading import sentences
 from tests.helpers import read_lines
 from transformer import InputError
+from transformer.text.whitespace import Whitespace
 from transformer.vocabulary.subwords import SubwordVocabulary
 from transformer.vocabulary.words import WordVocabulary
+
+LAYOUT = Whitespace(layout=True)
+CODE = ["def f(x):\n    if x:\n\t\treturn  1\n\n    return x", "    x = 1\n", " a\n b", "a b"]
 
 
 @pytest.fixture(scope="module", params=["bpe", "unigram"])
@@ -50,3 +54,25 @@ def test_sizes_that_do_not_suit_the_text():
 def test_bpe_marks_are_joined_on_request():
     assert WordVocabulary.from_words([]).detokenize("Ha@@ us a@@b en@@") == "Haus a@@b en"
     assert WordVocabulary.from_words([], join_bpe=False).detokenize("Ha@@ us") == "Ha@@ us"
+
+
+@pytest.mark.parametrize("algorithm", ["bpe", "unigram", "char", "words"])
+def test_layout_is_learned_and_may_be_written(algorithm):
+    if algorithm == "words":
+        learned = WordVocabulary.learn(CODE, 400, [], join_bpe=True)
+    else:
+        learned = SubwordVocabulary.learn(CODE * 9, 400, algorithm, [], layout=True)
+    vocabulary = learned.with_whitespace(LAYOUT)
+    assert [vocabulary.detokenize(vocabulary.round_trip(text)) for text in CODE] == CODE
+    spellings = vocabulary.spellings()
+    ids = vocabulary.encode(CODE)[0]
+    assert all(spellings[index].decode().isprintable() for index in ids)
+    assert not any(vocabulary.pieces[index].startswith("<0x") for index in ids)
+
+
+def test_a_vocabulary_of_single_lines_takes_layout_with_the_same_ids(subwords):
+    indenting = subwords.with_whitespace(LAYOUT)
+    assert [indenting.round_trip(text) for text in CODE] == CODE
+    assert indenting.fingerprint == subwords.fingerprint
+    assert indenting.encode(["Ich will."]) == subwords.encode(["Ich will."])
+    assert not subwords.whitespace.layout

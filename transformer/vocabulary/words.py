@@ -10,19 +10,50 @@ from ..errors import InputError
 from .base import Vocabulary
 
 SPECIALS = ("<pad>", "<s>", "</s>", "<unk>")
-_JOINT = re.compile("@@( |$)")
+MAX_WORDS = 64_000  # that are learned unless the user says otherwise, or that are added at once
+_UNKNOWN_ID = SPECIALS.index("<unk>")
+_BPE_JOINT = re.compile("@@( |$)")  # in text that subword-nmt has cut
 _WORD_START = "▁"  # in text that SentencePiece has cut
+_WORD_OR_LAYOUT = re.compile(r"[^ \t\n]+|[ \t\n]{2,}|[\t\n]|^ ")
+_LAYOUT_STARTS = (" ", "\t", "\n")
 
 
-def _words(line: str) -> list[str]:
-    """A no-break space, where targets keep them, is part of a word."""
-    return line.strip(" ").split(" ") if line.strip(" ") else []
+def _split_words(text: str) -> list[str]:
+    """Split a text at its spaces. A no-break space is part of a word.
+
+    In a text with layout, any white space other than one space between words is a word too.
+    """
+    if "\n" in text:
+        return _WORD_OR_LAYOUT.findall(text)
+    text = text.strip(" ")
+    return text.split(" ") if text else []
+
+
+def _join_words(words: list[str]) -> str:
+    """Undo `_split_words`."""
+    parts = []
+    follows_word = False
+    for word in words:
+        is_word = not word.startswith(_LAYOUT_STARTS)
+        parts.append(f" {word}" if is_word and follows_word else word)
+        follows_word = is_word
+    return "".join(parts)
+
+
+def _by_frequency(lines: Iterable[str]) -> list[str]:
+    """Return the distinct words of some lines, the most frequent first."""
+    counts = Counter(word for line in lines for word in _split_words(line))
+    return sorted(counts, key=lambda word: (-counts[word], word))
 
 
 class WordVocabulary(Vocabulary):
+    """A list of words after the four `SPECIALS`. It is stored as JSON."""
+
     kind = "words"
-    start, end, unknown = 1, 2, 3
-    unwritable = (0, 1)
+    start = SPECIALS.index("<s>")
+    end = SPECIALS.index("</s>")
+    unknown = _UNKNOWN_ID
+    unwritable = (SPECIALS.index("<pad>"), start)
 
     def __init__(self, stored: bytes) -> None:
         super().__init__(stored)
@@ -35,6 +66,10 @@ class WordVocabulary(Vocabulary):
 
     @classmethod
     def from_words(cls, words: Sequence[str], join_bpe: bool = True) -> Self:
+        """Make a vocabulary of these words, in this order.
+
+        With `join_bpe`, `detokenize` joins the subwords that another tool has marked.
+        """
         content = {"words": words, "join_bpe": join_bpe}
         if join_bpe and sum(word.startswith(_WORD_START) for word in words) > len(words) / 10:
             content["join_word_starts"] = True
@@ -42,36 +77,49 @@ class WordVocabulary(Vocabulary):
 
     @classmethod
     def learn(cls, lines: Iterable[str], size: int, tags: Sequence[str], join_bpe: bool) -> Self:
-        """Keep the tags and the most frequent words, `size` pieces at most."""
-        room = size - len(SPECIALS)
-        if room <= len(tags):
+        """Make a vocabulary of at most `size` pieces: the `tags`, and the most frequent words."""
+        max_words = size - len(SPECIALS)
+        if max_words <= len(tags):
             raise InputError(f"--vocab-size {size} leaves no room for words")
-        counts = Counter(word for line in lines for word in _words(line))
-        ranked = sorted(counts, key=lambda word: (-counts[word], word))
-        return cls.from_words(list(dict.fromkeys([*tags, *ranked]))[:room], join_bpe)
+        words = list(dict.fromkeys([*tags, *_by_frequency(lines)]))
+        return cls.from_words(words[:max_words], join_bpe)
 
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
-        find, unknown = self._ids.get, SPECIALS.index("<unk>")
-        return [[*(find(word, unknown) for word in _words(line)), self.end] for line in lines]
+        id_of = self._ids.get
+        return [
+            [*(id_of(word, _UNKNOWN_ID) for word in _split_words(line)), self.end] for line in lines
+        ]
 
     def decode(self, rows: list[list[int]]) -> list[str]:
-        return [" ".join(self.pieces[index] for index in row) for row in rows]
+        join = _join_words if self.whitespace.layout else " ".join
+        return [join([self.pieces[index] for index in row]) for row in rows]
+
+    def detokenize(self, text: str) -> str:
+        if self._join_word_starts and _WORD_START in text:
+            text = text.replace(" ", "").replace(_WORD_START, " ")
+        if self._join_bpe:
+            text = _BPE_JOINT.sub("", text)
+        return super().detokenize(text)
+
+    def spellings(self) -> list[bytes]:
+        return [re.sub(rb"[\t\n]", b" ", spelling) for spelling in super().spellings()]
 
     def dropped(self, lines: list[str]) -> dict[int, list[str]]:
-        lacking = ([w for w in _words(x) if w not in self._ids and w != "<unk>"] for x in lines)
-        return {index: words for index, words in enumerate(lacking) if words}
+        dropped = {}
+        for index, line in enumerate(lines):
+            unknown_words = list(filter(self._lacks, _split_words(line)))
+            if unknown_words:
+                dropped[index] = unknown_words
+        return dropped
 
     def lacking(self, lines: Iterable[str]) -> list[str]:
-        """A word that occurs once would not be learned."""
-        counts = Counter(word for line in lines for word in _words(line))
-        return sorted(word for word, count in counts.items() if count > 1 and word not in self._ids)
+        """Return the unknown words, or the `MAX_WORDS` most frequent of them."""
+        return sorted(list(filter(self._lacks, _by_frequency(lines)))[:MAX_WORDS])
+
+    def _lacks(self, word: str) -> bool:
+        return word not in self._ids and word != "<unk>"
 
     def grown(self, tags: Sequence[str], pieces: Sequence[str]) -> Self:
         content = json.loads(self.stored)
         content["words"] = list(dict.fromkeys([*content["words"], *tags, *pieces]))
         return type(self)(json.dumps(content).encode())
-
-    def detokenize(self, text: str) -> str:
-        if self._join_word_starts and _WORD_START in text:
-            text = text.replace(" ", "").replace(_WORD_START, " ")
-        return super().detokenize(_JOINT.sub("", text) if self._join_bpe else text)

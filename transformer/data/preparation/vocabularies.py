@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -16,6 +15,7 @@ from ...log import log
 from ...storage.hdf5 import Reader
 from ...text.lines import NO_BREAK_SPACE
 from ...text.placeholders import Finder
+from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies, Vocabulary
 from ...vocabulary.labels import LabelVocabulary
 from ...vocabulary.subwords import SubwordVocabulary
@@ -64,7 +64,9 @@ def learn(
             log.info(f"at most {size:,} pieces (--vocab-size), as {reason}")
             size += len(tags)
         kept = _placeholders(lines(group, SAMPLE_CHARACTERS), size) if options.protect else []
-        return SubwordVocabulary.learn(lines(group, SAMPLE_CHARACTERS), size, tokenizer, tags, kept)
+        return SubwordVocabulary.learn(
+            lines(group, SAMPLE_CHARACTERS), size, tokenizer, tags, whole=kept
+        )
 
     if options.protect and options.tokenizer == "words":
         raise InputError("--protect makes pieces of placeholders, but --tokenizer words has none")
@@ -80,8 +82,10 @@ def learn(
     learned: dict[int, Vocabulary] = {}
     for group in closed + ([[side] for side in rest] if options.separate_vocabs else [rest]):
         learned |= dict.fromkeys(group, learn_one(group, "bpe" if group in closed else tokenizer))
-    learned[sides - 1].keeps_no_break_spaces = options.keep_no_break_spaces
-    return Vocabularies(tuple(learned[side] for side in range(sides)), options.source_prefix or "")
+    chosen = Vocabularies(
+        tuple(learned[side] for side in range(sides)), options.source_prefix or ""
+    )
+    return chosen.with_whitespace(Whitespace(no_break_spaces=options.keep_no_break_spaces))
 
 
 def _placeholders(lines: Iterator[str], size: int) -> list[str]:
@@ -121,12 +125,13 @@ def borrow(options: VocabularyOptions, sources: int) -> Vocabularies | None:
         raise InputError(
             f"--vocab-from gives vocabularies for {len(chosen)} sides, but the corpus has {sides}"
         )
+    layout = chosen[-1].whitespace.layout
     keeps_spaces = chosen[-1].keeps_no_break_spaces or options.keep_no_break_spaces
     if options.grow_vocab:
         codes = list(filter(None, [options.source_lang, options.target_lang]))
         chosen = tuple(side.with_codes(codes) for side in chosen)
-    chosen[-1].keeps_no_break_spaces = keeps_spaces
     borrowed = Vocabularies(chosen, found[0].source_prefix)
+    borrowed = borrowed.with_whitespace(Whitespace(layout, keeps_spaces))
     return borrowed.adapted(options.source_prefix, options.source_lang, options.target_lang)
 
 
@@ -137,8 +142,7 @@ def grow_all(vocabularies: Vocabularies, lines: LineSource, tags: list[str]) -> 
         group = [at for at, side in enumerate(sides) if side.pieces == first.pieces]
         alike = list(dict.fromkeys(sides[at] for at in group))
         grown |= zip(alike, grow(alike, lines(group, None), tags * (0 in group)), strict=True)
-    grown[sides[-1]].keeps_no_break_spaces = sides[-1].keeps_no_break_spaces
-    return replace(vocabularies, sides=tuple(grown[side] for side in sides))
+    return vocabularies.with_sides(grown[side] for side in sides)
 
 
 def grow(alike: Sequence[Vocabulary], lines: Iterable[str], tags: list[str]) -> list[Vocabulary]:
