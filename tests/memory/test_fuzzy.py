@@ -31,7 +31,7 @@ def test_the_newest_wins_a_tie_and_hides_older_ones_with_its_source(index_of):
 
 def test_a_line_can_rule_out_its_own_source(index_of):
     index = index_of(["save file a", "save file b", "save file a"])
-    assert [each.entry for each in index.find("save file a", 4, but_itself=True)] == [1]
+    assert [each.entry for each in index.find("save file a", 4, exclude_identical=True)] == [1]
 
 
 def test_scripts_without_spaces_match_by_character(index_of):

@@ -19,9 +19,9 @@ from tests.tools.test_ranks import run_ranks
 from transformer import InputError, Translator, prepare, train
 from transformer.backends.executor import Executor
 from transformer.data.dataset import DataSet
+from transformer.memory.lookup import MemoryLookup
 from transformer.memory.matches import MatchTable
 from transformer.storage.hdf5 import Reader
-from transformer.translation.memory_lookup import MemoryLookup
 
 RETRIEVER = {key: value for key, value in MICRO.items() if "decode" not in key}
 RETRIEVER |= {"train.update_tokens": 1, "train.batch_tokens": 300, "train.max_updates": 100}

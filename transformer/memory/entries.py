@@ -1,4 +1,4 @@
-"""The entries of a translation memory, oldest first."""
+"""The entries of a translation memory, and the results of looking a line up in them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -7,21 +7,31 @@ from typing import NamedTuple, Self
 from ..storage.hdf5 import Reader, Writer, interpreting
 
 
-class Found(NamedTuple):
-    entry: int
+class Hit(NamedTuple):
+    """An entry that an index has found."""
+
+    entry: int  # its place in `Entries`
     score: float  # at most 1
 
 
 @dataclass(frozen=True)
 class Match:
-    source: str  # empty, if the entry is plain target-language text
+    """An entry of a translation memory that a model has read beside a line.
+
+    Attributes:
+        source: The entry's source. It is empty if the entry is plain target-language text.
+        target: The entry's target.
+        score: How much it resembles the line, at most 1.
+    """
+
+    source: str
     target: str
     score: float
 
 
 @dataclass
 class Entries:
-    """Normalised text. A source may be empty; a target never is."""
+    """Pairs of normalised text, oldest first. A source may be empty; a target never is."""
 
     sources: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)
@@ -30,24 +40,28 @@ class Entries:
         return len(self.targets)
 
     def extend(self, sources: Iterable[str], targets: Iterable[str]) -> None:
+        """Add entries in place, as an index shares the two lists."""
         self.sources += sources
         self.targets += targets
 
-    def match(self, found: Found) -> Match:
-        return Match(self.sources[found.entry], self.targets[found.entry], round(found.score, 4))
+    def match(self, hit: Hit) -> Match:
+        """Give a hit its texts."""
+        return Match(self.sources[hit.entry], self.targets[hit.entry], round(hit.score, 4))
 
     def write(self, file: Writer) -> None:
+        """Add the entries to a data set's training file, or to a model file."""
         file.meta["memory"] = {"entries": len(self)}
-        for name, lines in (("sources", self.sources), ("targets", self.targets)):
-            file.add_bytes(f"memory/{name}", "\n".join(lines).encode())
+        file.add_bytes("memory/sources", "\n".join(self.sources).encode())
+        file.add_bytes("memory/targets", "\n".join(self.targets).encode())
 
     @classmethod
     def read(cls, file: Reader) -> Self | None:
+        """Read a file's entries, if it has any."""
         if "memory" not in file.meta:
             return None
         with interpreting(file.path):
-            names = ("memory/sources", "memory/targets")
-            sources, targets = (file.read_bytes(name).decode().split("\n") for name in names)
+            sources = file.read_bytes("memory/sources").decode().split("\n")
+            targets = file.read_bytes("memory/targets").decode().split("\n")
             if not len(sources) == len(targets) == file.meta["memory"]["entries"]:
                 raise ValueError("the sides of its memory differ in length")
         return cls(sources, targets)

@@ -1,9 +1,17 @@
 """How a model reads matches: after its first source, in ids that also say what each token is.
 
-    source </s>   gone <s> target </s>   gone <s> target </s> ...
+    source </s>   removed <s> target </s>   removed <s> target </s> ...
 
-*Gone* are the pieces of a match's source that the line lacks. A *marked* id is
+For each match, *removed* are the pieces of its source that the line lacks. A *marked* id is
 `token + len(vocabulary) * mark`, so that batches, passes and search carry it like any other.
+A mark holds three things:
+
+- the *rank*: 0 in the line itself, 1 in its best match, and so on;
+- whether the token *differs*: in the line, that the best match's source lacks it; in a match, that
+  it is no part of the target;
+- the *level*: the match's score in tenths, from 1 to 10. In the line it is the best match's.
+
+A line without matches has the mark 0 throughout, so its ids are the plain ones.
 """
 
 from collections.abc import Sequence
@@ -13,15 +21,7 @@ from rapidfuzz.distance import Indel
 from ..vocabulary.base import Vocabularies
 from .entries import Match
 
-LEVELS = 11  # no match, then the tenths of a score
-
-
-def mark_of(rank: int, differs: bool, level: int) -> int:
-    """`rank` is 0 in the source, where a piece `differs` if the best match's source lacks it.
-
-    In a match, all differs but the target. A source without matches has the mark 0.
-    """
-    return (2 * rank + differs) * LEVELS + level
+LEVELS = 11
 
 
 def with_matches(
@@ -30,26 +30,39 @@ def with_matches(
     vocabularies: Vocabularies,
     by_source: bool = True,
 ) -> list[list[int]]:
-    """The marked ids of each line, from its first source's plain ones.
+    """Give the marked ids of each line, followed by its matches.
 
-    Unless the model matches `by_source`, it sees only targets, as its entries may have no more.
+    Args:
+        sources: The plain ids of each line's first source.
+        matches: Those of each line, best first.
+        vocabularies: The model's.
+        by_source: If false, the model sees only the targets, as its entries may have no sources.
     """
-    flat = [match for found in matches for match in found]
-    texts = [match.source for match in flat], [match.target for match in flat]
-    sides = vocabularies.sides[0].encode(texts[0]), vocabularies.target.encode(texts[1])
-    encoded, size = zip(*sides, strict=True), len(vocabularies.target)
+    all_matches = [match for line_matches in matches for match in line_matches]
+    match_sources = iter(vocabularies.sides[0].encode([match.source for match in all_matches]))
+    match_targets = iter(vocabularies.target.encode([match.target for match in all_matches]))
+    size = len(vocabularies.target)
     rows = []
-    for source, found in zip(sources, matches, strict=True):
+    for source, line_matches in zip(sources, matches, strict=True):
         row = list(source)
-        for rank, match in enumerate(found, 1):
-            (theirs, target), level = next(encoded), min(max(int(10 * match.score), 0), 9) + 1
-            edits = Indel.editops(source, theirs if by_source else source)
+        for rank, match in enumerate(line_matches, 1):
+            match_source = next(match_sources)
+            level = min(max(int(10 * match.score), 0), 9) + 1
+            edits = Indel.editops(source, match_source if by_source else source)
             if rank == 1:
-                new = {edit.src_pos for edit in edits if edit.tag == "delete"}
-                row = [id_ + size * mark_of(0, at in new, level) for at, id_ in enumerate(source)]
-            gone = [theirs[edit.dest_pos] for edit in edits if edit.tag == "insert"]
-            lead, own = (size * mark_of(rank, differs, level) for differs in (True, False))
-            row += [id_ + lead for id_ in (*gone, vocabularies.target.start)]
-            row += [id_ + own for id_ in target]
+                new_positions = {edit.src_pos for edit in edits if edit.tag == "delete"}
+                row = [
+                    token + size * _mark(0, position in new_positions, level)
+                    for position, token in enumerate(source)
+                ]
+            removed = [match_source[edit.dest_pos] for edit in edits if edit.tag == "insert"]
+            lead_in = [*removed, vocabularies.target.start]
+            row += [token + size * _mark(rank, True, level) for token in lead_in]
+            row += [token + size * _mark(rank, False, level) for token in next(match_targets)]
         rows.append(row)
     return rows
+
+
+def _mark(rank: int, differs: bool, level: int) -> int:
+    role = 2 * rank + differs
+    return role * LEVELS + level

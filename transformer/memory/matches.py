@@ -8,7 +8,7 @@ import numpy as np
 from ..config import MOST_MATCHES, MemoryConfig
 from ..log import progress_bar
 from ..storage.hdf5 import Reader, Writer, interpreting
-from .entries import Entries, Found
+from .entries import Entries, Hit
 from .fuzzy import FuzzyIndex
 
 CHARACTERS_PER_PIECE = 3  # roughly
@@ -35,7 +35,9 @@ class MatchTable:
         index = FuzzyIndex(memory.sources)
         with progress_bar("matching", " pairs", total=examples) as bar:
             for row in range(examples):
-                table.put(row, index.find(memory.sources[row], MOST_MATCHES, but_itself=True))
+                table.put(
+                    row, index.find(memory.sources[row], MOST_MATCHES, exclude_identical=True)
+                )
                 bar.update()
         return table
 
@@ -50,15 +52,15 @@ class MatchTable:
         added: np.ndarray = tokens[self.entries[:, : MemoryConfig().matches]].sum(1)
         return added
 
-    def put(self, row: int, hits: list[Found]) -> None:
+    def put(self, row: int, hits: list[Hit]) -> None:
         """Set the matches of an example that has none yet."""
         self.entries[row, : len(hits)] = [hit.entry for hit in hits]
         self.scores[row, : len(hits)] = [hit.score for hit in hits]
 
-    def row(self, row: int) -> list[Found]:
+    def row(self, row: int) -> list[Hit]:
         """Get the matches of an example."""
         pairs = zip(self.entries[row].tolist(), self.scores[row].tolist(), strict=True)
-        return [Found(entry, score) for entry, score in pairs if entry != NO_ENTRY]
+        return [Hit(entry, score) for entry, score in pairs if entry != NO_ENTRY]
 
     def write(self, file: Writer) -> None:
         """Add the table to a data set's training file, or to a state."""

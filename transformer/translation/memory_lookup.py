@@ -11,7 +11,7 @@ from ..backends.memory import within_memory
 from ..data.buckets import batches_by_length
 from ..data.sequences import Sequences
 from ..errors import InputError
-from ..memory.entries import Entries, Found, Match
+from ..memory.entries import Entries, Hit, Match
 from ..memory.fuzzy import FuzzyIndex
 from ..memory.marks import with_matches
 from ..memory.vectors import VectorIndex
@@ -85,7 +85,7 @@ class MemoryLookup:
             matches = [[self.entries.match(each) for each in row] for row in found]
         return with_matches(ids, matches, self._vocabularies, not self._retriever), matches
 
-    def nearest(self, ids: Sequence[list[int]], but: Sequence[str]) -> list[list[Found]]:
+    def nearest(self, ids: Sequence[list[int]], but: Sequence[str]) -> list[list[Hit]]:
         """By the retriever. A line gets no target twice, and never the one that it has in `but`."""
         queries, results = self._encode(SOURCE, ids), []
         for found, own in zip(self._index().find(queries, self.count + SPARE), but, strict=True):

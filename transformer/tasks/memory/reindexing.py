@@ -9,7 +9,7 @@ from ...data.dataset import Split
 from ...memory.matches import MatchTable
 from ...model.interface import Network
 from ...storage.hdf5 import Reader, Writer
-from ...translation.memory_lookup import MemoryLookup
+from ...translation.retrieving import lookup_for
 from ..base import Share
 from .training_matches import TrainingMatches
 
@@ -34,7 +34,7 @@ class Reindexer:
 
     def compute(self, network: Network, backend: Backend, share: Share) -> dict[str, np.ndarray]:
         memory = self.matches.memory
-        lookup = MemoryLookup(memory, network, backend, share.check_stop)
+        lookup = lookup_for(memory, network, backend, share.check_stop)
         entry_of_row = self.split.entries_of_examples()
         table = MatchTable.empty(len(entry_of_row))
         own_batches = range(len(self.split))[share.items]

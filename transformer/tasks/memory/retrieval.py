@@ -15,8 +15,8 @@ from ...errors import InputError
 from ...model.batch import Batch
 from ...model.file import Model, ModelInfo
 from ...model.interface import Network
-from ...model.retriever import SOURCE, TARGET, ContrastiveLoss, Retriever
-from ...translation.memory_lookup import vectors_of
+from ...model.retriever import ContrastiveLoss, Retriever
+from ...translation.retrieving import RetrieverEncoder
 from ..auto import Choice, Settings
 from ..base import Evaluation, Measurements, Share, Task, hypotheses_in_order
 from ..networks import check_one_vocabulary, continued_network, random_network
@@ -86,16 +86,16 @@ class Retrieval(Task):
         candidates = list(dict.fromkeys(references))
         source_ids = split.vocabularies.encode([split.text()[0][share.items]], split.tag)[0]
         candidate_ids = split.vocabularies.target.encode(candidates)
-        queries = vectors_of(network, SOURCE, source_ids, backend, share.check_stop)
-        keys = vectors_of(network, TARGET, candidate_ids, backend, share.check_stop)
+        encoder = RetrieverEncoder(network, backend, share.check_stop)
+        queries = torch.from_numpy(encoder.source_vectors(source_ids))
+        keys = torch.from_numpy(encoder.target_vectors(candidate_ids))
         index_of = {candidate: index for index, candidate in enumerate(candidates)}
         answers = torch.tensor([index_of[line] for line in references[share.items]]).long()
         loss = 0.0
         chosen: list[int] = []
         for start in range(0, len(queries), SOURCES_AT_ONCE):
             rows = slice(start, start + SOURCES_AT_ONCE)
-            cosines = torch.from_numpy(queries[rows]) @ torch.from_numpy(keys).T
-            logits = cosines / network.settings.temperature  # (sources, candidates)
+            logits = queries[rows] @ keys.T / network.settings.temperature  # (sources, candidates)
             loss += float(nn.functional.cross_entropy(logits, answers[rows], reduction="sum"))
             chosen += logits.argmax(1).tolist()
         return {"loss": loss, "hypotheses": [candidates[index] for index in chosen]}
