@@ -88,7 +88,7 @@ def test_files_add_entries_and_the_newest_wins(h5nmt, run, tmp_path):
     older, newer = ["--memory", *sides], ["--memory", table, "--columns", "en,de"]
     assert matches_of(h5nmt, run, NEW[0], *older, *newer)[0]["target"] == "neuer"
     assert matches_of(h5nmt, run, NEW[0], *newer, *older)[0]["target"] == NEW[1]
-    assert "1 line(s) are left out of the memory" in h5nmt("translate", run, *older).err
+    assert "1 line left out of the memory" in h5nmt("translate", run, *older).err
     assert "also an input" in h5nmt("translate", run, *older, "-o", sides[1], status=2).err
 
 

@@ -1,4 +1,4 @@
-"""Entries for a memory, from files in any format that a corpus may have."""
+"""Reading entries for a memory from files, in any format that a corpus may have."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from ..corpus.options import ReadOptions
 from ..corpus.reading import Shape, normalized, read_corpus
 from ..corpus.streams import display_name
 from ..errors import InputError
-from ..log import log
+from ..log import WarningCounter
 from .entries import Entries
 
 MOST_CHARACTERS = 4_000  # of a side
@@ -19,49 +19,68 @@ UNUSABLE = f"an empty side, or one of over {MOST_CHARACTERS:,} characters"
 
 
 def is_usable(*sides: str) -> bool:
+    """Whether a memory takes an entry with these texts."""
     return all(0 < len(side) <= MOST_CHARACTERS for side in sides)
 
 
 class MemoryFiles(NamedTuple):
+    """The files that `--memory` and `--memory-targets` name."""
+
     pairs: Sequence[Sequence[str]]  # each a corpus: parallel files, or one with all sides
     targets: Sequence[str] = ()  # of plain target-language text
 
     @classmethod
     def of(cls, pairs: Corpora, targets: PathName | Sequence[PathName]) -> Self:
-        plain = [path for each in as_corpora(targets) for path in each.paths]
-        return cls([each.paths for each in as_corpora(pairs)], plain)
+        """Collect the paths from any of the forms that the Python interface takes."""
+        pair_paths = [corpus.paths for corpus in as_corpora(pairs)]
+        target_paths = [path for corpus in as_corpora(targets) for path in corpus.paths]
+        return cls(pair_paths, target_paths)
 
     @property
     def paths(self) -> list[str]:
+        """All the files."""
         return [*(path for corpus in self.pairs for path in corpus), *self.targets]
 
     def read(self, sources: int, options: ReadOptions, keep_no_break_spaces: bool) -> Entries:
-        """Of a corpus with several `sources`, a memory keeps the first."""
-        entries, plain = Entries(), replace(options, columns=())
-        jobs = [(paths, sources) for paths in self.pairs] + [([path], 0) for path in self.targets]
-        for paths, count in jobs:
-            is_table = len(paths) == 1 or options.formats or any(map(formats.by_extension, paths))
-            shape = Shape(count, 1, among_others=True)
-            blocks = read_corpus(paths, shape, options if count and is_table else plain)
+        """Read all the files, the pairs first.
+
+        Args:
+            sources: How many sources a corpus has. A memory keeps only the first.
+            options: How to read the files. Its columns apply only to tables of pairs.
+            keep_no_break_spaces: Whether the model's targets have them.
+        """
+        entries = Entries()
+        without_columns = replace(options, columns=())
+
+        def add(paths: Sequence[str], sources: int, options: ReadOptions) -> None:
+            blocks = read_corpus(paths, Shape(sources, 1, among_others=True), options)
             name = " + ".join(map(display_name, paths))
-            _add(entries, name, (normalized(rows, count, keep_no_break_spaces) for rows in blocks))
+            _add(
+                entries, name, (normalized(rows, sources, keep_no_break_spaces) for rows in blocks)
+            )
+
+        for paths in self.pairs:
+            is_table = len(paths) == 1 or options.formats or any(map(formats.by_extension, paths))
+            add(paths, sources, options if is_table else without_columns)
+        for path in self.targets:
+            add([path], 0, without_columns)
         return entries
 
 
 def _add(entries: Entries, name: str, blocks: Iterable[Rows]) -> None:
-    before, left_out = len(entries), []
+    """Append the usable rows of one corpus, and refuse a corpus that has none."""
+    entries_before = len(entries)
+    has_rows = False
+    warnings = WarningCounter(name)
     for rows in blocks:
         *sources, targets = rows.sides
         for line, *sides in zip(rows.lines, *sources[:1], targets, strict=True):
+            has_rows = True
             if is_usable(*sides):
-                entries.extend([sides[0] if sources else ""], sides[-1:])
+                entries.extend([sides[0] if sources else ""], [sides[-1]])
             else:
-                left_out.append(line)
-    if len(entries) == before:
-        found = f"each line has {UNUSABLE}" if left_out else "there are no lines"
-        raise InputError(f"{name} adds nothing to the memory: {found}")
-    if left_out:
-        log.warning(
-            f"{name}: {len(left_out):,} line(s) are left out of the memory for {UNUSABLE} "
-            f"(the first is line {left_out[0]:,})"
-        )
+                warnings.add(f"left out of the memory for {UNUSABLE}", line)
+    if len(entries) == entries_before:
+        problem = f"each line has {UNUSABLE}" if has_rows else "there are no lines"
+        raise InputError(f"{name} adds nothing to the memory: {problem}")
+    warnings.report()
