@@ -251,7 +251,7 @@ Reduction.finish = once
 
 
 def test_a_signal_ends_a_rank_that_waits_for_a_stalled_one(data, tmp_path):
-    prelude = "from transformer.training import watchdog; watchdog.PATIENCE = 0.5"
+    prelude = "from transformer.training.update import watchdog; watchdog.PATIENCE = 0.5"
     first, second = start_ranks(2, data, tmp_path, {"train.max_updates": 10**6}, {0: prelude})
     try:
         wait_for(lambda: (tmp_path / "last.h5").exists(), first)
@@ -279,10 +279,10 @@ def test_ranks_save_and_stop_when_their_launcher_dies(data, tmp_path):
 
 
 def test_running_out_of_memory_in_a_reduction_is_called_that():
-    with pytest.raises(RunError, match="out of memory"), Ranks(0, 2).talking():
+    with pytest.raises(RunError, match="out of memory"), Ranks(0, 2).communicating():
         raise RuntimeError("NCCL error: unhandled cuda error\nCuda failure 2 'out of memory'")
 
 
 def test_a_ranks_own_fault_is_not_blamed_on_the_others():
-    with pytest.raises(RunError, match="rank 0 failed: CUDA error"), Ranks(0, 2).talking():
+    with pytest.raises(RunError, match="rank 0 failed: CUDA error"), Ranks(0, 2).communicating():
         raise RuntimeError("CUDA error: an illegal memory access was encountered")

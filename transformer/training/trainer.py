@@ -80,7 +80,7 @@ class Trainer:
         progress.skips_in_a_row = progress.discards_in_a_row = 0
         self.learner.step(progress.updates, lr, update.divisor, update.grad_norm)
         # All ranks must keep the same time, as it can end the run and set the learning rate.
-        stepping = float(self.ranks.table(time.perf_counter() - began).max())
+        stepping = float(self.ranks.gather_numbers(time.perf_counter() - began).max())
         self.count("update", replace(update, seconds=update.seconds + stepping), lr=lr)
 
     def discard(self, update: Update) -> None:
@@ -178,7 +178,7 @@ class Trainer:
         train = self.config.train
         if stepped and train.save_every and self.progress.updates % train.save_every == 0:
             return True
-        waited = float(self.ranks.table(time.monotonic() - self._saved_at).max())
+        waited = float(self.ranks.gather_numbers(time.monotonic() - self._saved_at).max())
         return waited > 60 * train.save_minutes and not self.progress.skips_in_a_row
 
     def save(self) -> None:

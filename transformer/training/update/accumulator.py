@@ -3,8 +3,9 @@
 import math
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import tee
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,24 +22,42 @@ from .worker import Worker
 
 @dataclass(frozen=True)
 class Update:
-    """What an attempt at an update gathered. Every rank has the same values."""
+    """The figures of an accumulated gradient that is yet to be applied. All ranks have the same."""
 
     batches: int
-    after: int  # the stream's position after it
+    after: int  # the stream's position after its last batch
     tokens: int
     seconds: float
     loss: float  # per token
-    divisor: float  # turns the stored gradients into the gradient per token
-    grad_norm: float
+    divisor: float  # turns the accumulated gradients into the gradient per token
+    grad_norm: float  # of the gradient per token
     verdict: Verdict
+    named_losses: dict[str, float] = field(default_factory=dict)  # weighted; they sum to `loss`
 
     @property
     def finite(self) -> bool:
         return math.isfinite(self.loss + self.grad_norm)
 
+    @property
+    def accepted(self) -> bool:
+        """Whether the optimizer is to step with it."""
+        return self.finite and self.verdict.accepted
+
+
+class _Totals(NamedTuple):
+    """What the ranks tell each other after an attempt at an update."""
+
+    failed: bool  # on any rank
+    seconds: float  # of the slowest rank
+    norm: float  # of the accumulated gradient, which is the same on all by then
+    loss: float  # the sum over the ranks
+    named_losses: list[float]  # the same, for each of the objective's losses
+
 
 @dataclass
 class Accumulator:
+    """Runs the forward and backward passes of one update after another."""
+
     scheduler: BatchScheduler
     worker: Worker
     policy: Policy
@@ -47,68 +66,107 @@ class Accumulator:
     stop: StopRequest
 
     def accumulate(self, start: int, end: int | None, scale: float) -> Update:
-        """Gather an update from the stream's position `start`, not beyond `end`.
+        """Accumulate the gradient of one update, in smaller passes if memory runs out.
 
-        A stop signal abandons it, so that nothing but the gradients has changed.
+        Args:
+            start: The position of its first batch in the stream.
+            end: The position at which the run ends, if it has a limit in epochs.
+            scale: The loss scale.
+
+        Raises:
+            Stopped: After a signal to any rank. Nothing but the gradients has changed.
         """
         began = time.perf_counter()
+        executor = self.worker.executor
         self.worker.passes.begin_update()
-        busy_ranks = len(next(self.scheduler.rounds(start, end)).dealt)
+        busy_ranks = len(next(self.scheduler.rounds(start, end)).all_positions)
         while True:
             with self.reduction.attempt(busy_ranks):
-                last, own_loss = self._attempt(start, end, scale)
-            with self.ranks.talking():  # the one place where the host waits for a GPU
-                figures = torch.stack([own_loss, self.worker.executor.gradients.norm()]).tolist()
-            mine = (*figures, self.worker.failed, self.stop.signal, time.perf_counter() - began)
-            losses, norms, failures, signals, seconds = self.ranks.table(*mine).T.tolist()
-            if any(signals):
-                raise Stopped(int(max(signals)))
-            if not any(failures):
-                break
-            with self.ranks.together():
-                if self.worker.error:
-                    raise self.worker.error
-            self.agree_on_passes()
-            self.reduction.recover()
+                last_round, loss = self._attempt(start, end, scale)
+            with self.ranks.communicating():  # the one place where the host waits for a GPU
+                figures = torch.stack([executor.gradients.norm(), loss]).tolist()
+            totals = self._exchange(time.perf_counter() - began, figures)
+            if not totals.failed:
+                return self._conclude(start, last_round, totals, scale)
+            self._prepare_retry()
 
-        divisor = last.tokens * scale / self.ranks.size
-        loss, norm = sum(losses) / last.tokens, norms[0] / divisor
-        verdict = self.policy.conclude(finite=math.isfinite(loss + norm))
-        if selection := self.scheduler.selection:
-            by_batch = self._batch_losses(last.dealt) if math.isfinite(loss) else {}
-            selection.record(by_batch, start, last.after)
+    def agree_on_passes(self) -> None:
+        """Give all ranks the smallest size of pass, so that a state needs only one number."""
+        passes = self.worker.passes
+        pass_tokens = passes.tokens if isinstance(passes, PackedPasses) else math.inf
+        smallest = self.ranks.gather_numbers(pass_tokens).min()
+        if isinstance(passes, PackedPasses):
+            passes.tokens = int(smallest)
+
+    def _attempt(self, start: int, end: int | None, scale: float) -> tuple[Round, Tensor]:
+        """Run rounds until the policy has enough. Return the last one, and this rank's loss."""
+        self.policy.begin(start)
+        self.worker.passes.losses.clear()
+        schedule = self.scheduler.rounds if self.policy.watches else self.scheduler.as_one_round
+        # The executor may work ahead of the policy's decisions, so it reads its own copy.
+        rounds, executor_rounds = tee(schedule(start, end))
+        positions = (next_round.positions for next_round in executor_rounds)
+        losses = []
+        with closing(self.worker.losses(positions, scale)) as round_losses:
+            for last_round in rounds:
+                losses.append(next(round_losses))
+                if self.policy.has_enough() or last_round.full:
+                    break
+        if self.worker.executor.backend.runs_ahead:
+            self.worker.look_ahead(next(schedule(last_round.after, end)).positions)
+        return last_round, torch.stack(losses).sum()
+
+    def _exchange(self, seconds: float, figures: list[float]) -> _Totals:
+        """Share this rank's outcome with the others, in one message, and stop if any must."""
+        table = self.ranks.gather_numbers(self.stop.signal, self.worker.failed, seconds, *figures)
+        signals, failures, durations, norms, losses, *named_losses = table.T.tolist()
+        if any(signals):
+            raise Stopped(int(max(signals)))
+        return _Totals(
+            failed=any(failures),
+            seconds=max(durations),
+            norm=norms[0],
+            loss=sum(losses),
+            named_losses=[sum(by_rank) for by_rank in named_losses],
+        )
+
+    def _prepare_retry(self) -> None:
+        """After an attempt that failed on some rank: raise its error on all, or get ready again."""
+        with self.ranks.together():
+            if self.worker.error:
+                raise self.worker.error
+        self.agree_on_passes()
+        self.reduction.recover()
+
+    def _conclude(self, start: int, last_round: Round, totals: _Totals, scale: float) -> Update:
+        """Divide the sums by the tokens, and have the policy judge the update."""
+        tokens = last_round.tokens
+        divisor = tokens * scale / self.ranks.size  # the reduction has averaged over the ranks
+        loss = totals.loss / tokens
+        grad_norm = totals.norm / divisor
+        verdict = self.policy.conclude(finite=math.isfinite(loss + grad_norm))
+        selection = self.scheduler.selection
+        if selection:
+            losses = self._batch_losses(last_round.all_positions) if math.isfinite(loss) else {}
+            selection.record(losses, start, last_round.after)
         return Update(
-            len(last.dealt), last.after, last.tokens, max(seconds), loss, divisor, norm, verdict
+            batches=len(last_round.all_positions),
+            after=last_round.after,
+            tokens=tokens,
+            seconds=totals.seconds,
+            loss=loss,
+            divisor=divisor,
+            grad_norm=grad_norm,
+            verdict=verdict,
         )
 
     def _batch_losses(self, positions: list[int]) -> dict[int, float]:
-        """Per token, whichever rank had the batch."""
-        mine, losses = dict.fromkeys(positions, 0.0), self.worker.passes.losses
-        values = torch.stack(list(losses.values())).tolist() if losses else []
-        for part, loss in zip(losses, values, strict=True):
-            if part.position in mine:  # a lane may have run ahead
-                mine[part.position] += loss / self.scheduler.count_at(part.position)
-        return dict(zip(positions, self.ranks.table(*mine.values()).sum(0).tolist(), strict=True))
-
-    def agree_on_passes(self) -> None:
-        """All ranks take the smallest size of pass, so that a state needs only one number."""
-        passes = self.worker.passes
-        least = self.ranks.table(passes.tokens if isinstance(passes, PackedPasses) else math.inf)
-        if isinstance(passes, PackedPasses):
-            passes.tokens = int(least.min())
-
-    def _attempt(self, start: int, end: int | None, scale: float) -> tuple[Round, Tensor]:
-        """Learn rounds until the policy has enough. Return the last one, and this rank's loss."""
-        self.policy.begin(start)
-        self.worker.passes.losses.clear()
-        deal = self.scheduler.rounds if self.policy.watches else self.scheduler.whole
-        rounds, ahead = tee(deal(start, end))
-        losses = []
-        with closing(self.worker.losses((each.mine for each in ahead), scale)) as learned:
-            for last in rounds:
-                losses.append(next(learned))
-                if self.policy.has_enough() or last.full:
-                    break
-        if self.worker.executor.backend.runs_ahead:
-            self.worker.look_ahead(next(deal(last.after, end)).mine)
-        return last, torch.stack(losses).sum()
+        """Return the loss per token of the batch at each position, whichever rank ran it."""
+        part_losses = self.worker.passes.losses
+        values = torch.stack(list(part_losses.values())).tolist() if part_losses else []
+        local_losses = dict.fromkeys(positions, 0.0)
+        for part, loss in zip(part_losses, values, strict=True):
+            if part.position in local_losses:  # a lane may have run ahead
+                local_losses[part.position] += loss / self.scheduler.count_at(part.position)
+        losses = self.ranks.gather_numbers(*local_losses.values()).sum(0).tolist()
+        return dict(zip(positions, losses, strict=True))

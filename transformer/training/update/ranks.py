@@ -20,9 +20,12 @@ from ...errors import InputError, RunError
 
 
 class Ranks:
+    """This process's place among those of the run. All must call its methods in step."""
+
     def __init__(self, rank: int = 0, size: int = 1) -> None:
-        self.rank, self.size = rank, size
-        self.waiting_since: float | None = None  # for the others
+        self.rank = rank
+        self.size = size
+        self.waiting_since: float | None = None  # for another rank; the watchdog reads it
 
     @property
     def leads(self) -> bool:
@@ -30,8 +33,8 @@ class Ranks:
         return self.rank == 0
 
     @contextmanager
-    def talking(self) -> Iterator[None]:
-        """Goes around whatever may wait for another rank."""
+    def communicating(self) -> Iterator[None]:
+        """Mark a block that may wait for another rank, and explain a failure in it."""
         self.waiting_since = time.monotonic()
         try:
             yield
@@ -39,43 +42,35 @@ class Ranks:
             if self.size == 1:
                 raise
             traceback.clear_frames(error.__traceback__)  # they hold the group; see `leave`
-            if is_out_of_memory(error) or "out of memory" in str(error):  # NCCL's is only text
-                raise RunError(
-                    f"rank {self.rank} ran out of memory while the ranks summed their gradients; "
-                    "resume with a lower train.pack_tokens, or train.checkpoint_activations=true"
-                ) from None
-            reason = str(error).partition("\n")[0][:200]
-            if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
-                raise RunError(f"rank {self.rank} failed: {reason}") from None
-            raise RunError(
-                f"rank {self.rank} lost contact with another rank ({reason}); "
-                "see that rank's message, then run the same command again"
-            ) from None
+            raise RunError(f"rank {self.rank} {_describe_failure(error)}") from None
         finally:
             self.waiting_since = None
 
     def sum(self, tensor: Tensor) -> Tensor:
-        """Sum over the ranks, in place."""
+        """Sum a tensor over the ranks, in place, and return it."""
         if self.size > 1:
-            with self.talking():
+            with self.communicating():
                 distributed.all_reduce(tensor)
         return tensor
 
-    def table(self, *values: float) -> Tensor:
-        """Every rank's values: (ranks, values)."""
+    def gather_numbers(self, *values: float) -> Tensor:
+        """Return every rank's values: (ranks, values)."""
         rows = torch.zeros(self.size, len(values), dtype=torch.float64)
         rows[self.rank] = torch.tensor(values, dtype=torch.float64)
         return self.sum(rows)
 
     def gather(self, value: Any) -> list[Any]:
-        """Every rank's value, sent as JSON rather than pickled."""
+        """Return every rank's value, sent as JSON rather than pickled."""
         if self.size == 1:
             return [value]
         data = bytearray(json.dumps(value).encode())
-        sizes = self.table(len(data))[:, 0].long().tolist()
-        everything = torch.zeros(sum(sizes), dtype=torch.uint8)
-        everything.split(sizes)[self.rank].copy_(torch.frombuffer(data, dtype=torch.uint8))
-        return [json.loads(part.numpy().tobytes()) for part in self.sum(everything).split(sizes)]
+        sizes = self.gather_numbers(len(data))[:, 0].long().tolist()
+        # Each rank fills its own stretch of a buffer of zeros, so the sum holds them all.
+        buffer = torch.zeros(sum(sizes), dtype=torch.uint8)
+        stretches = buffer.split(sizes)
+        stretches[self.rank].copy_(torch.frombuffer(data, dtype=torch.uint8))
+        self.sum(buffer)
+        return [json.loads(stretch.numpy().tobytes()) for stretch in stretches]
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -85,8 +80,10 @@ class Ranks:
         except (InputError, RunError) as error:
             self.gather([isinstance(error, InputError), str(error)])
             raise
-        for is_input, message in filter(None, self.gather(None)):
-            raise (InputError if is_input else RunError)(message)
+        failures = [failure for failure in self.gather(None) if failure]
+        if failures:
+            is_input_error, message = failures[0]
+            raise InputError(message) if is_input_error else RunError(message)
 
     def leave(self) -> None:
         """End the process group, and with it gloo's threads.
@@ -96,6 +93,22 @@ class Ranks:
         """
         gc.collect()
         distributed.destroy_process_group()
+
+
+def _describe_failure(error: RuntimeError) -> str:
+    """Say what befell a rank while it communicated, and what to do."""
+    if is_out_of_memory(error) or "out of memory" in str(error):  # NCCL's is only text
+        return (
+            "ran out of memory while the ranks summed their gradients; "
+            "resume with a lower train.pack_tokens, or train.checkpoint_activations=true"
+        )
+    reason = str(error).partition("\n")[0][:200]
+    if isinstance(error, distributed.DistError) or "gloo" in str(error).lower():
+        return (
+            f"lost contact with another rank ({reason}); "
+            "see that rank's message, then run the same command again"
+        )
+    return f"failed: {reason}"
 
 
 @contextmanager

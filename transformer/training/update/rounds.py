@@ -1,4 +1,4 @@
-"""Dealing the stream's batches out to the ranks."""
+"""Sharing out the stream's batches among the ranks, one round at a time."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,47 +12,58 @@ from .selection import Selection
 
 
 class Round(NamedTuple):
-    mine: list[int]  # the positions of this rank's batches
-    dealt: list[int]  # those of all ranks' batches, in the update so far
-    after: int  # the position after the round
+    """The batches that the ranks run before the policy is asked whether it has enough."""
+
+    positions: list[int]  # of this rank's batches in this round
+    all_positions: list[int]  # of all ranks' batches in the update so far
+    after: int  # the position of the batch that comes next
     tokens: int  # of the update so far
-    full: bool  # the threshold, or the run's end, is reached
+    full: bool  # whether the threshold, or the run's end, is reached
 
 
 @dataclass
 class BatchScheduler:
-    """The counts come from the stream, so the ranks agree without talking."""
+    """Assigns batches to ranks. The counts come from the stream, so the ranks need not talk."""
 
     stream: Stream
     count: Callable[[np.ndarray, int], int]  # see `Task.count`
-    threshold: int
+    threshold: int  # `train.update_tokens`
     ranks: Ranks
     selection: Selection | None = None
 
     def count_at(self, position: int) -> int:
+        """Count the terms in the loss of the batch at `position`."""
         return self.count(self.stream.tokens(position), self.stream.examples(position))
 
     def rounds(self, position: int, end: int | None) -> Iterator[Round]:
-        """One batch for each rank, or for the first few in an update's last round."""
-        tokens, dealt, full = 0, list[int](), False
+        """Yield the rounds of the update that starts at `position`, and does not pass `end`.
+
+        A round has one batch for each rank. The last may have one for the first few only.
+        """
+        tokens = 0
+        all_positions: list[int] = []
+        full = False
         while not full:
-            mine = []
+            positions = []
             for rank in range(self.ranks.size):
                 if rank == self.ranks.rank:
-                    mine.append(position)
+                    positions.append(position)
+                all_positions.append(position)
                 tokens += self.count_at(position)
-                dealt.append(position)
-                position = self._next(position, end)
-                if full := tokens >= self.threshold or position == end:
+                position = self._next_position(position, end)
+                full = tokens >= self.threshold or position == end
+                if full:
                     break
-            yield Round(mine, dealt.copy(), position, tokens, full)
+            yield Round(positions, all_positions.copy(), position, tokens, full)
 
-    def whole(self, position: int, end: int | None) -> Iterator[Round]:
-        """All of an update as one round."""
-        rounds = list(self.rounds(position, end))
-        yield rounds[-1]._replace(mine=[mine for each in rounds for mine in each.mine])
+    def as_one_round(self, position: int, end: int | None) -> Iterator[Round]:
+        """Yield the same batches as one round, which lets an executor pack them together."""
+        positions = []
+        for last_round in self.rounds(position, end):
+            positions += last_round.positions
+        yield last_round._replace(positions=positions)
 
-    def _next(self, position: int, end: int | None) -> int:
+    def _next_position(self, position: int, end: int | None) -> int:
         position += 1
         while self.selection and position != end and self.selection.passes_over(position):
             position += 1
