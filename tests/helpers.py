@@ -19,7 +19,7 @@ from transformer.backends import Backend
 from transformer.config import load_config
 from transformer.data.sequences import Sequences
 from transformer.model.batch import Batch
-from transformer.model.loss import CrossEntropy
+from transformer.model.objective import CrossEntropy, Objective
 from transformer.training.optim.optimizer import freeze
 from transformer.vocabulary.base import Vocabularies
 from transformer.vocabulary.words import WordVocabulary
@@ -127,11 +127,15 @@ def to_batch(sides):
     return Batch.pad([Sequences.from_lists(side) for side in sides])
 
 
-def loss_and_gradients(network, batches, backend=PLAIN, settings=None, seed=0):
+def cross_entropy(network, batch, smoothing=0.1):
+    return Objective(network, [CrossEntropy(smoothing)])(batch).sum()
+
+
+def loss_and_gradients(network, batches, backend=PLAIN, settings=None, seed=0, losses=None):
     """The summed loss and the flat gradient, as `backend` computes them in training."""
     config = load_config("tiny", settings)
     freeze(network.to(backend.device), config.optim.freeze)
-    loss = CrossEntropy(network, config.train.label_smoothing)
+    loss = Objective(network, losses or [CrossEntropy(config.train.label_smoothing)])
     passes = [
         SimpleNamespace(seed=seed, load=lambda batch=batch: batch, learned=id) for batch in batches
     ]

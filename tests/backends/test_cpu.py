@@ -99,7 +99,8 @@ def test_chunked_loss_equals_cross_entropy(
     plain = nn.functional.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing)
     expected = plain.detach(), *torch.autograd.grad(plain, [hidden, weight])
     weight.grad = torch.ones_like(weight)
-    value = loss.ChunkedLoss(Matmul(dtype, openblas)).of(hidden, weight, bias, target, smoothing)
+    targets = loss.Targets(target.ids, target.mask, smoothing)
+    value = loss.ChunkedLoss(Matmul(dtype, openblas)).loss(hidden, weight, bias, targets, scale=1)
     value.backward()
     found = value.detach(), hidden.grad, weight.grad - 1
     assert max(map(relative_error, found, expected)) < tolerance

@@ -11,7 +11,7 @@ from transformer.backends import choose_backend
 from transformer.backends.packed import attention
 from transformer.backends.packed import executor as executor
 from transformer.model import positions
-from transformer.model.loss import TokenLoss
+from transformer.model.objective import Objective, TokenLoss
 from transformer.model.transformer import CachedDecoding
 from transformer.tasks.generation import Generation
 from transformer.training.update.accumulator import Accumulator
@@ -121,7 +121,8 @@ def test_a_task_that_sees_only_its_own_card_takes_it(card, monkeypatch):
 
 
 def test_a_users_loss_keeps_the_fast_path_but_for_graphs(card, fit, monkeypatch):
-    monkeypatch.setattr(Generation, "loss", lambda _, net: TokenLoss(net, nn.functional.nll_loss))
+    losses = [TokenLoss("nll", nn.functional.nll_loss)]
+    monkeypatch.setattr(Generation, "loss", lambda _, network: Objective(network, losses))
     assert "path: packed passes, compiled layers;" in fit(CUDA).err
 
 

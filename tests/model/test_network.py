@@ -5,11 +5,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from tests.helpers import loss_and_gradients, to_batch, toy_examples, toy_network
+from tests.helpers import cross_entropy, loss_and_gradients, to_batch, toy_examples, toy_network
 from transformer.backends import choose_backend
 from transformer.model.interface import Network
 from transformer.model.layers import Layer
-from transformer.model.loss import CrossEntropy
 
 VARIANTS = [
     {},
@@ -65,11 +64,11 @@ def test_hooks_fire_on_every_module_and_weight(variant):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_swapped_layer_and_a_hook_take_effect_also_when_accelerated(threads):
     network, donor, batch = toy_network(), toy_network(seed=1), to_batch(toy_examples(3))
-    losses = [CrossEntropy(network, 0.1)(batch)]
+    losses = [cross_entropy(network, batch, 0.1)]
     network.decoder.layers[0] = donor.decoder.layers[0]
-    losses.append(CrossEntropy(network, 0.1)(batch))
+    losses.append(cross_entropy(network, batch, 0.1))
     network.output.register_forward_hook(lambda module, inputs, logits: logits / 2)
-    losses.append(CrossEntropy(network, 0.1)(batch))
+    losses.append(cross_entropy(network, batch, 0.1))
     assert len({round(loss.item(), 2) for loss in losses}) == 3
     assert network.layers()["decoder.layers.0"] is donor.decoder.layers[0]
     total, _ = loss_and_gradients(network, [batch, batch], choose_backend("cpu", "fp32", threads))
@@ -79,7 +78,7 @@ def test_a_swapped_layer_and_a_hook_take_effect_also_when_accelerated(threads):
 
 def test_a_copy_keeps_what_was_attached():
     network = toy_network()
-    network.decoder.layers.append(Layer(network.settings, memories=1, causal=True).eval())
+    network.decoder.layers.append(Layer(network.settings, sources=1, causal=True).eval())
     twin, batch = copy.deepcopy(network), to_batch(toy_examples(3))
     assert torch.equal(twin(batch), network(batch)) and twin.vocabularies is network.vocabularies
     assert twin.output.weight is twin.embeddings[0].weight is not network.output.weight
@@ -92,7 +91,7 @@ def test_the_loss_is_torchs_cross_entropy(smoothing):
     expected = nn.functional.cross_entropy(
         logits[real], batch.target.ids[real], reduction="sum", label_smoothing=smoothing
     )
-    assert_close(CrossEntropy(network, smoothing)(batch), expected)
+    assert_close(cross_entropy(network, batch, smoothing), expected)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,14 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.helpers import PLAIN, loss_and_gradients, relative_error, to_batch, toy_examples
+from tests.helpers import (
+    PLAIN,
+    cross_entropy,
+    loss_and_gradients,
+    relative_error,
+    to_batch,
+    toy_examples,
+)
 from transformer.backends import choose_backend
 from transformer.data.sequences import Sequences
 from transformer.memory.entries import Entries, Match
@@ -12,7 +19,6 @@ from transformer.memory.marks import with_matches
 from transformer.model import pointer
 from transformer.model.batch import Batch, Side
 from transformer.model.file import Model, ModelInfo
-from transformer.model.loss import CrossEntropy
 from transformer.model.pointer import RELEVANCE_WEIGHT, PointerSettings, PointerTransformer
 from transformer.model.retriever import SOURCE, TARGET
 from transformer.translation.translator import Translator
@@ -59,7 +65,7 @@ def test_the_mixed_distribution_sums_to_one_and_is_what_the_loss_takes(network, 
     log_probs, real = torch.cat(list(network.log_probs(batch))), batch.target.mask
     assert_close(log_probs.exp().sum(1), torch.ones(len(log_probs)))
     at_labels = log_probs.gather(1, batch.target.ids[real][:, None])
-    assert_close(CrossEntropy(network, 0.0)(batch), -at_labels.sum())
+    assert_close(cross_entropy(network, batch, 0.0), -at_labels.sum())
 
 
 def test_a_beams_score_equals_the_forced_score(network):
@@ -98,7 +104,7 @@ def test_the_retrievers_own_score_biases_the_pointer_and_gets_a_gradient():
         for side, rows in ((SOURCE, source), (TARGET, WORDS.encode(targets)))
     )
     first, second = (RELEVANCE_WEIGHT * line @ matches.T)[0].tolist()
-    bias = network.originals(batch.sources, network.encode(batch.sources)).bias
+    bias = network.copy_sources(batch.sources, network.encode(batch.sources)).bias
     assert bias[0].tolist() == pytest.approx([0] * 4 + [first] * 4 + [0] + [second] * 5, abs=1e-5)
-    CrossEntropy(network, 0.1)(batch).backward()
+    cross_entropy(network, batch, 0.1).backward()
     assert all(weight.grad.any() for weight in network.retriever.parameters())

@@ -89,15 +89,15 @@ def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(fi
             pytest.skip("this NumPy has no OpenBLAS")
     settings = {"optim.name": "adamw", "model.dim": 272, "train.max_updates": 6}
     alone = fit(settings, "alone").run
-    settings["threads"], seen, backward = 2, set(), ChunkedLoss.of
+    settings["threads"], seen, backward = 2, set(), ChunkedLoss.loss
 
-    def watched(*call):
+    def watched(*call, **named):
         seen.add((torch.get_num_threads(), lent.info()[0]["num_threads"]))
-        return backward(*call)
+        return backward(*call, **named)
 
     monkeypatch.setattr("transformer.backends.cpu.mkl_leads", lambda: False)
     monkeypatch.setattr(products, "_most_openblas_threads", lambda _: 4)
-    monkeypatch.setattr(ChunkedLoss, "of", watched)
+    monkeypatch.setattr(ChunkedLoss, "loss", watched)
     unbroken = fit(settings, "unbroken").run
     assert seen == {(1, 2)}
     for key in ("loss", "grad_norm"):

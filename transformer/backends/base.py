@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..config import TrainConfig
 from ..model.batch import Nested, map_tensors
 from ..model.interface import Network
+from ..model.objective import Objective
 from .executor import Executor, Sample
 from .layers import checkpoint_layers, compile_layers
 from .threads import own_threads
@@ -89,14 +90,14 @@ class Backend:
         return best, places
 
     def training(
-        self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
+        self, loss: Objective, network: Network, config: TrainConfig, sample: Sample | None = None
     ) -> AbstractContextManager[Executor]:
         """The executor for `loss`, a module around `network`. Both are plain again afterwards."""
         return self.plain_training(loss, network, config)
 
     @contextmanager
     def plain_training(
-        self, loss: nn.Module, network: Network, config: TrainConfig
+        self, loss: Objective, network: Network, config: TrainConfig
     ) -> Iterator[Executor]:
         with ExitStack() as changes:
             if config.compile:

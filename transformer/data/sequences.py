@@ -20,6 +20,7 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 class Sequences:
     tokens: np.ndarray
     lengths: np.ndarray
+    loss_mask: np.ndarray | None = None  # for each token of a target, whether it counts; None: all
 
     @classmethod
     def from_lists(cls, rows: Sequence[Sequence[int]]) -> Self:
@@ -29,7 +30,14 @@ class Sequences:
     @classmethod
     def joined(cls, parts: Sequence["Sequences"]) -> Self:
         tokens, lengths = zip(*((part.tokens, part.lengths) for part in parts), strict=True)
-        return cls(np.concatenate(tokens), np.concatenate(lengths))
+        loss_mask = None
+        if any(part.loss_mask is not None for part in parts):
+            masks = [
+                np.ones(len(part.tokens), bool) if part.loss_mask is None else part.loss_mask
+                for part in parts
+            ]
+            loss_mask = np.concatenate(masks)
+        return cls(np.concatenate(tokens), np.concatenate(lengths), loss_mask)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -42,7 +50,8 @@ class Sequences:
         lengths = self.lengths[rows]
         packed = offsets_of(lengths)
         index = np.repeat(self.offsets[rows] - packed[:-1], lengths) + np.arange(packed[-1])
-        return Sequences(self.tokens[index], lengths)
+        loss_mask = None if self.loss_mask is None else self.loss_mask[index]
+        return Sequences(self.tokens[index], lengths, loss_mask)
 
     def to_lists(self) -> list[list[int]]:
         tokens = self.tokens.tolist()

@@ -11,7 +11,7 @@ from .cache import KeyValueCache
 from .positions import Rotary
 
 
-class Memory(NamedTuple):
+class EncoderOutput(NamedTuple):
     """An encoded source."""
 
     states: Tensor  # (source, batch, dim)
@@ -19,7 +19,10 @@ class Memory(NamedTuple):
 
 
 class DotProductAttention(nn.Module):
-    """softmax(query @ key.T / sqrt(head_dim)) @ value, within each sequence."""
+    """softmax(query @ key.T / sqrt(head_dim)) @ value, within each sequence.
+
+    It is a module of its own so that a backend can replace it by a faster kernel.
+    """
 
     stateless = True
 
@@ -30,21 +33,32 @@ class DotProductAttention(nn.Module):
     def forward(
         self, query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout, causal: bool
     ) -> Tensor:
-        """Tensors are (time, batch, heads, head_dim). If `causal`, no query sees a later key."""
-        spread = queries.spread(query), keys.spread(key), keys.spread(value)
-        query, key, value = (x.permute(1, 2, 0, 3) for x in spread)
+        """Attend. All tensors, and the result, are (time, batch, heads, head_dim).
+
+        Args:
+            queries: The layout of `query`.
+            keys: The layout of `key` and `value`.
+            causal: Whether to hide later keys from each query.
+        """
+        # (sequences, heads, time, head_dim)
+        query = queries.to_padded(query).permute(1, 2, 0, 3)
+        key = keys.to_padded(key).permute(1, 2, 0, 3)
+        value = keys.to_padded(value).permute(1, 2, 0, 3)
         bias = None if causal else keys.bias.to(query.dtype)  # padding comes after every query
         rate = self.dropout if self.training else 0.0
         attended = functional.scaled_dot_product_attention(query, key, value, bias, rate, causal)
-        return queries.gather(attended.permute(2, 0, 1, 3))
+        return queries.from_padded(attended.permute(2, 0, 1, 3))
 
 
 class SelfAttention(nn.Module):
+    """Attention of a sequence to itself."""
+
     stateless = True
 
     def __init__(self, config: ModelConfig, causal: bool) -> None:
         super().__init__()
-        self.heads, self.causal = config.heads, causal
+        self.heads = config.heads
+        self.causal = causal
         self.out = nn.Linear(config.dim, config.dim, bias=False)
         self.query_key_value = nn.Linear(config.dim, 3 * config.dim, bias=False)
         self.rotary = Rotary() if config.positions == "rotary" else None
@@ -53,17 +67,21 @@ class SelfAttention(nn.Module):
     def forward(
         self, x: Tensor, layout: Layout, rotation: Tensor | None, cache: KeyValueCache | None
     ) -> Tensor:
+        # (time, batch, heads, 3, head_dim)
         projected = self.query_key_value(x).unflatten(2, (self.heads, 3, -1))
         if self.rotary is not None:
             projected = self.rotary(projected, rotation)
         query, key, value = projected.unbind(3)
-        if cache is not None:  # it holds only earlier tokens, so there is nothing later to hide
+        if cache is not None:
             key, value = cache.extend(projected[:, :, :, 1:]).unbind(3)
-        attended = self.attend(query, key, value, layout, layout, self.causal and cache is None)
+        causal = self.causal and cache is None  # a cache holds no later tokens to hide
+        attended = self.attend(query, key, value, layout, layout, causal)
         return self.out(attended.flatten(2))
 
 
 class CrossAttention(nn.Module):
+    """Attention of a sequence to an encoded source."""
+
     stateless = True
 
     def __init__(self, config: ModelConfig) -> None:
@@ -75,16 +93,19 @@ class CrossAttention(nn.Module):
         self.attend = DotProductAttention(config.attention_dropout)
 
     def forward(
-        self, x: Tensor, layout: Layout, memory: Memory, cache: KeyValueCache | None
+        self, x: Tensor, layout: Layout, source: EncoderOutput, cache: KeyValueCache | None
     ) -> Tensor:
         query = self.query(x).unflatten(2, (self.heads, -1))
         if cache is None:
-            key_value = self.project_memory(memory)
+            key_value = self.project_source(source)
+        elif cache.length:
+            key_value = cache.entries
         else:
-            key_value = cache.entries if cache.length else cache.extend(self.project_memory(memory))
-        attended = self.attend(query, *key_value.unbind(3), layout, memory.layout, False)
+            key_value = cache.extend(self.project_source(source))
+        key, value = key_value.unbind(3)
+        attended = self.attend(query, key, value, layout, source.layout, False)
         return self.out(attended.flatten(2))
 
-    def project_memory(self, memory: Memory) -> Tensor:
-        """(source, batch, heads, 2, head_dim): each head's key and value."""
-        return self.key_value(memory.states).unflatten(2, (self.heads, 2, -1))
+    def project_source(self, source: EncoderOutput) -> Tensor:
+        """Return each head's keys and values: (source, batch, heads, 2, head_dim)."""
+        return self.key_value(source.states).unflatten(2, (self.heads, 2, -1))

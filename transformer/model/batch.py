@@ -1,7 +1,12 @@
-"""Examples as tensors: what a network takes."""
+"""Examples as tensors: what a network takes.
+
+Stored examples are flat arrays of ids. Collating turns them into a `Batch` once, so that no model
+or loss has to know how they were stored. A batch is either *padded*, with one row for each
+example, or *packed*, with all examples end to end in a single row.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -12,95 +17,134 @@ from ..data.sequences import Sequences, offsets_of
 
 Nested = TypeVar("Nested")
 
+# What a task collates: a `Batch`, or any other named tuple of tensors that its network takes.
+AnyBatch: TypeAlias = Any
+
 
 class Layout(NamedTuple):
     """Where the sequences lie in activations of shape (time, batch, ...).
 
-    *Padded*, each has a column of its own. *Packed*, they lie end to end in a single column.
+    If padded, each sequence has a column of its own. If packed, they share a single column.
     """
 
     positions: Tensor  # (time,): of each token within its sequence
     bias: Tensor  # (sequences, 1, 1 or queries, longest): 0 where attention may look, else -inf
-    bounds: Tensor | None = None  # if packed, (sequences + 1,): where each starts, then the end
-    places: Tensor | None = None  # if packed, (time,): each token's index in (longest, sequences)
+    offsets: Tensor | None = None  # if packed, (sequences + 1,): where each starts, then the end
+    padded_index: Tensor | None = None  # if packed, (time,): each token's in (longest, sequences)
 
-    def spread(self, x: Tensor) -> Tensor:
+    def to_padded(self, x: Tensor) -> Tensor:
         """Give each sequence a column: (longest, sequences, ...). `bias` hides what pads it."""
-        if self.bounds is None:
+        if self.offsets is None:
             return x
-        rows = torch.arange(self.bias.shape[-1], device=x.device)[:, None] + self.bounds[:-1]
+        longest = self.bias.shape[-1]
+        rows = torch.arange(longest, device=x.device)[:, None] + self.offsets[:-1]
         return torch.unflatten(x[:, 0].index_select(0, rows.flatten() % len(x)), 0, rows.shape)
 
-    def gather(self, x: Tensor) -> Tensor:
-        """Undo `spread`."""
-        return x if self.places is None else x.flatten(0, 1).index_select(0, self.places)[:, None]
+    def from_padded(self, x: Tensor) -> Tensor:
+        """Undo `to_padded`."""
+        if self.padded_index is None:
+            return x
+        return x.flatten(0, 1).index_select(0, self.padded_index)[:, None]
 
 
 class Side(NamedTuple):
-    """One source, or the target. Packed, its `batch` is 1."""
+    """The tokens of one source, or of the target. If packed, the size of `batch` is 1."""
 
-    ids: Tensor  # (batch, time), filled up with 0, which may be a real id too
+    ids: Tensor  # (batch, time), padded with 0, which may be a real id too
     mask: Tensor  # (batch, time), true for real tokens
     layout: Layout
 
     @classmethod
     def pad(cls, sequences: Sequences) -> Self:
+        """Put each sequence in a row of its own, padded on the right."""
         positions = np.arange(sequences.lengths.max())
         mask = positions < sequences.lengths[:, None]
-        return cls._filled(sequences, mask, Layout(torch.from_numpy(positions), _bias(mask)))
+        layout = Layout(torch.from_numpy(positions), _attention_bias(mask))
+        return cls(_scatter(sequences.tokens, mask, np.int64), torch.from_numpy(mask), layout)
 
     @classmethod
     def pack(cls, sequences: Sequences, fillers: np.ndarray, longest: int) -> Self:
-        """`fillers` are the lengths of sequences without real tokens, which round off the shape."""
-        lengths = np.concatenate([sequences.lengths, fillers])
-        bounds, owners = offsets_of(lengths), np.repeat(np.arange(len(lengths)), lengths)
-        positions = np.arange(bounds[-1]) - bounds[owners]
-        layout = Layout(
-            torch.from_numpy(positions),
-            _bias(np.arange(longest) < lengths[:, None]),
-            torch.from_numpy(bounds.astype(np.int32)),
-            torch.from_numpy(positions * len(lengths) + owners),
-        )
-        return cls._filled(sequences, owners[None] < len(sequences), layout)
+        """Put the sequences end to end in one row.
 
-    @classmethod
-    def _filled(cls, sequences: Sequences, mask: np.ndarray, layout: Layout) -> Self:
-        ids = np.zeros(mask.shape, np.int64)
-        ids[mask] = sequences.tokens
-        return cls(torch.from_numpy(ids), torch.from_numpy(mask), layout)
+        Args:
+            sequences: The real sequences.
+            fillers: The lengths of dummy sequences to append, which round off the shape.
+            longest: An upper bound on the length of any sequence.
+        """
+        lengths = np.concatenate([sequences.lengths, fillers])
+        offsets = offsets_of(lengths)
+        sequence_of_token = np.repeat(np.arange(len(lengths)), lengths)
+        positions = np.arange(offsets[-1]) - offsets[sequence_of_token]
+        layout = Layout(
+            positions=torch.from_numpy(positions),
+            bias=_attention_bias(np.arange(longest) < lengths[:, None]),
+            offsets=torch.from_numpy(offsets.astype(np.int32)),
+            padded_index=torch.from_numpy(positions * len(lengths) + sequence_of_token),
+        )
+        mask = sequence_of_token[None] < len(sequences)
+        return cls(_scatter(sequences.tokens, mask, np.int64), torch.from_numpy(mask), layout)
 
 
 class Batch(NamedTuple):
+    """The sources and the target of some examples."""
+
     sources: tuple[Side, ...]
     target: Side
+    # (batch, time): true for the target tokens that losses and scores count. The decoder reads the
+    # other real tokens all the same, such as the user's turns in a chat.
+    loss_mask: Tensor
 
     @classmethod
     def pad(cls, sides: Sequence[Sequences]) -> Self:
+        """Collate a padded batch from each source, and then the target with any `loss_mask`."""
         *sources, target = map(Side.pad, sides)
-        return cls(tuple(sources), target)
+        return cls(tuple(sources), target, _loss_mask(target, sides[-1]))
 
     @classmethod
     def pack(cls, sides: Sequence[Sequences], length_step: int = 8) -> Self:
-        """The layouts' `longest` is a multiple of `length_step`."""
+        """Collate a packed batch.
+
+        Args:
+            sides: Each source, and then the target with any `loss_mask`.
+            length_step: The bound on each side's lengths is rounded up to a multiple of this.
+        """
         fillers = fillers_for([side.lengths for side in sides], length_step)
-        *sources, target = (Side.pack(s, *f) for s, f in zip(sides, fillers, strict=True))
-        return cls(tuple(sources), target)
+        *sources, target = (
+            Side.pack(side, filler_lengths, longest)
+            for side, (filler_lengths, longest) in zip(sides, fillers, strict=True)
+        )
+        return cls(tuple(sources), target, _loss_mask(target, sides[-1]))
 
     def decoder_input(self, start: int) -> Tensor:
-        """The token before each of the target's: (batch, time)."""
+        """Return the target shifted right, with `start` before each sequence: (batch, time)."""
         return self.target.ids.roll(1, 1).masked_fill(self.target.layout.positions == 0, start)
 
 
-def _bias(visible: np.ndarray) -> Tensor:
+def _scatter(values: np.ndarray, mask: np.ndarray, dtype: type) -> Tensor:
+    """Lay `values` out where `mask` is true, with zeros elsewhere."""
+    grid: np.ndarray = np.zeros(mask.shape, dtype)
+    grid[mask] = values
+    return torch.from_numpy(grid)
+
+
+def _loss_mask(target: Side, sequences: Sequences) -> Tensor:
+    if sequences.loss_mask is None:
+        return target.mask
+    return _scatter(sequences.loss_mask, target.mask.numpy(), np.bool_)
+
+
+def _attention_bias(visible: np.ndarray) -> Tensor:
+    """Turn a mask (sequences, keys) into a bias (sequences, 1, 1, keys)."""
     return torch.from_numpy(np.where(visible, np.float32(0), np.float32(-np.inf))[:, None, None])
 
 
-def map_tensors(change: Callable[[Tensor], Any], value: Nested) -> Nested:
-    """`value` with each tensor in its tuples and lists changed."""
+def map_tensors(function: Callable[[Tensor], Any], value: Nested) -> Nested:
+    """Apply `function` to each tensor in nested tuples and lists, and keep the structure."""
     result: Any = value
     if isinstance(value, Tensor):
-        result = change(value)
+        result = function(value)
     elif isinstance(value, tuple | list):
-        items = [map_tensors(change, item) for item in value]
-        result = type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+        items = [map_tensors(function, item) for item in value]
+        is_named_tuple = hasattr(value, "_fields")
+        result = type(value)(*items) if is_named_tuple else type(value)(items)
     return result

@@ -10,45 +10,53 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-INITIAL_STEPS = 32  # the room that a cache starts with; it doubles when full
+INITIAL_STEPS = 32  # that a cache has room for at first; it doubles when full
 
 
 class KeyValueCache:
-    """One attention's keys and values: (length, sentences, heads, 2, head_dim)."""
+    """The keys and values of one attention, in a buffer that grows as needed."""
 
-    def __init__(self, room: int = 0) -> None:
-        self.room, self.length = room, 0
-        self._by_head = torch.empty(0)  # (sentences, heads, 2, room, head_dim)
+    def __init__(self, capacity: int = 0) -> None:
+        self.capacity = capacity
+        self.length = 0
+        self._buffer = torch.empty(0)  # (sentences, heads, 2, capacity, head_dim)
 
     @property
     def entries(self) -> Tensor:
-        return self._by_head[:, :, :, : self.length].permute(3, 0, 1, 2, 4)
+        """All keys and values so far: (length, sentences, heads, 2, head_dim)."""
+        return self._buffer[:, :, :, : self.length].permute(3, 0, 1, 2, 4)
 
     def extend(self, key_value: Tensor) -> Tensor:
-        """Append, and return all entries so far."""
-        new, old, start = key_value.permute(1, 2, 3, 0, 4), self._by_head, self.length
+        """Append keys and values, shaped like `entries`, and return all entries."""
+        new = key_value.permute(1, 2, 3, 0, 4)
+        start = self.length
         self.length += len(key_value)
-        if not start or self.length > self.room:
-            self.room = max(self.length, self.room, 2 * start)
-            self._by_head = new.new_empty(*new.shape[:3], self.room, new.shape[4])
+        if not start or self.length > self.capacity:
+            old = self._buffer
+            self.capacity = max(self.length, self.capacity, 2 * start)
+            self._buffer = new.new_empty(*new.shape[:3], self.capacity, new.shape[4])
             if start:
-                self._by_head[:, :, :, :start] = old[:, :, :, :start]
-        self._by_head[:, :, :, start : self.length] = new
+                self._buffer[:, :, :, :start] = old[:, :, :, :start]
+        self._buffer[:, :, :, start : self.length] = new
         return self.entries
 
-    def move(self, origins: Tensor, places: Tensor, kept: int) -> None:
-        """Copy the sentences at `origins` to `places`, and keep the first `kept`."""
-        used = self._by_head[:, :, :, : self.length]
-        used.index_copy_(0, places, used.index_select(0, origins))
-        self._by_head = self._by_head[:kept]
+    def move(self, origins: Tensor, destinations: Tensor, kept: int) -> None:
+        """Copy the sentences at `origins` to `destinations`, and keep the first `kept`."""
+        used = self._buffer[:, :, :, : self.length]
+        used.index_copy_(0, destinations, used.index_select(0, origins))
+        self._buffer = self._buffer[:kept]
 
 
 class LayerCache(NamedTuple):
-    own: KeyValueCache
-    sources: list[KeyValueCache]
+    """The caches of one layer."""
+
+    self_attention: KeyValueCache
+    cross_attention: list[KeyValueCache]  # one for each source
 
 
 class DecoderCache:
+    """The caches of all layers, and which of their entries each hypothesis sees."""
+
     def __init__(
         self, layers: int, sources: int, sentences: int, width: int, device: torch.device
     ) -> None:
@@ -59,22 +67,26 @@ class DecoderCache:
             for _ in range(layers)
         ]
         self.steps = 0
+        # (sentences, width, entries)
         self._ancestors = torch.zeros((sentences, 1, 0), dtype=torch.bool, device=device)
 
     def advance(self) -> Tensor:
-        """Begin a step. Returns the entries that each hypothesis sees: (sentences, width, all)."""
+        """Begin a step, and return the self-attention's bias: (sentences, 1, width, entries)."""
         sentences, width, _ = self._ancestors.shape
         itself = torch.eye(width, dtype=torch.bool, device=self._ancestors.device)
         self._ancestors = torch.cat([self._ancestors, itself.expand(sentences, -1, -1)], dim=2)
         self.steps += 1
-        return self._ancestors
+        return torch.where(self._ancestors[:, None], 0.0, -torch.inf)
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
-        if sentences is not None:  # only those that change their place are copied
-            places = (sentences != torch.arange(len(sentences), device=sentences.device)).nonzero()
-            places, origins = places[:, 0], sentences[places[:, 0]]
+        """Choose the hypotheses that go on, as `Decoding.reorder` describes."""
+        if sentences is not None:
+            # Only the sentences whose index changes are copied.
+            moved = sentences != torch.arange(len(sentences), device=sentences.device)
+            destinations = moved.nonzero()[:, 0]
+            origins = sentences[destinations]
             for layer in self.layers:
-                for cache in (layer.own, *layer.sources):
-                    cache.move(origins, places, len(sentences))
+                for cache in (layer.self_attention, *layer.cross_attention):
+                    cache.move(origins, destinations, len(sentences))
             self._ancestors = self._ancestors[sentences]
         self._ancestors = self._ancestors.take_along_dim(parents[:, :, None], dim=1)

@@ -9,47 +9,60 @@ from torch.nn import functional
 
 from .batch import Layout
 
-CONTEXT = 3  # the latest target tokens that the pointer looks for in the inputs
-CONTINUATION_PRIOR = 2.0  # for each of them that is found, before anything is learned
+CONTEXT = 3  # how many of the latest target tokens the pointer looks for in the inputs
+CONTINUATION_PRIOR = 2.0  # the bonus for each of them that is found, before anything is learned
 TINY = 1e-37  # keeps a logarithm finite
+# What stands for the tokens before a sequence's start. They differ, so that they never match.
+BEFORE_INPUT = -1
+BEFORE_TARGET = -2
 
 
-class Originals(NamedTuple):
-    """What can be copied: all inputs of a sentence, one after another."""
+class CopySources(NamedTuple):
+    """What can be copied: all inputs of each sentence, one after another."""
 
-    ids: Tensor  # (sentences, places)
-    before: Tensor  # (sentences, places, CONTEXT): the ids before each, the nearest first
-    keys: Tensor  # (sentences, places, dim)
-    bias: Tensor  # (sentences, places); -inf at padding
+    ids: Tensor  # (sentences, inputs)
+    preceding: Tensor  # (sentences, inputs, CONTEXT): the ids before each token, the nearest first
+    keys: Tensor  # (sentences, inputs, dim)
+    bias: Tensor  # (sentences, inputs); -inf at padding
 
 
-class Copies(NamedTuple):
-    """Where each prediction points. Mixing needs the vocabulary's `log_probs` (..., vocabulary)."""
+class CopyScores(NamedTuple):
+    """Where each prediction points.
+
+    The methods take the output layer's `log_probs` (..., vocabulary).
+    """
 
     sentinel: Tensor  # (..., 1): the score for not copying
-    scores: Tensor  # (..., places)
-    trust: Tensor  # (..., 1): how much a place gains by the vocabulary's opinion of its token
-    ids: Tensor  # (..., places)
+    scores: Tensor  # (..., inputs)
+    trust: Tensor  # (..., 1): the weight of an input token's log-probability in its score
+    ids: Tensor  # (..., inputs)
 
-    def shares(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
-        """The gate (..., 1), which is the vocabulary's, and each place's. They sum to one."""
+    def attention(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the probability of generating (..., 1), and of copying each input token."""
         scores = self.scores + self.trust * log_probs.gather(-1, self.ids)
-        shares = torch.cat([self.sentinel, scores], -1).softmax(-1)
-        return shares[..., :1], shares[..., 1:]
+        probs = torch.cat([self.sentinel, scores], -1).softmax(-1)
+        return probs[..., :1], probs[..., 1:]
 
     def mixed(self, log_probs: Tensor) -> Tensor:
-        gate, weights = self.shares(log_probs)
-        return ((log_probs.exp() * gate).scatter_add_(-1, self.ids, weights) + TINY).log()
+        """Return the log-probabilities of generating or copying each token of the vocabulary."""
+        generate, copy = self.attention(log_probs)
+        return ((log_probs.exp() * generate).scatter_add_(-1, self.ids, copy) + TINY).log()
 
     def mixed_at(self, log_probs: Tensor, labels: Tensor) -> Tensor:
-        """`mixed(log_probs)` at `labels` (..., 1) alone."""
-        gate, weights = self.shares(log_probs)
-        copied = (weights * (self.ids == labels)).sum(-1, keepdim=True)
-        return (log_probs.gather(-1, labels).exp() * gate + copied + TINY).log()
+        """Return `mixed(log_probs)` at `labels` (..., 1) alone."""
+        generate, copy = self.attention(log_probs)
+        copied = (copy * (self.ids == labels)).sum(-1, keepdim=True)
+        return (log_probs.gather(-1, labels).exp() * generate + copied + TINY).log()
 
 
-def latest(ids: Tensor, skip: int, filler: int) -> Tensor:
-    """From (sentences, time): at each place, `CONTEXT` ids going back, without the first `skip`."""
+def recent_ids(ids: Tensor, skip: int, filler: int) -> Tensor:
+    """Return the `CONTEXT` ids up to each position, the nearest first: (sentences, time, CONTEXT).
+
+    Args:
+        ids: (sentences, time).
+        skip: 0 to begin with the position's own id, 1 to begin with the one before.
+        filler: The id of positions before the start.
+    """
     padded = functional.pad(ids, (CONTEXT - 1 + skip, -skip), value=filler)
     return padded.unfold(1, CONTEXT, 1).flip(2)
 
@@ -57,8 +70,8 @@ def latest(ids: Tensor, skip: int, filler: int) -> Tensor:
 class Pointer(nn.Module):
     """One attention over the inputs and a sentinel, whose share is left to the vocabulary.
 
-    A place gains if the tokens before it are the ones just written. A model could learn that
-    by itself, but a small one takes many epochs to.
+    An input token gets a bonus if the tokens before it are the ones just written. A model could
+    learn that by itself, but a small one takes many epochs to.
     """
 
     stateless = True
@@ -67,24 +80,26 @@ class Pointer(nn.Module):
         super().__init__()
         self.query = nn.Linear(dim, dim, bias=False)
         self.key = nn.Linear(dim, dim, bias=False)
-        self.controls = nn.Linear(dim, 2 + CONTEXT, bias=False)  # the sentinel, trust, each gain
+        self.controls = nn.Linear(dim, 2 + CONTEXT, bias=False)  # sentinel, trust and the bonuses
 
-    def originals(self, inputs: Sequence[tuple[Tensor, Tensor, Layout]]) -> Originals:
-        """From each input's ids (time, batch), its states (time, batch, dim) and its layout."""
+    def copy_sources(self, inputs: Sequence[tuple[Tensor, Tensor, Layout]]) -> CopySources:
+        """Join the inputs, each given as ids (time, batch), states (time, batch, dim), layout."""
         parts = []
         for ids, states, layout in inputs:
-            spread, keys = layout.spread(ids).T, layout.spread(self.key(states)).transpose(0, 1)
-            parts.append((spread, latest(spread, 1, -1), keys, layout.bias[:, 0, 0]))
-        return Originals(*(torch.cat(each, 1) for each in zip(*parts, strict=True)))
+            padded_ids = layout.to_padded(ids).T
+            keys = layout.to_padded(self.key(states)).transpose(0, 1)
+            preceding = recent_ids(padded_ids, skip=1, filler=BEFORE_INPUT)
+            parts.append(CopySources(padded_ids, preceding, keys, layout.bias[:, 0, 0]))
+        return CopySources(*(torch.cat(field, 1) for field in zip(*parts, strict=True)))
 
-    def forward(self, states: Tensor, written: Tensor, originals: Originals) -> Copies:
-        """`states` are (sentences, queries, dim), and `written` has the `latest` ids of each."""
-        scores = (self.query(states) @ originals.keys.mT).float() / states.shape[2] ** 0.5
-        sentinel, trust, *gains = self.controls(states).float().split(1, dim=2)
-        agree = None
-        for back, gain in enumerate(gains):
-            same = written[:, :, None, back] == originals.before[:, None, :, back]
-            agree = same if agree is None else agree & same
-            scores = scores + agree * (gain + CONTINUATION_PRIOR)
-        ids = originals.ids[:, None].expand_as(scores)
-        return Copies(sentinel, scores + originals.bias[:, None], 2 * trust.sigmoid(), ids)
+    def forward(self, states: Tensor, written: Tensor, sources: CopySources) -> CopyScores:
+        """Score the inputs for `states` (sentences, queries, dim), given their `recent_ids`."""
+        scores = (self.query(states) @ sources.keys.mT).float() / states.shape[2] ** 0.5
+        sentinel, trust, *bonuses = self.controls(states).float().split(1, dim=2)
+        continues = None  # (sentences, queries, inputs): whether all ids so far back are equal
+        for distance, bonus in enumerate(bonuses):
+            equal = written[:, :, None, distance] == sources.preceding[:, None, :, distance]
+            continues = equal if continues is None else continues & equal
+            scores = scores + continues * (bonus + CONTINUATION_PRIOR)
+        ids = sources.ids[:, None].expand_as(scores)
+        return CopyScores(sentinel, scores + sources.bias[:, None], 2 * trust.sigmoid(), ids)

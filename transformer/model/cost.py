@@ -7,18 +7,28 @@ from torch import nn
 from .attention import CrossAttention
 from .interface import Network
 
+# A weight costs a product and a sum for each token that passes it: once forward, twice backward.
+OPERATIONS_PER_WEIGHT = 6
+
 
 def operations_per_token(network: Network, tokens: Sequence[int]) -> float:
-    """Of the linear maps, for each target token, in a corpus whose sides have so many `tokens`.
+    """Count the floating-point operations of the linear layers, for each target token.
 
-    A weight costs a product and a sum for each token that passes it: once forward, twice backward.
     Attention's own products are left out, and several sources count as equally long.
+
+    Args:
+        network: The network that is trained.
+        tokens: The corpus's number of tokens in each source, and then in the target.
     """
     *sources, target = tokens
-    ratio = sum(sources) / max(1, len(sources)) / target
-    on_sources = {m.key_value for m in network.modules() if isinstance(m, CrossAttention)}
-    return sum(
-        6 * module.weight.numel() * (ratio if "encoder" in name or module in on_sources else 1)
-        for name, module in network.named_modules()
-        if isinstance(module, nn.Linear)
-    )
+    source_ratio = sum(sources) / max(1, len(sources)) / target
+    source_projections = {
+        module.key_value for module in network.modules() if isinstance(module, CrossAttention)
+    }
+    total = 0.0
+    for name, module in network.named_modules():
+        if isinstance(module, nn.Linear):
+            reads_source = "encoder" in name or module in source_projections
+            ratio = source_ratio if reads_source else 1
+            total += OPERATIONS_PER_WEIGHT * module.weight.numel() * ratio
+    return total

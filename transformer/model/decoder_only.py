@@ -12,11 +12,11 @@ from ..vocabulary.base import Vocabularies
 from .batch import Batch, Layout, Side
 from .cache import DecoderCache
 from .layers import Stack, WordDropout
-from .transformer import Embedded
+from .transformer import TransformerBase
 
 
 class DecoderOnlySettings(ModelConfig):
-    """The stack has the layers of the encoder and the decoder together."""
+    """A Transformer's settings. The one stack has `encoder_layers + decoder_layers` layers."""
 
     kind: str = "decoder-only"
 
@@ -27,8 +27,11 @@ class DecoderOnlySettings(ModelConfig):
         return self
 
 
-class DecoderOnly(Embedded):
-    """The sides follow each other in time. Each counts its own positions, and has a role."""
+class DecoderOnly(TransformerBase):
+    """A prefix language model: the sources are the prefix, and the target follows them.
+
+    Each side counts its own positions, and adds an embedding of its role.
+    """
 
     stateless = True
     Settings = DecoderOnlySettings
@@ -41,51 +44,64 @@ class DecoderOnly(Embedded):
         self.word_dropouts = nn.ModuleList(map(WordDropout, rates))
         self.role_embedding = nn.Embedding(len(rates), settings.dim)
         depth = settings.encoder_layers + settings.decoder_layers
-        plain = settings.model_copy(update={"source_word_dropout": 0.0})
-        self.decoder = Stack(plain, depth, 0, causal=False)  # the layout says what a token sees
+        # `embed` drops the words, and the layout's bias says what each token sees.
+        stack_settings = settings.model_copy(update={"source_word_dropout": 0.0})
+        self.decoder = Stack(stack_settings, depth, sources=0, causal=False)
 
     def embed(self, side: int, ids: Tensor) -> Tensor:
-        roles = torch.full_like(ids[:1, :1], side % len(self.word_dropouts))
-        return self.word_dropouts[side](super().embed(side, ids)) + self.role_embedding(roles)
+        role = torch.full_like(ids[:1, :1], side % len(self.word_dropouts))
+        return self.word_dropouts[side](super().embed(side, ids)) + self.role_embedding(role)
 
-    def read(self, sources: Sequence[Side]) -> tuple[Tensor, Layout]:
-        """The sources as one sequence."""
-        words = torch.cat([self.embed(at, source.ids) for at, source in enumerate(sources)])
+    def embed_prefix(self, sources: Sequence[Side]) -> tuple[Tensor, Layout]:
+        """Return the sources as one sequence (time, batch, dim), and its layout."""
+        embedded = torch.cat([self.embed(side, source.ids) for side, source in enumerate(sources)])
         positions = torch.cat([source.layout.positions for source in sources])
-        return words, Layout(positions, torch.cat([source.layout.bias for source in sources], 3))
+        bias = torch.cat([source.layout.bias for source in sources], 3)
+        return embedded, Layout(positions, bias)
 
     def forward(self, batch: Batch) -> Tensor:
-        (read, given), own = self.read(batch.sources), batch.target.layout
-        written = self.embed(-1, batch.decoder_input(self.vocabularies.target.start))
-        times = torch.arange(len(read) + len(written), device=read.device)
-        unseen = (times > times[:, None]) & (times >= len(read))  # (queries, keys)
-        bias = torch.where(unseen, -torch.inf, torch.cat([given.bias, own.bias], 3))
-        layout = Layout(torch.cat([given.positions, own.positions]), bias)
-        states: Tensor = self.decoder(torch.cat([read, written]), layout, [])
-        return states[len(read) :].transpose(0, 1)
+        prefix, prefix_layout = self.embed_prefix(batch.sources)
+        target = self.embed(-1, batch.decoder_input(self.vocabularies.target.start))
+        target_layout = batch.target.layout
 
-    def begin(self, sources: tuple[Side, ...], width: int) -> "_Decoding":
-        return _Decoding(self, sources, width)
+        times = torch.arange(len(prefix) + len(target), device=prefix.device)
+        later_target = (times > times[:, None]) & (times >= len(prefix))  # (queries, keys)
+        padding_bias = torch.cat([prefix_layout.bias, target_layout.bias], 3)
+        layout = Layout(
+            positions=torch.cat([prefix_layout.positions, target_layout.positions]),
+            bias=torch.where(later_target, -torch.inf, padding_bias),
+        )
+        states: Tensor = self.decoder(torch.cat([prefix, target]), layout, [])
+        return states[len(prefix) :].transpose(0, 1)
+
+    def begin(self, sources: tuple[Side, ...], width: int) -> "_PrefixDecoding":
+        return _PrefixDecoding(self, sources, width)
 
 
-class _Decoding:
-    """The sources are the first entries of the cache, and every hypothesis sees them."""
+class _PrefixDecoding:
+    """A search in which the sources are the cache's first entries, seen by every hypothesis."""
 
     def __init__(self, network: DecoderOnly, sources: tuple[Side, ...], width: int) -> None:
-        words, layout = network.read(sources)
-        self.network, self.source_bias = network, layout.bias
-        depth, sentences = len(network.decoder.layers), words.shape[1]
-        self.cache = DecoderCache(depth, 0, sentences, width, words.device)
-        network.decoder(words, layout, [], self.cache)
+        prefix, layout = network.embed_prefix(sources)
+        self.network = network
+        self.prefix_bias = layout.bias
+        self.cache = DecoderCache(
+            layers=len(network.decoder.layers),
+            sources=0,
+            sentences=prefix.shape[1],
+            width=width,
+            device=prefix.device,
+        )
+        network.decoder(prefix, layout, [], self.cache)
 
     def step(self, tokens: Tensor) -> Tensor:
-        network, position = self.network, torch.full((1,), self.cache.steps, device=tokens.device)
-        own = torch.where(self.cache.advance()[:, None], 0.0, -torch.inf)
-        bias = torch.cat([self.source_bias.expand(-1, -1, tokens.shape[1], -1), own], 3)
-        states = network.decoder(network.embed(-1, tokens), Layout(position, bias), [], self.cache)
-        return network.predict(states.transpose(0, 1).contiguous())
+        position = torch.full((1,), self.cache.steps, device=tokens.device)
+        prefix_bias = self.prefix_bias.expand(-1, -1, tokens.shape[1], -1)
+        layout = Layout(position, torch.cat([prefix_bias, self.cache.advance()], 3))
+        states = self.network.decoder(self.network.embed(-1, tokens), layout, [], self.cache)
+        return self.network.predict(states.transpose(0, 1).contiguous())
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
         self.cache.reorder(sentences, parents)
         if sentences is not None:
-            self.source_bias = self.source_bias[sentences]
+            self.prefix_bias = self.prefix_bias[sentences]

@@ -1,4 +1,7 @@
-"""One kind of layer serves encoders and the decoder: they differ in what they attend to."""
+"""One kind of layer serves encoders and the decoder: they differ in what they attend to.
+
+Activations are (time, batch, dim).
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..config import ModelConfig
-from .attention import CrossAttention, Memory, SelfAttention
+from .attention import CrossAttention, EncoderOutput, SelfAttention
 from .batch import Layout
 from .cache import DecoderCache, LayerCache
 from .positions import rotation_of, sinusoids
@@ -16,7 +19,7 @@ _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "swish": nn.SiLU}
 
 
 class WordDropout(nn.Module):
-    """Zeroes the whole embedding of a share of the tokens."""
+    """Zeroes the whole embedding of each token, with probability `rate`."""
 
     stateless = True
 
@@ -24,14 +27,16 @@ class WordDropout(nn.Module):
         super().__init__()
         self.rate = rate
 
-    def forward(self, words: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    def forward(self, embedded: Tensor, generator: torch.Generator | None = None) -> Tensor:
         if not self.training or not self.rate:
-            return words
-        draws = torch.rand(words.shape[:2], generator=generator, device=words.device)
-        return words * (draws >= self.rate)[:, :, None]
+            return embedded
+        draws = torch.rand(embedded.shape[:2], generator=generator, device=embedded.device)
+        return embedded * (draws >= self.rate)[:, :, None]
 
 
 class FeedForward(nn.Module):
+    """The position-wise feed-forward network."""
+
     stateless = True
 
     def __init__(self, config: ModelConfig) -> None:
@@ -46,29 +51,33 @@ class FeedForward(nn.Module):
 
 
 class Residual(nn.Module):
+    """A sublayer with its residual connection, dropout, and layer norm before or after."""
+
     stateless = True
 
     def __init__(self, inner: nn.Module, config: ModelConfig) -> None:
         super().__init__()
-        self.inner, self.pre_norm = inner, config.norm == "pre"
+        self.inner = inner
+        self.pre_norm = config.norm == "pre"
         self.norm = nn.LayerNorm(config.dim, bias=False)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, *more: Any) -> Tensor:
+    def forward(self, x: Tensor, *arguments: Any) -> Tensor:
+        """Apply the sublayer, which also gets `arguments`."""
         if self.pre_norm:
-            return x + self.dropout(self.inner(self.norm(x), *more))
-        return self.norm(x + self.dropout(self.inner(x, *more)))
+            return x + self.dropout(self.inner(self.norm(x), *arguments))
+        return self.norm(x + self.dropout(self.inner(x, *arguments)))
 
 
 class Layer(nn.Module):
+    """Self-attention, cross-attention to each of `sources` encoded sources, and feed-forward."""
+
     stateless = True
 
-    def __init__(self, config: ModelConfig, memories: int, causal: bool) -> None:
+    def __init__(self, config: ModelConfig, sources: int, causal: bool) -> None:
         super().__init__()
         self.attention = Residual(SelfAttention(config, causal), config)
-        self.cross = nn.ModuleList(
-            Residual(CrossAttention(config), config) for _ in range(memories)
-        )
+        self.cross = nn.ModuleList(Residual(CrossAttention(config), config) for _ in range(sources))
         self.feed_forward = Residual(FeedForward(config), config)
 
     def forward(
@@ -76,54 +85,65 @@ class Layer(nn.Module):
         x: Tensor,
         layout: Layout,
         rotation: Tensor | None,
-        memories: Sequence[Memory],
+        encoded: Sequence[EncoderOutput],
         cache: LayerCache | None,
     ) -> Tensor:
-        x = self.attention(x, layout, rotation, cache.own if cache else None)
+        x = self.attention(x, layout, rotation, cache.self_attention if cache else None)
         for index, cross in enumerate(self.cross):
-            x = cross(x, layout, memories[index], cache.sources[index] if cache else None)
+            x = cross(x, layout, encoded[index], cache.cross_attention[index] if cache else None)
         return self.feed_forward(x)
 
 
 class Stack(nn.Module):
-    """An encoder or the decoder. Each layer attends to each of `memories` sources in turn."""
+    """An encoder or a decoder.
+
+    Args:
+        config: The sizes and rates.
+        depth: The number of layers.
+        sources: The number of encoded sources that each layer attends to.
+        causal: Whether a token sees only those before it, as in a decoder.
+    """
 
     stateless = True
 
-    def __init__(self, config: ModelConfig, depth: int, memories: int, causal: bool) -> None:
+    def __init__(self, config: ModelConfig, depth: int, sources: int, causal: bool) -> None:
         super().__init__()
-        self.dim, self.head_dim = config.dim, config.dim // config.heads
+        self.dim = config.dim
+        self.head_dim = config.dim // config.heads
         self.rotary = config.positions == "rotary"
         self.word_dropout = WordDropout(
             config.target_word_dropout if causal else config.source_word_dropout
         )
         rate = config.embedding_dropout
         self.dropout = nn.Dropout(config.dropout if rate is None else rate)
-        self.layers = nn.ModuleList(Layer(config, memories, causal) for _ in range(depth))
+        self.layers = nn.ModuleList(Layer(config, sources, causal) for _ in range(depth))
         self.norm = nn.LayerNorm(config.dim, bias=False) if config.norm == "pre" else nn.Identity()
 
     def forward(
         self,
-        words: Tensor,
+        embedded: Tensor,
         layout: Layout,
-        memories: Sequence[Memory],
+        encoded: Sequence[EncoderOutput],
         cache: DecoderCache | None = None,
     ) -> Tensor:
-        """From embeddings to states, both (time, batch, dim)."""
-        x: Tensor = self.word_dropout(words) * self.dim**0.5
-        rotation = rotation_of(layout.positions, self.head_dim) if self.rotary else None
-        if not self.rotary:
+        """Turn embeddings into states, both (time, batch, dim)."""
+        x: Tensor = self.word_dropout(embedded) * self.dim**0.5
+        if self.rotary:
+            rotation = rotation_of(layout.positions, self.head_dim)
+        else:
+            rotation = None
             x = x + sinusoids(layout.positions, self.dim)[:, None]
         x = self.dropout(x)
         for index, layer in enumerate(self.layers):
-            x = layer(x, layout, rotation, memories, cache.layers[index] if cache else None)
+            x = layer(x, layout, rotation, encoded, cache.layers[index] if cache else None)
         return self.norm(x)
 
 
 def layers_of_stacks(network: nn.Module) -> dict[str, nn.Module]:
-    stacks = [(name, each) for name, each in network.named_modules() if isinstance(each, Stack)]
+    """Return the layers of all of a network's stacks, by name."""
     return {
         f"{name}.layers.{index}": layer
-        for name, stack in stacks
-        for index, layer in enumerate(stack.layers)
+        for name, module in network.named_modules()
+        if isinstance(module, Stack)
+        for index, layer in enumerate(module.layers)
     }

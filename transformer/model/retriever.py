@@ -7,14 +7,19 @@ from torch.nn import functional
 from ..config import ModelConfig, RetrieverSettings
 from ..vocabulary.base import Vocabularies
 from .batch import Batch, Layout, Side
-from .interface import Network
+from .interface import ForwardPass, Network
 from .layers import Stack, layers_of_stacks
-from .transformer import draw_weights
+from .objective import Loss
+from .transformer import initialize_weights
 
-SOURCE, TARGET = 0, 1
+# The two encoders
+SOURCE = 0
+TARGET = 1
 
 
 class Retriever(Network):
+    """One encoder for sources and one for targets, over shared embeddings."""
+
     stateless = True
     Settings = RetrieverSettings
     settings: RetrieverSettings
@@ -22,49 +27,57 @@ class Retriever(Network):
 
     def __init__(self, settings: RetrieverSettings, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
-        shape = ModelConfig(
+        config = ModelConfig(
             **settings.model_dump(include={"dim", "ffn_dim", "heads", "dropout"}),
             source_word_dropout=settings.word_dropout,
             positions="rotary",  # so a text has the same vector wherever it starts
         )
         self.embeddings = nn.Embedding(len(vocabularies.target), settings.dim)
         self.encoders = nn.ModuleList(
-            Stack(shape, settings.encoder_layers, 0, causal=False) for _ in (SOURCE, TARGET)
+            Stack(config, settings.encoder_layers, sources=0, causal=False)
+            for _ in (SOURCE, TARGET)
         )
 
     def initialize(self) -> None:
-        draw_weights(self, self.settings.dim)
+        initialize_weights(self, self.settings.dim)
 
     def layers(self) -> dict[str, nn.Module]:
         return layers_of_stacks(self)
 
     def vectors(self, side: int, ids: Tensor, layout: Layout, texts: Tensor) -> Tensor:
-        """Unit vectors (batch, texts, dim). `texts` (batch, texts, time) has the tokens of each."""
+        """Return a unit vector for each text of each row: (batch, texts, dim).
+
+        Args:
+            side: `SOURCE` or `TARGET`.
+            ids: (batch, time).
+            layout: What each token may attend to.
+            texts: (batch, texts, time), true for the tokens of each text.
+        """
         states = self.encoders[side](self.embeddings(ids.T.contiguous()), layout, [])
-        return functional.normalize(
-            (texts.to(states.dtype) @ states.transpose(0, 1)).float(), dim=2
-        )
+        sums = texts.to(states.dtype) @ states.transpose(0, 1)
+        return functional.normalize(sums.float(), dim=2)
 
     def encode(self, side: int, lines: Side) -> Tensor:
-        """(batch, dim)."""
+        """Return a unit vector for each line: (batch, dim)."""
         return self.vectors(side, lines.ids, lines.layout, lines.mask[:, None])[:, 0]
 
     def forward(self, batch: Batch) -> Tensor:
-        """(batch, batch): the cosine of each first source with each target."""
-        sources, targets = self.encode(SOURCE, batch.sources[0]), self.encode(TARGET, batch.target)
+        """Return the cosine of each first source with each target: (batch, batch)."""
+        sources = self.encode(SOURCE, batch.sources[0])
+        targets = self.encode(TARGET, batch.target)
         with torch.autocast(sources.device.type, enabled=False):
             return sources @ targets.T
 
 
-class ContrastiveLoss(nn.Module):
+class ContrastiveLoss(Loss):
     """Each source must pick its target from the batch, and each target its source."""
 
     stateless = True
 
-    def __init__(self, network: Retriever) -> None:
-        super().__init__()
-        self.network = network
+    def __init__(self, temperature: float) -> None:
+        super().__init__("contrastive")
+        self.temperature = temperature
 
-    def forward(self, batch: Batch) -> Tensor:
-        logits = self.network(batch) / self.network.settings.temperature
+    def forward(self, forward_pass: ForwardPass) -> Tensor:
+        logits = forward_pass.output / self.temperature
         return -(logits.log_softmax(0) + logits.log_softmax(1)).diagonal().sum() / 2

@@ -5,23 +5,26 @@ from torch import Tensor, nn
 
 from ..config import ModelConfig
 from ..vocabulary.base import Vocabularies
-from .attention import Memory
+from .attention import EncoderOutput
 from .batch import Batch, Layout, Side
 from .cache import DecoderCache
 from .interface import Network, is_plain_linear
 from .layers import Stack, layers_of_stacks
 
+_EMBEDDING_NAMES = ("embeddings.", "output.", "role_embedding.", "level_embedding.")
 
-def draw_weights(network: nn.Module, dim: int) -> None:
+
+def initialize_weights(network: nn.Module, dim: int) -> None:
+    """Draw embeddings of about unit length, and all other matrices by Glorot's rule."""
     for name, weight in network.named_parameters():
-        if name.startswith(("embeddings.", "output.", "role_embedding.", "level_embedding.")):
+        if name.startswith(_EMBEDDING_NAMES):
             nn.init.normal_(weight, std=dim**-0.5)
         elif weight.ndim == 2:
             nn.init.xavier_uniform_(weight)
 
 
-class Embedded(Network):
-    """What h5nmt's own models have around their stacks: the embeddings, and the output."""
+class TransformerBase(Network):
+    """The embeddings and the output projection, which h5nmt's own text models share."""
 
     Settings = ModelConfig
     settings: ModelConfig
@@ -29,54 +32,63 @@ class Embedded(Network):
     def __init__(self, settings: ModelConfig, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
         sides = vocabularies.sides
-        # Sides can share a table only if they share a vocabulary.
-        shared = settings.tie_embeddings == "all"
-        tables = vocabularies.distinct if shared else sides
-        self.table_of_side = [tables.index(side) if shared else at for at, side in enumerate(sides)]
-        self.embeddings = nn.ModuleList(nn.Embedding(len(each), settings.dim) for each in tables)
-        self.output = nn.Linear(settings.dim, len(sides[-1]), bias=False)
+        if settings.tie_embeddings == "all":  # sides share a table if they share a vocabulary
+            tables = list(vocabularies.distinct)
+            self.table_of_side = [tables.index(side) for side in sides]
+        else:
+            tables = list(sides)
+            self.table_of_side = list(range(len(sides)))
+        self.embeddings = nn.ModuleList(nn.Embedding(len(table), settings.dim) for table in tables)
+        self.output = nn.Linear(settings.dim, len(vocabularies.target), bias=False)
         if settings.tie_embeddings != "none":
             self.output.weight = self.embeddings[self.table_of_side[-1]].get_parameter("weight")
 
     def initialize(self) -> None:
-        draw_weights(self, self.settings.dim)
+        initialize_weights(self, self.settings.dim)
 
     def embed(self, side: int, ids: Tensor) -> Tensor:
-        """From (batch, time) to (time, batch, dim)."""
+        """Embed one side's ids (batch, time) as (time, batch, dim). Side -1 is the target."""
         return self.embeddings[self.table_of_side[side]](ids.T.contiguous())
 
     def projection(self) -> tuple[Tensor, None] | None:
-        plain = is_plain_linear(self.output) and self.output.bias is None
-        return (self.output.get_parameter("weight"), None) if plain else None
+        if is_plain_linear(self.output) and self.output.bias is None:
+            return self.output.get_parameter("weight"), None
+        return None
 
     def layers(self) -> dict[str, nn.Module]:
         return layers_of_stacks(self)
 
 
-class Transformer(Embedded):
+class Transformer(TransformerBase):
+    """The decoder attends to each source in turn.
+
+    With `chain_sources`, the encoders of the later sources also attend to the first source.
+    """
+
     stateless = True
 
     def __init__(self, settings: ModelConfig, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
         sources = len(vocabularies.sources)
-        self.encoders = nn.ModuleList(
-            Stack(settings, settings.encoder_layers, int(settings.chain_sources and at > 0), False)
-            for at in range(sources)
-        )
+        self.encoders = nn.ModuleList()
+        for side in range(sources):
+            attended = 1 if settings.chain_sources and side > 0 else 0
+            self.encoders.append(Stack(settings, settings.encoder_layers, attended, causal=False))
         self.decoder = Stack(settings, settings.decoder_layers, sources, causal=True)
 
-    def encode(self, sources: tuple[Side, ...]) -> list[Memory]:
-        memories: list[Memory] = []
+    def encode(self, sources: tuple[Side, ...]) -> list[EncoderOutput]:
+        """Run each source through its encoder."""
+        encoded: list[EncoderOutput] = []
         for side, (encoder, source) in enumerate(zip(self.encoders, sources, strict=True)):
-            earlier = memories[:1] if self.settings.chain_sources else []
-            states = encoder(self.embed(side, source.ids), source.layout, earlier)
-            memories.append(Memory(states, source.layout))
-        return memories
+            attended = encoded[:1] if self.settings.chain_sources else []
+            states = encoder(self.embed(side, source.ids), source.layout, attended)
+            encoded.append(EncoderOutput(states, source.layout))
+        return encoded
 
     def forward(self, batch: Batch) -> Tensor:
-        memories = self.encode(batch.sources)
-        words = self.embed(-1, batch.decoder_input(self.vocabularies.target.start))
-        states: Tensor = self.decoder(words, batch.target.layout, memories)
+        encoded = self.encode(batch.sources)
+        embedded = self.embed(-1, batch.decoder_input(self.vocabularies.target.start))
+        states: Tensor = self.decoder(embedded, batch.target.layout, encoded)
         return states.transpose(0, 1)
 
     def begin(self, sources: tuple[Side, ...], width: int) -> "CachedDecoding":
@@ -84,25 +96,36 @@ class Transformer(Embedded):
 
 
 class CachedDecoding:
+    """The state of a search, in which each step runs the decoder on the new tokens only."""
+
     def __init__(self, network: Transformer, sources: tuple[Side, ...], width: int) -> None:
-        ids, depth = sources[0].ids, len(network.decoder.layers)
-        self.network, self.memories = network, network.encode(sources)
-        self.cache = DecoderCache(depth, len(sources), len(ids), width, ids.device)
+        ids = sources[0].ids
+        self.network = network
+        self.encoded = network.encode(sources)
+        self.cache = DecoderCache(
+            layers=len(network.decoder.layers),
+            sources=len(sources),
+            sentences=len(ids),
+            width=width,
+            device=ids.device,
+        )
 
     def step(self, tokens: Tensor) -> Tensor:
         return self.network.predict(self.advance(tokens))
 
     def advance(self, tokens: Tensor) -> Tensor:
-        """The decoder's states after `tokens`: (sentences, width, dim)."""
-        network, position = self.network, torch.full((1,), self.cache.steps, device=tokens.device)
-        layout = Layout(position, torch.where(self.cache.advance()[:, None], 0.0, -torch.inf))
-        states = network.decoder(network.embed(-1, tokens), layout, self.memories, self.cache)
+        """Return the decoder's states after `tokens`: (sentences, width, dim)."""
+        position = torch.full((1,), self.cache.steps, device=tokens.device)
+        layout = Layout(position, self.cache.advance())
+        embedded = self.network.embed(-1, tokens)
+        states = self.network.decoder(embedded, layout, self.encoded, self.cache)
         return states.transpose(0, 1).contiguous()
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
         self.cache.reorder(sentences, parents)
-        if sentences is not None:  # their states are in the cache by now
-            self.memories = [
-                Memory(states, layout._replace(bias=layout.bias[sentences]))
-                for states, layout in self.memories
+        if sentences is not None:
+            # Only the bias is read again. The states' keys and values are in the cache by now.
+            self.encoded = [
+                EncoderOutput(states, layout._replace(bias=layout.bias[sentences]))
+                for states, layout in self.encoded
             ]

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
-from torch import nn
 
 from ..backends import Backend
 from ..backends.executor import Packing
@@ -22,6 +21,7 @@ from ..data.stream import BatchEditor
 from ..model.batch import Batch
 from ..model.file import Model, ModelInfo
 from ..model.interface import Network
+from ..model.objective import Objective
 from ..storage.hdf5 import Reader, Writer
 from .auto import Choice, Settings
 
@@ -137,8 +137,8 @@ class Task(ABC):
         """Turn stored sides into tensors: padded, or with `packing`, laid end to end."""
 
     @abstractmethod
-    def loss(self, network: Network) -> nn.Module:
-        """Make a module around the network that turns a batch into its summed loss."""
+    def loss(self, network: Network) -> Objective:
+        """Put the network together with the losses that training minimises."""
 
     def lr_multipliers(self, network: Network) -> dict[str, float]:
         """Give the defaults of `optim.lr_multipliers`, by patterns of parameter names."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from .. import registry
 from ..backends import Backend
@@ -21,7 +20,7 @@ from ..evaluation.metrics import Scorer, bleu_problem, tokenizer_for
 from ..model.batch import Batch
 from ..model.file import Model, ModelInfo
 from ..model.interface import Network, forced_scores, most_positions
-from ..model.loss import CrossEntropy, TokenLoss
+from ..model.objective import CrossEntropy, Objective, TokenLoss
 from ..search.settings import MOST
 from ..translation.translator import Translator
 from .auto import Choice, Settings, writing
@@ -134,11 +133,11 @@ class Generation(Task):
     def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
         return Batch.pack(examples, packing.length_step) if packing else Batch.pad(examples)
 
-    def loss(self, network: Network) -> nn.Module:
+    def loss(self, network: Network) -> Objective:
         train = self.config.train
         if train.loss == "cross_entropy":
-            return CrossEntropy(network, train.label_smoothing)
-        return TokenLoss(network, registry.lookup("loss", train.loss))
+            return Objective(network, [CrossEntropy(train.label_smoothing)])
+        return Objective(network, [TokenLoss(train.loss, registry.lookup("loss", train.loss))])
 
     def measure(
         self, model: Model, split: Split, backend: Backend, share: Share, final: bool

@@ -27,7 +27,7 @@ from transformer.backends.packed.executor import PackedExecutor
 from transformer.backends.patching import replace_by_type
 from transformer.config import load_config, parse_assignments
 from transformer.model.attention import DotProductAttention
-from transformer.model.loss import CrossEntropy
+from transformer.model.objective import CrossEntropy, Objective
 
 # The attention kernel, and the seeds of Inductor's own random numbers.
 EXPECTED_CALLS = {"torch_attn._varlen_attn", "torch_attn._varlen_attn_backward", "aten.randint"}
@@ -49,7 +49,7 @@ def main(changes: ExitStack) -> None:
     args = parser.parse_args()
     config = load_config(args.config, parse_assignments(args.set) | {"train.compile": True})
     network, packing = network_for(config.model, args.vocab_size), Packing(2**16, BLOCK)
-    loss = CrossEntropy(network, config.train.label_smoothing).eval()
+    loss = Objective(network, [CrossEntropy(config.train.label_smoothing)]).eval()
     stored = batches(args.batch_tokens, args.vocab_size)
     first = Sample(joined(list(islice(stored, 2))), collate)
     eager = result(Executor(choose_backend("cpu", "fp32"), loss), first, None)

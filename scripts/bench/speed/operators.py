@@ -18,7 +18,7 @@ from transformer.backends.executor import Packing, Sample
 from transformer.config import Config, load_config, parse_assignments
 from transformer.data.sequences import Sequences
 from transformer.model.batch import Batch
-from transformer.model.loss import CrossEntropy
+from transformer.model.objective import CrossEntropy, Objective
 from transformer.training.optim.moving_average import WeightAverage
 from transformer.training.optim.optimizer import Optimizer
 
@@ -35,7 +35,7 @@ def count(config: Config) -> None:
     stored = list(islice(batches(train.update_tokens // number, VOCABULARY), number))
     with pretend_gpu(values=False) as card:
         backend = choose_backend("cuda")
-        loss = CrossEntropy(network.to(backend.device), train.label_smoothing)
+        loss = Objective(network.to(backend.device), [CrossEntropy(train.label_smoothing)])
         optimizer = Optimizer(network, config.optim, backend.muon_dtype)
         average = WeightAverage(network, train.ema_decay)
         with backend.working(), backend.training(loss, network, train) as executor:

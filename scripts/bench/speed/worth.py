@@ -30,7 +30,7 @@ from transformer.corpus.parallel import collect, read_parallel
 from transformer.data.dataset import DataSet
 from transformer.model.attention import DotProductAttention
 from transformer.model.layers import FeedForward, Residual
-from transformer.model.loss import CrossEntropy
+from transformer.model.objective import CrossEntropy
 from transformer.model.positions import Rotary
 from transformer.runs.folder import RunFolder
 from transformer.signals import StopRequest

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ...config import TrainConfig
 from ...model.interface import Network
+from ...model.objective import Objective
 from ..base import AUTOMATIC, Backend, Item
 from ..executor import Executor, Sample
 from ..layers import checkpoint_layers
@@ -62,7 +63,7 @@ class CpuBackend(Backend):
         return grouped_top_k(values, k) or super().top_k(values, k)
 
     def training(
-        self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
+        self, loss: Objective, network: Network, config: TrainConfig, sample: Sample | None = None
     ) -> AbstractContextManager[Executor]:
         if config.pack_tokens and can_pack(network, config):
             return fast_training(self, loss, network, config, sample, packs=True)
@@ -71,7 +72,7 @@ class CpuBackend(Backend):
         return self._tuned(loss, network, config)
 
     @contextmanager
-    def _tuned(self, loss: nn.Module, network: Network, config: TrainConfig) -> Iterator[Executor]:
+    def _tuned(self, loss: Objective, network: Network, config: TrainConfig) -> Iterator[Executor]:
         threads, noise, recomputes = torch.get_num_threads(), Noise(), config.checkpoint_activations
         # Recomputing a layer restores only torch's global generator, and lanes have their own.
         lanes = 1 if recomputes else lane_count([loss])

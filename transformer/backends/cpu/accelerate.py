@@ -11,7 +11,7 @@ from torch import nn
 from ...model.attention import DotProductAttention
 from ...model.interface import Network
 from ...model.layers import FeedForward, Residual, WordDropout
-from ...model.loss import CrossEntropy
+from ...model.objective import CrossEntropy
 from ...model.positions import Rotary
 from ..patching import Forward, replace_by_type, replace_forwards
 from . import layers

@@ -34,7 +34,7 @@ class ShortAttention:
         rate = module.dropout if module.training else 0
         full = query.dtype == key.dtype == torch.float32
         wins = rate or (full and len(query) * len(key) <= MOST_SCORES)
-        if not wins or keys.bounds is not None:
+        if not wins or keys.offsets is not None:
             return DotProductAttention.forward(module, query, key, value, queries, keys, causal)
         bias = keys.bias
         if causal:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ...model.transformer import Embedded
+from ...model.transformer import TransformerBase
 from ..threads import own_threads, set_own_threads
 
 MOST_LANES = 4  # beyond that they would wait for Python's lock
@@ -27,8 +27,7 @@ _TORCH_MODULES = (
 def is_stateless(module: nn.Module) -> bool:
     """Tell whether several threads may run a module at once.
 
-    A class says so with `stateless = True`. Its subclasses do not inherit that, as they may keep
-    state between calls, or draw from torch's global generator.
+    A class says so with `stateless = True`. `Network` documents what that promises.
     """
     return type(module) in _TORCH_MODULES or bool(vars(type(module)).get("stateless"))
 
@@ -38,7 +37,7 @@ def lane_count(modules: Sequence[nn.Module]) -> int:
     for part in (part for module in modules for part in module.modules()):
         if not is_stateless(part):
             return 1
-        if isinstance(part, Embedded) and part.settings.dim > WIDEST:
+        if isinstance(part, TransformerBase) and part.settings.dim > WIDEST:
             return 1
     threads = torch.get_num_threads()
     # No more than one thread should be left over.

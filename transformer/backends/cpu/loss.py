@@ -1,13 +1,18 @@
-"""Label-smoothed cross-entropy and its gradients, without the full tokens x vocabulary logits."""
+"""Label-smoothed cross-entropy and its gradients, without the full tokens x vocabulary logits.
+
+`CrossEntropy` is its plain twin.
+"""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...model.batch import Batch, Side
-from ...model.loss import CrossEntropy
+from ...model.interface import ForwardPass
+from ...model.objective import CrossEntropy
 from .layers import accumulates
 from .matmul import Matmul
 
@@ -16,90 +21,136 @@ LOG2_E = math.log2(math.e)
 SAFE_EXPONENT = 64  # half of fp32's range, which leaves room for the products that follow
 
 
-class _KnownGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, hidden: Tensor, weight: Tensor, loss: Tensor, slope: Tensor
-    ) -> Tensor:
-        context.save_for_backward(slope.view(hidden.shape))
-        return loss.clone()
+class Targets(NamedTuple):
+    """What the states are to predict."""
+
+    labels: Tensor  # (batch, time)
+    loss_mask: Tensor  # (batch, time)
+    smoothing: float
+
+
+class _ForwardGradients(torch.autograd.Function):
+    """A loss whose gradients are computed in the forward pass, while the logits are at hand.
+
+    The output weight's gradient is added to its `grad` at once, times the `scale` that the
+    backward pass is expected to bring. If that brings another, a second run adds the difference.
+    """
 
     @staticmethod
-    def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        assert scale == 1, "the output weight's gradient has been added already, unscaled"
-        return context.saved_tensors[0], None, None, None
+    def forward(
+        context: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        compute: Callable[[float], tuple[Tensor, Tensor]],
+        scale: float,
+    ) -> Tensor:
+        loss, grad_hidden = compute(scale)
+        context.save_for_backward(grad_hidden.view(hidden.shape))
+        context.compute = compute
+        context.scale = scale
+        return loss
+
+    @staticmethod
+    def backward(context: Any, grad_loss: Tensor) -> tuple[Tensor | None, ...]:
+        (grad_hidden,) = context.saved_tensors
+        if grad_loss != context.scale:
+            context.compute(float(grad_loss) - context.scale)
+        if grad_loss != 1:
+            grad_hidden = grad_hidden * grad_loss
+        return grad_hidden, None, None, None
 
 
 class ChunkedLoss:
     """A `forward` for `CrossEntropy`, which adds to the output weight's `grad` as it goes."""
 
-    def __init__(self, products: Matmul) -> None:
-        self.products = products
-        self._buffer = torch.empty(0)
+    def __init__(self, matmul: Matmul) -> None:
+        self.matmul = matmul
+        self._buffer = torch.empty(0)  # for a chunk's logits
 
-    def __call__(self, module: CrossEntropy, batch: Batch) -> Tensor:
-        projection = module.network.projection()
-        if not projection or (projection[0].requires_grad and not accumulates(projection[0])):
-            return CrossEntropy.forward(module, batch)
-        return self.of(module.network(batch), *projection, batch.target, module.smoothing)
+    def __call__(self, module: CrossEntropy, forward_pass: ForwardPass) -> Tensor:
+        projection = forward_pass.network.projection()
+        if projection is None:
+            return CrossEntropy.forward(module, forward_pass)
+        weight, bias = projection
+        if weight.requires_grad and not accumulates(weight):
+            return CrossEntropy.forward(module, forward_pass)
+        batch = forward_pass.batch
+        targets = Targets(batch.target.ids, batch.loss_mask, module.smoothing)
+        return self.loss(forward_pass.output, weight, bias, targets, scale=module.weight)
 
-    def of(
-        self, hidden: Tensor, weight: Tensor, bias: Tensor | None, target: Side, smoothing: float
+    def loss(
+        self, hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Targets, scale: float
     ) -> Tensor:
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            results = self._run(
-                hidden.flatten(0, 1).float().detach(), weight, bias, target, smoothing
-            )
-        return _KnownGradient.apply(hidden, weight, *results)  # type: ignore[no-untyped-call]
+        """Return the summed loss.
 
-    def _run(
-        self, rows: Tensor, weight: Tensor, bias: Tensor | None, target: Side, smoothing: float
+        Args:
+            hidden: The states, (batch, time, dim).
+            weight: The output projection, (vocabulary, dim).
+            bias: Its fixed bias, if any.
+            targets: The labels, and which of them count.
+            scale: The factor by which the caller will multiply the result. Any other factor gives
+                the right gradients too, but takes twice as long.
+        """
+        rows = hidden.detach().flatten(0, 1).float()
+        compute = partial(self._loss_and_gradients, rows, weight, bias, targets)
+        return _ForwardGradients.apply(hidden, weight, compute, scale)  # type: ignore[no-untyped-call]
+
+    @torch.no_grad()
+    def _loss_and_gradients(
+        self, rows: Tensor, weight: Tensor, bias: Tensor | None, targets: Targets, scale: float
     ) -> tuple[Tensor, Tensor]:
+        """Return the loss and its gradient for `rows`. Add `scale` times the weight's to `grad`."""
         # The gradient of the logits is softmax - (1 - smoothing) * one_hot - smoothing / size.
         # Only the softmax needs the chunks: the second term is a lookup, the third has rank one.
-        products, labels, real = self.products, target.ids.flatten(), target.mask.flatten().float()
-        expected = torch.lerp(weight[labels], weight.mean(0), smoothing)  # (rows, dim)
-        losses = -(rows * expected).sum(1)
-        if bias is not None:
-            losses -= torch.lerp(bias[labels], bias.mean(), smoothing)
-        real_rows, gradient = rows * real[:, None], -expected
+        with torch.autocast("cpu", enabled=False):
+            smoothing = targets.smoothing
+            labels = targets.labels.flatten()
+            counted = targets.loss_mask.flatten().float()
+            target_vectors = torch.lerp(weight[labels], weight.mean(0), smoothing)  # (rows, dim)
+            losses = -(rows * target_vectors).sum(1)
+            if bias is not None:
+                losses -= torch.lerp(bias[labels], bias.mean(), smoothing)
+            grad_rows = -target_vectors
+            scaled_rows = rows * (counted * scale)[:, None]
 
-        matrix = weight.to(products.dtype)
-        step = math.ceil(len(rows) / math.ceil(len(rows) / CHUNK_ROWS))
-        for chunk in (slice(start, start + step) for start in range(0, len(rows), step)):
-            unnormalized_probs, sums, shift = self._softmax_terms(rows[chunk], matrix, bias)
-            losses[chunk] += (shift + sums.log2()) / LOG2_E
-            # The small factors are normalised, not the large buffer.
-            weighted = products.multiply(unnormalized_probs.T, matrix)[: len(sums)]
-            gradient[chunk].addcdiv_(weighted, sums[:, None])
+            matrix = weight.to(self.matmul.dtype)
+            chunk_rows = math.ceil(len(rows) / math.ceil(len(rows) / CHUNK_ROWS))
+            for start in range(0, len(rows), chunk_rows):
+                chunk = slice(start, start + chunk_rows)
+                exponentials, sums, shift = self._softmax_terms(rows[chunk], matrix, bias)
+                losses[chunk] += (shift + sums.log2()) / LOG2_E
+                # The small factors are normalised, not the large buffer.
+                weighted = self.matmul.multiply(exponentials.T, matrix)[: len(sums)]
+                grad_rows[chunk].addcdiv_(weighted, sums[:, None])
+                if weight.grad is not None:
+                    normalised_rows = self.matmul.operand(scaled_rows[chunk] / sums[:, None])
+                    self.matmul.add(weight.grad, exponentials, normalised_rows)
+
             if weight.grad is not None:
-                shares = products.operand(real_rows[chunk] / sums[:, None])
-                products.add(weight.grad, unnormalized_probs, shares)
-
-        if weight.grad is not None:
-            weight.grad.index_add_(0, labels, real_rows * (smoothing - 1))
-            weight.grad.sub_(real_rows.sum(0), alpha=smoothing / len(weight))
-        return losses @ real, gradient * real[:, None]
+                weight.grad.index_add_(0, labels, scaled_rows * (smoothing - 1))
+                weight.grad.sub_(scaled_rows.sum(0), alpha=smoothing / len(weight))
+            return losses @ counted, grad_rows * counted[:, None]
 
     def _softmax_terms(
         self, rows: Tensor, matrix: Tensor, bias: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | float]:
-        """The unnormalised softmax (vocabulary, rows), its sums, and the exponent taken out."""
+        """Return the unnormalised softmax (vocabulary, rows), its sums, and the shift in bits."""
         count = len(rows)
-        base_two_rows = self.products.operand(rows * LOG2_E)  # exp2 takes half the time of exp
+        base_two_rows = self.matmul.operand(rows * LOG2_E)  # exp2 takes half the time of exp
         # Subtracting the maximum takes two passes, and logits rarely need it.
-        unnormalized_probs = self._logits(base_two_rows, matrix, bias).exp2_()
-        sums = unnormalized_probs.sum(0)[:count].float()
+        exponentials = self._logits(base_two_rows, matrix, bias).exp2_()
+        sums = exponentials.sum(0)[:count].float()
         if sums.log2().abs().max() < SAFE_EXPONENT:
-            return unnormalized_probs, sums, 0.0
+            return exponentials, sums, 0.0
         logits = self._logits(base_two_rows, matrix, bias)
         shift = logits.amax(0)
-        unnormalized_probs = logits.sub_(shift).exp2_()
-        return unnormalized_probs, unnormalized_probs.sum(0)[:count].float(), shift[:count]
+        exponentials = logits.sub_(shift).exp2_()
+        return exponentials, exponentials.sum(0)[:count].float(), shift[:count]
 
     def _logits(self, rows: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
-        needed = len(matrix) * len(rows)
-        if len(self._buffer) < needed:
-            self._buffer = rows.new_empty(needed)
-        logits = self.products.multiply(matrix, rows.T, self._buffer[:needed].view(len(matrix), -1))
+        """Compute the logits to base two, (vocabulary, rows), into the reused buffer."""
+        size = len(matrix) * len(rows)
+        if len(self._buffer) < size:
+            self._buffer = rows.new_empty(size)
+        logits = self.matmul.multiply(matrix, rows.T, self._buffer[:size].view(len(matrix), -1))
         return logits if bias is None else logits.add_(bias[:, None], alpha=LOG2_E)

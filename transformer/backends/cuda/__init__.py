@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import Any, Self
 
 import torch
-from torch import nn
 
 from ...config import TrainConfig
 from ...errors import InputError
 from ...log import log
 from ...model.batch import Nested, map_tensors
 from ...model.interface import Network
+from ...model.objective import Objective
 from ..base import AUTOMATIC, Backend
 from ..executor import Executor, Sample
 from ..packed.attention import kernel_problem
 from ..packed.training import can_pack, fast_training
 from .meter import Meter
-from .overflow import FP16_COMFORT, largest_activation
+from .overflow import FP16_SAFE_LIMIT, largest_activation
 from .switches import switched
 
 
@@ -52,7 +52,7 @@ class CudaBackend(Backend):
     def suited_to(self, network: Network) -> Self:
         if not self.chose_precision or self.precision != "fp16":
             return self
-        if (largest := largest_activation(network, self)) <= FP16_COMFORT:
+        if (largest := largest_activation(network, self)) <= FP16_SAFE_LIMIT:
             return self
         log.warning(f"this model's activations reach {largest:,.0f}, too much for fp16; using fp32")
         return replace(self, precision="fp32")
@@ -81,7 +81,7 @@ class CudaBackend(Backend):
             yield
 
     def training(
-        self, loss: nn.Module, network: Network, config: TrainConfig, sample: Sample | None = None
+        self, loss: Objective, network: Network, config: TrainConfig, sample: Sample | None = None
     ) -> AbstractContextManager[Executor]:
         problem = kernel_problem(network, self.dtype, _is_ampere_or_later(self.device.index))
         packs = config.pack_tokens != 0 and can_pack(network, config, problem)

@@ -6,25 +6,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...data.sequences import Sequences
-from ...model.batch import Batch
 from ...model.interface import Network
-from ...vocabulary.labels import LabelVocabulary
 from ..base import Backend
 
-FP16_COMFORT = 65_504 / 4  # other text will reach further than the lines below
+FP16_SAFE_LIMIT = 65_504 / 4  # a quarter of the range, as other text reaches further than `LINES`
 LINES = ["The 2 ships, both late, left at noon.", "No"]
 
 
 @torch.no_grad()
 def largest_activation(network: Network, backend: Backend) -> float:
-    """Among the results of its linear maps, in fp32."""
-    vocabularies, peaks = network.vocabularies, [torch.zeros((), device=backend.device)]
-    texts = sum(not isinstance(side, LabelVocabulary) for side in vocabularies.sides)
-    sides = vocabularies.encode([LINES] * texts, "")
-    sides += [[[0] * len(row) for row in sides[0]]] * (len(vocabularies.sides) - texts)
+    """Run the network on a few lines in fp32, and return its linear layers' largest output."""
+    peaks = [torch.zeros((), device=backend.device)]
 
-    def note(module: nn.Module, inputs: Any, output: Tensor) -> None:
+    def record_peak(module: nn.Module, inputs: Any, output: Tensor) -> None:
         if output.numel():  # a pretrained model's projection is called on no rows
             peaks.append(output.abs().max())
 
@@ -32,6 +26,6 @@ def largest_activation(network: Network, backend: Backend) -> float:
         undo.callback(network.train, network.training)
         for module in network.eval().modules():
             if isinstance(module, nn.Linear):
-                undo.enter_context(module.register_forward_hook(note))
-        network(backend.send(Batch.pad([Sequences.from_lists(side) for side in sides])))
+                undo.enter_context(module.register_forward_hook(record_peak))
+        network(backend.send(network.example_batch(LINES)))
     return float(torch.stack(peaks).max())

@@ -36,14 +36,14 @@ def packed_attention() -> Forward:
         keys: Layout,
         causal: bool,
     ) -> Tensor:
-        if queries.bounds is None or keys.bounds is None:
+        if queries.offsets is None or keys.offsets is None:
             return DotProductAttention.forward(module, query, key, value, queries, keys, causal)
         attended = varlen_attn(
             query.squeeze(1),
             key.squeeze(1),
             value.squeeze(1),
-            queries.bounds,
-            keys.bounds,
+            queries.offsets,
+            keys.offsets,
             queries.bias.shape[-1],
             keys.bias.shape[-1],
             window_size=(-1, 0) if causal else (-1, -1),

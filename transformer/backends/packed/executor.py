@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ...config import TrainConfig
 from ...model.attention import DotProductAttention
 from ...model.interface import Network
-from ...model.loss import CrossEntropy
+from ...model.objective import CrossEntropy, Objective
 from ..base import Backend
 from ..executor import Executor, Packing, Pass, PassTooLarge
 from ..layers import checkpoint_layers, compile_layers
@@ -21,7 +21,7 @@ from .loss import FusedLoss
 
 
 class PackedExecutor(Executor):
-    def __init__(self, backend: Backend, loss: nn.Module, packing: Packing | None) -> None:
+    def __init__(self, backend: Backend, loss: Objective, packing: Packing | None) -> None:
         super().__init__(backend, loss)
         self.packing, self.copies = packing, HalfWeights(backend.dtype)
         self.graphs: Graphs | None = None
@@ -42,7 +42,7 @@ class PackedExecutor(Executor):
             changes.enter_context(replace_by_type(self.loss, {CrossEntropy: fused}))
         if on_gpu and packs:
             changes.enter_context(
-                replace_by_type(network, {DotProductAttention: packed_attention()})
+                replace_by_type(self.loss, {DotProductAttention: packed_attention()})
             )
         if compiles:
             dropout = _switchable_dropout(self._dropping)
@@ -51,12 +51,12 @@ class PackedExecutor(Executor):
             changes.enter_context(compile_layers(network))
         if config.checkpoint_activations:  # it sets the generator's state, which no graph can hold
             changes.enter_context(checkpoint_layers(network))
-        elif on_gpu and packs and type(self.loss) is CrossEntropy:  # others may wait for the card
+        elif on_gpu and packs and all(loss.capturable for loss in self.loss.losses):
             self.graphs = Graphs(self.backward, self.gradients.flat)
             changes.callback(self.graphs.clear)
         features = {
             "packed passes" if packs else "padded passes": True,
-            "fused loss": projection and type(self.loss) is CrossEntropy,
+            "fused loss": projection and CrossEntropy in map(type, self.loss.losses),
             "compiled layers": compiles,
             "CUDA graphs": self.graphs is not None,
         }

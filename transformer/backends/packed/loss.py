@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...model.batch import Batch
-from ...model.loss import CrossEntropy
+from ...model.interface import ForwardPass
+from ...model.objective import CrossEntropy
 from .half_weights import HalfWeights
 
 VOCABULARY_STEP = 128  # products are fast only if their sizes are aligned
@@ -69,9 +69,10 @@ class FusedLoss:
         most = MOST_LOGITS if compiled else MOST_LOGITS_UNCOMPILED[weight.device.type]
         self.most_rows = max(8, most // len(self.matrix))
 
-    def __call__(self, module: CrossEntropy, batch: Batch) -> Tensor:
-        rows = module.network(batch).flatten(0, 1)
-        columns = rows.detach(), batch.target.ids.flatten(), batch.target.mask.flatten()
+    def __call__(self, module: CrossEntropy, forward_pass: ForwardPass) -> Tensor:
+        batch = forward_pass.batch
+        rows = forward_pass.output.flatten(0, 1)
+        columns = rows.detach(), batch.target.ids.flatten(), batch.loss_mask.flatten()
         count = math.ceil(len(rows) / self.most_rows)
         losses, to_rows, to_weight = [], [], None
         with torch.no_grad(), torch.autocast(rows.device.type, enabled=False):

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...config import ModelConfig, TrainConfig
 from ...log import log
 from ...model.interface import Network
+from ...model.objective import Objective
 from ..base import Backend
 from ..executor import Executor, Packing, PassTooLarge, Sample
 from .attention import BLOCK
@@ -40,7 +41,7 @@ def can_pack(network: Network, config: TrainConfig, problem: str | None = None) 
 @contextmanager
 def fast_training(
     backend: Backend,
-    loss: nn.Module,
+    loss: Objective,
     network: Network,
     config: TrainConfig,
     sample: Sample | None,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...data.sequences import Sequences
 from ...log import log
 from ...model.batch import Batch
 from ...model.interface import Network
@@ -34,6 +35,11 @@ class HubHead(HubModel):
         pad = config.get("pad_token_id")
         padding = {"pad_token_id": self.vocabularies.sides[0].end if pad is None else pad}
         return {"vocab_size": len(self.vocabularies.sides[0])} | numbered | padding
+
+    def example_batch(self, lines: list[str]) -> Batch:
+        (pieces,) = self.vocabularies.encode([lines])
+        zeros = Sequences.from_lists([[0] * len(row) for row in pieces])
+        return Batch.pad([Sequences.from_lists(pieces), zeros, zeros])
 
     def run(self, batch: Batch) -> Any:
         (pieces, marks), vocabulary = batch.sources, self.vocabularies.sides[0]

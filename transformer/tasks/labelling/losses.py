@@ -1,22 +1,23 @@
 """The losses of networks that label, each summed over a batch of windows (`data/schemes.py`)."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ...model.batch import Batch
-from ...model.interface import Network
+from ...model.interface import ForwardPass
+from ...model.objective import Loss
 
 
-class LabelLoss(nn.Module, ABC):
-    def __init__(self, network: Network, smoothing: float = 0.0) -> None:
-        super().__init__()
-        self.network, self.smoothing = network, smoothing
+class LabelLoss(Loss):
+    def __init__(self, smoothing: float = 0.0) -> None:
+        super().__init__("labels")
+        self.smoothing = smoothing
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self.of(self.network(batch), batch)
+    def forward(self, forward_pass: ForwardPass) -> Tensor:
+        return self.of(forward_pass.output, forward_pass.batch)
 
     @abstractmethod
     def of(self, logits: Tensor, batch: Batch) -> Tensor: ...

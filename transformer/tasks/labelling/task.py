@@ -18,6 +18,7 @@ from ...errors import InputError
 from ...model.batch import Batch
 from ...model.file import Model, ModelInfo
 from ...model.interface import Network
+from ...model.objective import Objective
 from ...vocabulary.labels import Labelling
 from ..auto import Choice, Settings
 from ..base import Evaluation, Share, Task, hypotheses_in_order
@@ -77,13 +78,13 @@ class LabellingTask(Task):
     def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
         return Batch.pad(examples)
 
-    def loss(self, network: Network) -> LabelLoss:
-        return LOSSES[type(self.scheme)](network, self.config.train.label_smoothing)
+    def loss(self, network: Network) -> Objective:
+        return Objective(network, [LOSSES[type(self.scheme)](self.config.train.label_smoothing)])
 
     def measure(
         self, model: Model, split: Split, backend: Backend, share: Share, final: bool
     ) -> dict[str, Any]:
-        loss, losses = LOSSES[type(self.scheme)](model.network), []
+        loss, losses = LOSSES[type(self.scheme)](), []
 
         def watch(logits: Tensor, batch: Batch) -> None:
             share.check_stop()

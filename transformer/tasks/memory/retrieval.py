@@ -15,6 +15,7 @@ from ...errors import InputError
 from ...model.batch import Batch
 from ...model.file import Model, ModelInfo
 from ...model.interface import Network
+from ...model.objective import Objective
 from ...model.retriever import ContrastiveLoss, Retriever
 from ...translation.retrieving import RetrieverEncoder
 from ..auto import Choice, Settings
@@ -72,9 +73,9 @@ class Retrieval(Task):
     def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
         return Batch.pad(examples)
 
-    def loss(self, network: Network) -> nn.Module:
+    def loss(self, network: Network) -> Objective:
         assert isinstance(network, Retriever)
-        return ContrastiveLoss(network)
+        return Objective(network, [ContrastiveLoss(network.settings.temperature)])
 
     def measure(
         self, model: Model, split: Split, backend: Backend, share: Share, final: bool
