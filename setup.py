@@ -5,7 +5,13 @@ from setuptools import find_packages, setup
 
 EXTRAS = {
     "plot": ["matplotlib>=3.7"],
-    "serve": ["starlette>=1.0,<2", "uvicorn>=0.30", "python-multipart>=0.0.18", "Babel>=2.14"],
+    "serve": [
+        "starlette>=1.0,<2",
+        "uvicorn>=0.30",
+        "python-multipart>=0.0.18",
+        "Babel>=2.14",
+        "py3langid>=0.4,<1",
+    ],
     "tensorboard": ["tensorboard>=2.14"],
     "ctranslate2": ["ctranslate2>=4.9,<5"],
     "faiss": ["faiss-cpu>=1.9"],
@@ -18,7 +24,7 @@ EXTRAS = {
     ],
 }
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
-CLIENTS = ["libretranslatepy"]
+CLIENTS = ["libretranslatepy", "selenium>=4.20"]
 STUBS = ["types-PyYAML", "types-polib", "types-regex", "types-tqdm"]
 
 setup(
@@ -52,6 +58,7 @@ setup(
         "regex>=2024.4",
         "sentencex>=1.0,<2",
         "rapidfuzz>=3.9,<5",
+        "turbohtml>=1.16,<2",
     ],
     extras_require={
         **EXTRAS,
