@@ -1,8 +1,12 @@
-"""Reading a data set, one batch at a time."""
+"""Reading a data set, one batch at a time.
+
+A data set is a folder with one file per *split*: `train.h5`, and any dev and test sets. Its
+examples are stored in bucket order, so an example's *row* in its file is not its place in the text.
+"""
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,110 +19,138 @@ from ..errors import InputError
 from ..memory.entries import Entries
 from ..storage.hdf5 import Reader, interpreting
 from ..storage.staging import finish_commit
-from ..vocabulary.base import Vocabularies
-from .buckets import cut_batches
-from .preparation.spool import token_blocks
+from ..text.whitespace import split_texts
+from ..vocabulary.base import Vocabularies, Vocabulary
+from .buckets import cut_batches, token_blocks
 from .sequences import Sequences, offsets_of
+
+_SPLIT_NAME = re.compile(r"train|(dev|test)\d*")
 
 
 def split_files(folder: Path) -> list[Path]:
-    paths = folder.glob("*.h5")
-    return sorted(path for path in paths if re.fullmatch(r"train|(dev|test)\d*", path.stem))
-
-
-def task_of_data(folder: Path) -> str:
-    """At a glance. What is wrong with a folder is for `DataSet` to say."""
-    with suppress(InputError), Reader(folder / "train.h5", "data") as file:
-        return str(file.meta.get("task", "generation"))
-    return "generation"
+    """List the files of a folder that are named like splits."""
+    return sorted(path for path in folder.glob("*.h5") if _SPLIT_NAME.fullmatch(path.stem))
 
 
 class Split:
-    """One file of a data set. Only a few numbers per batch stay in memory."""
+    """One file of a data set. Only a few numbers per batch stay in memory.
+
+    Args:
+        file: The open file.
+        vocabularies: Those of the data set.
+        batch_tokens: The size of a batch, if it should differ from the stored one.
+
+    Attributes:
+        tag: The tag of the first corpus, which in a dev or test set is the only one.
+        longest: For each side, the tokens of its longest example.
+        tokens: (sides, batches): the tokens of each batch, without padding.
+        target_tokens: (batches,): those of the last side.
+        examples: (batches,): the examples of each batch.
+        corpus_bounds: The first batch of each corpus, and then the number of batches.
+    """
 
     def __init__(self, file: Reader, vocabularies: Vocabularies, batch_tokens: int | None) -> None:
-        self.file, self.vocabularies = file, vocabularies
-        self.name, self.meta = file.path.stem, file.meta
+        self.file = file
+        self.vocabularies = vocabularies
+        self.name = file.path.stem
+        self.meta = file.meta
         with interpreting(file.path):
             self.tag: str = self.meta["corpora"][0]["tag"]
             self.longest: list[int] = self.meta["longest"]
-            self._sizes = [corpus["examples"] for corpus in self.meta["corpora"]]
+            self._corpus_sizes = [corpus["examples"] for corpus in self.meta["corpora"]]
             lengths = [self.lengths(side) for side in range(len(vocabularies.sides))]
             if min(side.min() for side in lengths) < 1:
                 raise ValueError("an example has no tokens")
-            if batch_tokens in (None, self.meta["batch_tokens"]):
-                self._bounds = file.read("batches")
+            # Where each batch starts, in examples and in each side's tokens; and then the end.
+            if batch_tokens is None or batch_tokens == self.meta["batch_tokens"]:
+                self._row_bounds = file.read("batches")
             else:
-                self._bounds = cut_batches(lengths, batch_tokens or 0, self._sizes)
-            self._offsets = [offsets_of(side)[self._bounds] for side in lengths]
-            for side, offsets in enumerate(self._offsets):
-                if (offsets[-1],) != file.shapes("tokens/")[str(side)]:
+                self._row_bounds = cut_batches(lengths, batch_tokens, self._corpus_sizes)
+            self._token_bounds = [offsets_of(side)[self._row_bounds] for side in lengths]
+            for side, bounds in enumerate(self._token_bounds):
+                if file.shapes("tokens/")[str(side)] != (bounds[-1],):
                     raise ValueError("its lengths do not match its tokens")
-        self.tokens = np.diff(self._offsets)  # (sides, batches), without padding
+        self.tokens = np.diff(self._token_bounds)
         self.target_tokens = self.tokens[-1]
-        self.examples = np.diff(self._bounds)  # of each batch
-        # The first batch of each corpus, and then the number of batches.
-        self.corpus_bounds = np.searchsorted(self._bounds, np.cumsum([0, *self._sizes]))
+        self.examples = np.diff(self._row_bounds)
+        self.corpus_bounds = np.searchsorted(self._row_bounds, np.cumsum([0, *self._corpus_sizes]))
 
     def __len__(self) -> int:
-        return len(self._bounds) - 1
+        """Count the batches."""
+        return len(self._row_bounds) - 1
 
     def batch(self, index: int) -> list[Sequences]:
-        first, last = self._bounds[index : index + 2].tolist()
+        """Read the sides of one batch."""
+        rows = self.rows(index)
         sides = []
         for side, vocabulary in enumerate(self.vocabularies.sides):
-            start, stop = self._offsets[side][index : index + 2].tolist()
+            start, stop = self._token_bounds[side][index : index + 2].tolist()
             tokens = self.file.read_slice(f"tokens/{side}", start, stop)
             with interpreting(self.file.path):
                 if tokens.min() < 0 or tokens.max() >= len(vocabulary):
                     raise ValueError("a token is not in its vocabulary")
-            sides.append(Sequences(tokens, self.file.read_slice(f"lengths/{side}", first, last)))
+            lengths = self.file.read_slice(f"lengths/{side}", rows.start, rows.stop)
+            sides.append(Sequences(tokens, lengths))
         return sides
 
     def rows(self, index: int) -> range:
-        """The examples of a batch, by their places in the file."""
-        return range(*self._bounds[index : index + 2].tolist())
+        """Return the rows of one batch's examples."""
+        return range(*self._row_bounds[index : index + 2].tolist())
 
     def text_order(self) -> np.ndarray:
-        """The places of the examples, in the order of the corpora and their lines."""
-        corpora = np.repeat(np.arange(len(self._sizes)), self._sizes)
-        return np.lexsort([self.file.read("lines"), corpora])
+        """Return the rows of all examples, in the order of the corpora and their lines."""
+        corpus_of_row = np.repeat(np.arange(len(self._corpus_sizes)), self._corpus_sizes)
+        return np.lexsort([self.file.read("lines"), corpus_of_row])
 
     def entries_of_examples(self) -> np.ndarray:
-        """The number of each example in the order of the text, which a memory keeps too."""
+        """Return each row's index in the order of the text, as `text` and a memory have it."""
         return np.argsort(self.text_order())
 
     def lengths(self, side: int) -> np.ndarray:
+        """Read the number of tokens in each row of one side."""
         return self.file.read(f"lengths/{side}")
 
     def text(self) -> Block:
-        """A dev or test set as it was written: the sources, then the references."""
+        """Read the normalised text of a dev or test set: the sources, then the references."""
         with interpreting(self.file.path):
             names = [f"text/{side}" for side in range(self.meta["texts"])]
-            return [self.file.read_bytes(name).decode().split("\n") for name in names]
+            return [split_texts(self.file.read_bytes(name).decode()) for name in names]
 
     def decoded(self) -> Iterator[Block]:
-        """The stored examples as text, in the order of the corpora and their lines."""
-        read, order = self.file.read, self.text_order()
+        """Decode all examples, in blocks, in the order of the corpora and their lines."""
+        order = self.text_order()
         sides = [
-            (vocabulary, Sequences(read(f"tokens/{side}"), read(f"lengths/{side}")))
-            for side, vocabulary in enumerate(self.vocabularies.sides)
+            Sequences(self.file.read(f"tokens/{side}"), self.lengths(side))
+            for side in range(len(self.vocabularies.sides))
         ]
-        for block in token_blocks(np.sum([side.lengths for _, side in sides], 0)[order]):
-            rows = order[block]
+        example_tokens = np.sum([side.lengths for side in sides], 0)
+        for block in token_blocks(example_tokens[order]):
             yield [
-                vocabulary.decode(
-                    [
-                        ids[: len(ids) - (ids[-1] == vocabulary.end)]
-                        for ids in side.take(rows).to_lists()
-                    ]
-                )
-                for vocabulary, side in sides
+                _decode(vocabulary, side.take(order[block]))
+                for vocabulary, side in zip(self.vocabularies.sides, sides, strict=True)
             ]
 
 
+def _decode(vocabulary: Vocabulary, examples: Sequences) -> list[str]:
+    """Decode stored examples, which need not have an end token."""
+    rows = [ids[:-1] if ids[-1] == vocabulary.end else ids for ids in examples.to_lists()]
+    return vocabulary.decode(rows)
+
+
 class DataSet:
-    """A folder that `prepare` or `convert` wrote. `batch_tokens` cuts its batches anew."""
+    """A folder that `prepare` or `convert` wrote. Use it in a `with` statement, to close its files.
+
+    Args:
+        folder: The folder.
+        batch_tokens: The size of a batch, if it should differ from the stored one.
+
+    Attributes:
+        vocabularies: Those of every split, with the tags of the training corpora.
+        train: The training split.
+        splits: All splits by name, `train` first.
+        task: The name of the task that the data is for.
+        target_lang: The language of the targets, if the user named it.
+    """
 
     def __init__(self, folder: Path, batch_tokens: int | None = None) -> None:
         self.folder = folder
@@ -126,27 +158,32 @@ class DataSet:
         if not (folder / "train.h5").is_file():
             raise InputError(f"{folder} has no train.h5; give the --out folder of 'h5nmt prepare'")
         with ExitStack() as files:
-            first = files.enter_context(Reader(folder / "train.h5", "data"))
-            with interpreting(first.path):
-                tags = sorted({corpus["tag"] for corpus in first.meta["corpora"]})
-            self.vocabularies = replace(Vocabularies.read(first), tags=tuple(tags))
-            self.train = Split(first, self.vocabularies, batch_tokens)
-            self.splits = {"train": self.train}
-            with interpreting(first.path):
-                self.target_lang: str | None = first.meta["target_lang"]
-                self.task: str = first.meta.get("task", "generation")
-                present = {path.stem: path for path in split_files(folder)}
-                for name in first.meta["splits"][1:]:
-                    if name not in present:
-                        raise InputError(f"{folder} lacks {name}.h5; restore it, or prepare again")
-                    file = files.enter_context(Reader(present[name], "data"))
-                    if any(file.meta[key] != first.meta[key] for key in ("recipe", "vocabularies")):
-                        raise InputError(
-                            f"{file.path} belongs to another data set or vocabulary than "
-                            f"{first.path}; prepare all splits with one command"
-                        )
+            train_file = files.enter_context(Reader(folder / "train.h5", "data"))
+            with interpreting(train_file.path):
+                meta = train_file.meta
+                tags = sorted({corpus["tag"] for corpus in meta["corpora"]})
+                self.vocabularies = replace(Vocabularies.read(train_file), tags=tuple(tags))
+                self.task: str = meta.get("task", "generation")
+                self.target_lang: str | None = meta["target_lang"]
+                self.train = Split(train_file, self.vocabularies, batch_tokens)
+                self.splits = {"train": self.train}
+                for name in meta["splits"][1:]:
+                    file = self._open_held_out(name, files)
                     self.splits[name] = Split(file, self.vocabularies, batch_tokens)
             self._files = files.pop_all()
+
+    def _open_held_out(self, name: str, files: ExitStack) -> Reader:
+        """Open a dev or test file, and check that it was written with the training file."""
+        paths = {path.stem: path for path in split_files(self.folder)}
+        if name not in paths:
+            raise InputError(f"{self.folder} lacks {name}.h5; restore it, or prepare again")
+        file = files.enter_context(Reader(paths[name], "data"))
+        if any(file.meta[key] != self.train.meta[key] for key in ("recipe", "vocabularies")):
+            raise InputError(
+                f"{file.path} belongs to another data set or vocabulary than "
+                f"{self.train.file.path}; prepare all splits with one command"
+            )
+        return file
 
     def __enter__(self) -> Self:
         return self
@@ -156,14 +193,15 @@ class DataSet:
 
     @cached_property
     def memory(self) -> Entries | None:
+        """The translation memory, if the data has one."""
         return Entries.read(self.train.file)
 
     def held_out(self, kind: str) -> list[Split]:
-        """All the `dev` or all the `test` sets."""
+        """Return all the "dev" or all the "test" sets."""
         return [split for name, split in self.splits.items() if name.startswith(kind)]
 
     def identity(self) -> dict[str, Any]:
-        """What must stay the same for a run to resume."""
+        """Return what must stay the same for a run to resume."""
         splits = [self.train, *self.held_out("dev")]
         digests = {f"{split.name}.h5": split.file.content_digest[:16] for split in splits}
         return digests | {"target language": self.target_lang}

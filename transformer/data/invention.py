@@ -1,41 +1,55 @@
-"""Made-up words. A model cannot learn them by heart, so it learns to copy them."""
+"""Made-up words, for `train.new_words`. A model cannot memorise them, so it learns to copy them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from ..text.lines import normalize
+from ..text.whitespace import Whitespace
 
-Pair = tuple[str, str]
-NAMES, NUMBERS = 0.2, 0.1  # their shares among the made-up words
-MOST_WORDS = 3  # for one pair
+Pair = tuple[str, str]  # a source and its target
+
+NAME_SHARE = 0.2  # of the made-up words
+NUMBER_SHARE = 0.1
+MAX_WORDS_PER_PAIR = 3
+_ALL_WHITESPACE = Whitespace(layout=True, no_break_spaces=True)
 
 
 def with_new_words(pairs: list[Pair], random: np.random.Generator) -> Iterator[Pair]:
-    """Each pair gains a word or a few, equally far into both lines."""
+    """Insert a few made-up words into each pair, equally far into its source and its target."""
     words = [word.lower() for source, _ in pairs for word in source.split() if word.isalpha()]
     for source, target in pairs:
-        for _ in range(random.integers(1, MOST_WORDS + 1)):
-            word, place = _new_word(words, random), random.random()
-            source, target = _inserted(word, source, place), _inserted(word, target, place)
+        for _ in range(random.integers(1, MAX_WORDS_PER_PAIR + 1)):
+            word = _make_up_word(words, random)
+            relative_position = random.random()
+            source = _insert_word(word, source, relative_position)
+            target = _insert_word(word, target, relative_position)
         yield source, target
 
 
-def _new_word(words: list[str], random: np.random.Generator) -> str:
-    """A number, or the start of one word and the end of another, joined at a letter of both."""
-    kind, size = random.random(2)
-    if kind < NUMBERS or not words:
-        return str(int(10 ** (5 * size)))
-    # Each is the longest of a few, as the words that a model does not know are mostly long.
-    draws = random.integers(len(words), size=(2, 3))
-    one, other = (max((words[at] for at in few), key=len) for few in draws)
-    joints = [(i, j) for i, a in enumerate(one) for j, b in enumerate(other) if a == b and i and j]
-    i, j = joints[int(size * len(joints))] if joints else (len(one) // 2, len(other) // 2)
-    word = one[:i] + other[j:]
-    return word.capitalize() if kind < NUMBERS + NAMES else word
+def _make_up_word(words: list[str], random: np.random.Generator) -> str:
+    """Make up a number, or join the start of one of `words` to the end of another."""
+    kind_draw = random.random()
+    shape_draw = random.random()
+    if kind_draw < NUMBER_SHARE or not words:
+        return str(int(10 ** (5 * shape_draw)))  # of one to five digits
+    # Each is the longest of three, as the words that a model does not know are mostly long.
+    first_draws, second_draws = random.integers(len(words), size=(2, 3))
+    first = max((words[index] for index in first_draws), key=len)
+    second = max((words[index] for index in second_draws), key=len)
+    # Joined at a letter that both have, the result is easier to pronounce.
+    joints = [
+        (stop, start)
+        for stop in range(1, len(first))
+        for start in range(1, len(second))
+        if first[stop] == second[start]
+    ]
+    joints = joints or [(len(first) // 2, len(second) // 2)]
+    stop, start = joints[int(shape_draw * len(joints))]
+    word = first[:stop] + second[start:]
+    return word.capitalize() if kind_draw < NUMBER_SHARE + NAME_SHARE else word
 
 
-def _inserted(word: str, line: str, place: float) -> str:
-    words = line.split(" ")
-    words.insert(int(place * len(words)), word)
-    return normalize(" ".join(words), keep_no_break_spaces=True)
+def _insert_word(word: str, text: str, relative_position: float) -> str:
+    words = text.split(" ")
+    words.insert(int(relative_position * len(words)), word)
+    return _ALL_WHITESPACE.normalize_target(" ".join(words))

@@ -1,5 +1,6 @@
-"""The endless order of training batches: a function of the seed and the position alone."""
+"""The endless sequence of training batches, which depends on the seed and the position alone."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -12,7 +13,7 @@ from .augmentation import Augmentation
 from .dataset import Split
 from .sequences import Sequences
 
-REMEMBERED = 1024  # varied batches
+CACHED_BATCHES = 1024
 
 # How a task changes a training batch: from its sides, the place of its first example in the
 # training file and its own generator, to the new sides.
@@ -20,7 +21,19 @@ BatchEditor = Callable[[list[Sequences], int, np.random.Generator], list[Sequenc
 
 
 class Stream:
-    """Position 0 is a run's first batch. Any position is as quick to reach as any other."""
+    """The batches of a run by *position*, from 0. Any position is as quick to reach as any other.
+
+    Args:
+        split: The training split.
+        config: The settings for mixing corpora and for augmentation.
+        seed: The run's seed.
+        longest: The most tokens that the model takes on a side, if it has such a limit.
+        editor: The task's own change to each batch, which follows augmentation.
+
+    Attributes:
+        quotas: The number of batches that each corpus gives to an epoch.
+        epoch_batches: The number of batches in an epoch.
+    """
 
     def __init__(
         self,
@@ -30,81 +43,102 @@ class Stream:
         longest: int | None = None,
         editor: BatchEditor | None = None,
     ) -> None:
-        self.split, self.seed, self._editor = split, seed, editor
-        self._variation = (
-            Augmentation(split, config, longest) if Augmentation.is_wanted(config) else None
-        )
-        self._varies = bool(self._variation or editor)
-        self._varied = lru_cache(REMEMBERED)(self._vary)  # a batch is counted, then learned
-        self.quotas = _quotas(split, config)  # the batches that each corpus gives to an epoch
+        self.split = split
+        self.seed = seed
+        self.quotas = _corpus_quotas(split, config)
         self.epoch_batches = sum(self.quotas)
-        self._orders: dict[int, np.ndarray] = {}
+        self._editor = editor
+        self._augmentation: Augmentation | None = None
+        if Augmentation.is_wanted(config):
+            self._augmentation = Augmentation(split, config, longest)
+        self._changes_batches = bool(self._augmentation or editor)
+        # A batch is needed twice: to count its tokens, and to train on it.
+        self._changed_batch = lru_cache(CACHED_BATCHES)(self._change_batch)
+        self._epoch_orders: dict[int, np.ndarray] = {}
 
     def index(self, position: int) -> int:
+        """Return the index of the stored batch at a position."""
         epoch, offset = divmod(position, self.epoch_batches)
-        orders = self._orders  # replaced, never changed, as several threads may be here
+        orders = self._epoch_orders  # replaced, never changed, as several threads may be here
         if epoch not in orders:
-            neighbour = {key: order for key, order in orders.items() if abs(key - epoch) == 1}
-            orders = self._orders = neighbour | {epoch: self._order(epoch)}
+            orders = {other: order for other, order in orders.items() if abs(other - epoch) == 1}
+            orders[epoch] = self._epoch_order(epoch)
+            self._epoch_orders = orders
         return int(orders[epoch][offset])
 
     def batch(self, position: int) -> list[Sequences]:
-        return self._varied(position) if self._varies else self.split.batch(self.index(position))
+        """Return the sides of the batch at a position."""
+        if self._changes_batches:
+            return self._changed_batch(position)
+        return self.split.batch(self.index(position))
 
     def tokens(self, position: int) -> np.ndarray:
-        """Of each side. Unless batches vary, that takes no reading."""
-        if self._varies:
+        """Count that batch's tokens on each side. Unless batches are changed, nothing is read."""
+        if self._changes_batches:
             return np.array([len(side.tokens) for side in self.batch(position)])
         stored: np.ndarray = self.split.tokens[:, self.index(position)]
         return stored
 
     def examples(self, position: int) -> int:
-        if self._variation:
+        """Count that batch's examples."""
+        if self._augmentation:
             return len(self.batch(position)[0])
         return int(self.split.examples[self.index(position)])
 
     def forget_batches(self) -> None:
-        """Drop the remembered batches, after the task has changed what it adds to them."""
-        self._varied.cache_clear()
+        """Drop the cached batches, after the task has changed what it adds to them."""
+        self._changed_batch.cache_clear()
 
-    def _vary(self, position: int) -> list[Sequences]:
-        index, random = (
-            self.index(position),
-            generator_for(self.seed, SeedStream.VARIATION, position),
-        )
-        sides = self._variation.of(index, random) if self._variation else self.split.batch(index)
+    def _change_batch(self, position: int) -> list[Sequences]:
+        """Read the batch at a position, and apply augmentation and the task's editor."""
+        index = self.index(position)
+        random = generator_for(self.seed, SeedStream.VARIATION, position)
+        if self._augmentation:
+            sides = self._augmentation.batch(index, random)
+        else:
+            sides = self.split.batch(index)
         if self._editor:
             sides = self._editor(sides, self.split.rows(index).start, random)
         return sides
 
-    def _order(self, epoch: int) -> np.ndarray:
-        """Each corpus goes round its batches in shuffled laps, so none repeats before its turn."""
-        drawn = []
-        for corpus, quota in enumerate(self.quotas):
-            first, last = self.split.corpus_bounds[corpus : corpus + 2].tolist()
-            size = last - first
-            done, goal = epoch * quota, (epoch + 1) * quota
-            for lap in range(done // size, -(-goal // size)):
-                order = generator_for(self.seed, SeedStream.CORPUS_LAP, corpus, lap).permutation(
-                    size
-                )
-                drawn.append(first + order[max(0, done - lap * size) : goal - lap * size])
-        shuffler = generator_for(self.seed, SeedStream.EPOCH_ORDER, epoch)
-        return shuffler.permutation(np.concatenate(drawn))
+    def _epoch_order(self, epoch: int) -> np.ndarray:
+        """Return the indices of an epoch's batches, shuffled."""
+        drawn = [self._draw_from_corpus(corpus, epoch) for corpus in range(len(self.quotas))]
+        random = generator_for(self.seed, SeedStream.EPOCH_ORDER, epoch)
+        return random.permutation(np.concatenate(drawn))
+
+    def _draw_from_corpus(self, corpus: int, epoch: int) -> np.ndarray:
+        """Return the indices of the batches that one corpus gives to an epoch.
+
+        A corpus goes through its batches in shuffled *laps*, so none repeats before all have had
+        their turn. An epoch takes the next stretch of those laps.
+        """
+        first_batch, stop_batch = self.split.corpus_bounds[corpus : corpus + 2].tolist()
+        lap_size = stop_batch - first_batch
+        start = epoch * self.quotas[corpus]
+        stop = start + self.quotas[corpus]
+        drawn = [np.zeros(0, np.int64)]
+        for lap in range(start // lap_size, math.ceil(stop / lap_size)):
+            random = generator_for(self.seed, SeedStream.CORPUS_LAP, corpus, lap)
+            lap_order = first_batch + random.permutation(lap_size)
+            lap_start = lap * lap_size
+            drawn.append(lap_order[max(0, start - lap_start) : stop - lap_start])
+        return np.concatenate(drawn)
 
 
-def _quotas(split: Split, config: TrainConfig) -> list[int]:
+def _corpus_quotas(split: Split, config: TrainConfig) -> list[int]:
+    """Share an epoch's batches among the corpora. One with any weight gets at least one batch."""
     batches = np.diff(split.corpus_bounds)
     tokens = np.add.reduceat(split.target_tokens, split.corpus_bounds[:-1])
-    if config.corpus_weights is not None:
-        if len(config.corpus_weights) != len(batches):
-            raise InputError(
-                f"train.corpus_weights has {len(config.corpus_weights)} weights, but the data has "
-                f"{len(batches)} training corpora; give one weight for each --train"
-            )
-        shares = np.array(config.corpus_weights)
+    if config.corpus_weights is None:
+        weights = (tokens / tokens.max()) ** (1 / (config.corpus_temperature or 1))
+    elif len(config.corpus_weights) == len(batches):
+        weights = np.array(config.corpus_weights)
     else:
-        shares = (tokens / tokens.max()) ** (1 / (config.corpus_temperature or 1))
-    wanted = shares * batches / tokens  # the shares are of target tokens, not of batches
-    quotas = np.maximum(np.rint(wanted / wanted.sum() * batches.sum()), shares > 0)
-    return [int(quota) for quota in quotas]
+        raise InputError(
+            f"train.corpus_weights has {len(config.corpus_weights)} weights, but the data has "
+            f"{len(batches)} training corpora; give one weight for each --train"
+        )
+    batch_weights = weights * batches / tokens  # the weights are of target tokens, not of batches
+    quotas = np.rint(batch_weights / batch_weights.sum() * batches.sum())
+    return [int(quota) for quota in np.maximum(quotas, weights > 0)]

@@ -1,4 +1,4 @@
-"""Scratch files, through which a corpus larger than memory is read again and reordered."""
+"""Scratch files, called *spools*, through which a corpus larger than memory is read and sorted."""
 
 from collections.abc import Iterator, Sequence
 from itertools import compress, islice, pairwise
@@ -7,66 +7,83 @@ from pathlib import Path
 import numpy as np
 
 from ...corpus.parallel import Block
+from ..buckets import token_blocks
 from ..sequences import Sequences, offsets_of
 
 BLOCK_LINES = 10_000
 BLOCK_CHARACTERS = 1 << 21  # of all sides together
-BLOCK_TOKENS = 1 << 19
-_STEP_LINES = 16  # by which a block grows between looks at its size
-WINDOW_TOKENS = 1 << 25  # held in memory at once while reordering
+WINDOW_TOKENS = 1 << 25  # held in memory at once while sorting
+_LINES_PER_STEP = 16  # by which a block grows between looks at its size
 
 
-def token_blocks(lengths: np.ndarray) -> Iterator[slice]:
-    """Cut examples into runs of at most `BLOCK_LINES`, and of about `BLOCK_TOKENS` at most."""
-    start = 0
-    while start < len(lengths):
-        ends = np.cumsum(lengths[start : start + BLOCK_LINES])
-        stop = start + max(1, int(np.searchsorted(ends, BLOCK_TOKENS, "right")))
-        yield slice(start, stop)
-        start = stop
+def _append(path: Path, data: bytes) -> None:
+    with path.open("ab") as file:
+        file.write(data)
 
 
 class TextSpool:
-    """The normalised lines of one corpus. Its files may be pipes, which can be read only once."""
+    """The normalised text of one corpus, whose own files may be pipes that can be read only once.
+
+    Args:
+        stem: The path of its files, without a suffix.
+        sides: The number of sides.
+    """
 
     def __init__(self, stem: Path, sides: int) -> None:
         self.paths = [stem.with_suffix(f".{side}.txt") for side in range(sides)]
-        self.numbers_path = stem.with_suffix(".lines")  # where each row is in the corpus's file
+        self.numbers_path = stem.with_suffix(".lines")
 
     def append(self, encoded_sides: list[bytes], line_numbers: Sequence[int]) -> None:
-        with self.numbers_path.open("ab") as file:
-            file.write(np.asarray(line_numbers, np.uint32).tobytes())
+        """Add some examples.
+
+        Args:
+            encoded_sides: For each side, its texts as `join_texts` gives them, and a line feed.
+            line_numbers: The line of the corpus's file on which each example starts.
+        """
+        _append(self.numbers_path, np.asarray(line_numbers, np.uint32).tobytes())
         for path, data in zip(self.paths, encoded_sides, strict=True):
-            with path.open("ab") as file:
-                file.write(data)
+            _append(path, data)
+
+    def line_numbers(self) -> np.ndarray:
+        """Read the line of the corpus's file on which each example starts."""
+        return np.fromfile(self.numbers_path, np.uint32)
 
     def lines(self, side: int, wanted: np.ndarray) -> Iterator[str]:
-        """The lines of one side at which the mask `wanted` is true."""
+        """Yield the texts of one side at which the mask `wanted` is true."""
         with self.paths[side].open(encoding="utf-8", newline="\n") as file:
             for line in compress(file, wanted.tobytes()):
-                yield line[:-1]
+                yield line[:-1].replace("\r", "\n")  # as `split_texts` does
 
     def blocks(self, wanted: np.ndarray) -> Iterator[Block]:
-        sides = [self.lines(side, wanted) for side in range(len(self.paths))]
-        block: Block = [[] for _ in sides]
-        size = 0
-        while (step := [list(islice(side, _STEP_LINES)) for side in sides])[0]:
-            for lines, more in zip(block, step, strict=True):
-                lines += more
-                size += sum(map(len, more))
-            if size >= BLOCK_CHARACTERS or len(block[0]) >= BLOCK_LINES:
+        """Yield all sides of the examples at which `wanted` is true, in blocks of bounded size."""
+        readers = [self.lines(side, wanted) for side in range(len(self.paths))]
+        block: Block = [[] for _ in readers]
+        characters = 0
+        for _ in range(0, np.count_nonzero(wanted), _LINES_PER_STEP):
+            for texts, reader in zip(block, readers, strict=True):
+                new_texts = list(islice(reader, _LINES_PER_STEP))
+                texts += new_texts
+                characters += sum(map(len, new_texts))
+            if characters >= BLOCK_CHARACTERS or len(block[0]) >= BLOCK_LINES:
                 yield block
-                block, size = [[] for _ in sides], 0
+                block = [[] for _ in readers]
+                characters = 0
         if block[0]:
             yield block
 
     def delete(self) -> None:
+        """Free the disk space of the text. The line numbers stay."""
         for path in self.paths:
             path.unlink()
 
 
 class TokenSpool:
-    """The encoded examples of one side, in the order in which they came."""
+    """The encoded examples of one side, in the order in which they came.
+
+    Args:
+        path: Its file.
+        vocabulary_size: Decides how wide a stored id is.
+    """
 
     def __init__(self, path: Path, vocabulary_size: int) -> None:
         self.path = path
@@ -74,46 +91,50 @@ class TokenSpool:
         self._lengths: list[np.ndarray] = []
 
     def append(self, sequences: Sequences) -> None:
-        self._write(self.path, sequences.tokens.astype(self.dtype))
+        """Add some examples."""
+        _append(self.path, sequences.tokens.astype(self.dtype).tobytes())
         self._lengths.append(sequences.lengths)
 
     @property
     def lengths(self) -> np.ndarray:
+        """The tokens of each example."""
         if len(self._lengths) > 1:
             self._lengths = [np.concatenate(self._lengths)]
         return self._lengths[0]
 
     def drain(self, order: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield all tokens with the examples in `order`, and delete the spool.
+        """Yield all tokens in chunks, with the examples in `order`, and delete the spool.
 
-        One pass deals the examples into a file per window of the new order; each window is then
-        sorted in memory.
+        This is an external sort. The new order is cut into *windows* that fit in memory. One pass
+        copies each example into its window's file, and each window is then sorted on its own.
         """
         lengths = self.lengths
-        marks = np.arange(0, lengths.sum(), WINDOW_TOKENS)
-        bounds = np.unique([*np.searchsorted(offsets_of(lengths[order]), marks), len(order)])
-        paths = [self.path.with_suffix(f".window{index}") for index in range(len(bounds) - 1)]
-        window_of = np.empty(len(order), np.int32)
-        window_of[order] = np.repeat(np.arange(len(paths), dtype=np.int32), np.diff(bounds))
+        first_tokens = np.arange(0, lengths.sum(), WINDOW_TOKENS)
+        window_starts = np.searchsorted(offsets_of(lengths[order]), first_tokens)
+        bounds = np.unique([*window_starts, len(order)])
+        windows = [order[start:stop] for start, stop in pairwise(bounds)]
+        paths = self._split_into_windows(windows)
+        for path, window in zip(paths, windows, strict=True):
+            members = np.sort(window)  # as its file has them
+            examples = Sequences(np.fromfile(path, self.dtype), lengths[members])
+            path.unlink()
+            rows = np.searchsorted(members, window)
+            for block in token_blocks(examples.lengths[rows]):
+                yield examples.take(rows[block]).tokens
 
+    def _split_into_windows(self, windows: list[np.ndarray]) -> list[Path]:
+        """Replace the spool's file by one for the examples of each window, and return those."""
+        lengths = self.lengths
+        paths = [self.path.with_suffix(f".window{index}") for index in range(len(windows))]
+        window_of_example = np.empty(len(lengths), np.int32)
+        for index, window in enumerate(windows):
+            window_of_example[window] = index
         with self.path.open("rb") as file:
             for block in token_blocks(lengths):
                 data = file.read(int(lengths[block].sum()) * self.dtype.itemsize)
                 examples = Sequences(np.frombuffer(data, self.dtype), lengths[block])
-                for window in np.unique(window_of[block]):
-                    rows = np.flatnonzero(window_of[block] == window)
-                    self._write(paths[window], examples.take(rows).tokens)
+                for index in np.unique(window_of_example[block]):
+                    rows = np.flatnonzero(window_of_example[block] == index)
+                    _append(paths[index], examples.take(rows).tokens.tobytes())
         self.path.unlink()
-
-        for path, (first, last) in zip(paths, pairwise(bounds), strict=True):
-            members = np.sort(order[first:last])
-            examples = Sequences(np.fromfile(path, self.dtype), lengths[members])
-            path.unlink()
-            rows = np.searchsorted(members, order[first:last])
-            for block in token_blocks(examples.lengths[rows]):
-                yield examples.take(rows[block]).tokens
-
-    @staticmethod
-    def _write(path: Path, tokens: np.ndarray) -> None:
-        with path.open("ab") as file:
-            file.write(tokens.tobytes())
+        return paths
