@@ -21,7 +21,7 @@ from transformer import prepare, registry
 from transformer.backends import choose_backend
 from transformer.backends.executor import Executor
 from transformer.config import load_config
-from transformer.data.dataset import DataSet, task_of_data
+from transformer.data.dataset import DataSet
 from transformer.model.file import load_model
 
 LORA = {"lora.rank": 2, "lora.dropout": 0.1}
@@ -126,7 +126,8 @@ def test_the_gradient_is_the_same_however_an_update_is_cut(cases, name):
 def test_a_card_makes_the_cpus_updates(h5nmt, cases, tmp_path, request, name):
     data, settings = cases[name]
     if start := settings["train.init_from"]:  # the library loads through `meta`, the pretend card
-        load_model(start, task_of_data(data)).save(start := tmp_path / "start.h5")
+        with DataSet(data) as data_set:
+            load_model(start, data_set.task).save(start := tmp_path / "start.h5")
     request.getfixturevalue("gpu")
     exact = {"model.dropout": 0, "lora.dropout": 0, "precision": "fp32", "train.compile": False}
     exact |= {

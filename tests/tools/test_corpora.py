@@ -13,6 +13,7 @@ import pytest
 import transformer
 from tests.corpus.saving import TMX_UNIT, WRITERS, flags_for, save, tmx
 from tests.helpers import read_lines, write_lines
+from transformer.data import buckets
 from transformer.data.dataset import DataSet
 from transformer.data.preparation import prepare as preparing
 from transformer.data.preparation import spool
@@ -285,7 +286,7 @@ def test_blocks_are_bounded_by_size(prepare, write, tmp_path, monkeypatch):
 
     monkeypatch.setattr(preparing, "_encode", watched)
     monkeypatch.setattr(spool, "BLOCK_CHARACTERS", 10_000)
-    monkeypatch.setattr(spool, "BLOCK_TOKENS", 150)
+    monkeypatch.setattr(buckets, "BLOCK_TOKENS", 150)
     prepare(table, *WORDS)
     assert max(sizes) < sum(sizes) / 5 and (tmp_path / "data" / "train.h5").read_bytes() == whole
 
