@@ -125,19 +125,19 @@ def test_unfinished_units_are_counted_and_left_out(read, capsys):
     states = ['state="final"', 'state="initial"', 'translate="no"']
     units = [f"<segment {s}><source>a</source><target>b</target></segment>\n" for s in states]
     assert read("a.xlf", xliff2("".join(units))) == [("a", "b")]
-    assert "1 unit whose translation is marked as unfinished left out (the first is at line 3)" in (
-        capsys.readouterr().err
+    assert (
+        "1 segment whose translation is marked as unfinished left out (the first is at line 3)"
+        in (capsys.readouterr().err)
     )
     messages = (
         'msgid "a"\nmsgid_plural "as"\nmsgstr[0] "b"\nmsgstr[1] "bs"\n\n'
         '#, fuzzy\nmsgid "c"\nmsgstr "d"\n\nmsgid "e"\nmsgstr ""\n\n'
         'msgctxt "menu"\nmsgid "f"\nmsgstr "g\u2028"\n"h"\n# the end\n'
     )
-    with patch("transformer.corpus.formats.po.PART_LINES", 3):
-        assert read("a.po", messages) == [("a", "b"), ("as", "bs"), ("f", "g h")]
+    assert read("a.po", messages) == [("a", "b"), ("as", "bs"), ("f", "g h")]
     notes = capsys.readouterr().err
     assert "obsolete" not in notes
-    assert "1 message marked as fuzzy left out (the first is at line 6)" in notes
+    assert "1 message marked as fuzzy left out (the first is at line 7)" in notes
     assert "1 message without a translation left out (the first is at line 10)" in notes
     assert read("a.po", messages, Shape(1, 0)) == [("a",), ("as",), ("c",), ("e",), ("f",)]
 

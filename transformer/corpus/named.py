@@ -1,4 +1,4 @@
-"""Corpora as callers name them."""
+"""Corpora as callers name them: a path, a list of parallel files, or a list of those."""
 
 import os
 from collections.abc import Sequence
@@ -19,10 +19,12 @@ class Corpus:
 
     @property
     def paths(self) -> list[str]:
+        """The files, as strings."""
         return [os.fspath(file) for file in self.files]
 
     @property
     def name(self) -> str:
+        """What messages call this corpus."""
         return " + ".join(map(display_name, self.paths))
 
 
@@ -30,6 +32,7 @@ Corpora = PathName | Corpus | Sequence[PathName] | Sequence[Corpus | Sequence[Pa
 
 
 def as_corpora(given: Corpora) -> list[Corpus]:
+    """Return what was `given` as a list of corpora. A flat list of paths is one corpus."""
     items: list[Any] = [given] if isinstance(given, str | os.PathLike | Corpus) else list(given)
     if items and all(isinstance(item, str | os.PathLike) for item in items):
         return [Corpus(items)]

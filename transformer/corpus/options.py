@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import InputError
 
@@ -11,7 +12,15 @@ Column = int | str  # a number from 1, or a name
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`formats` and `encodings` hold NAME for any file, or FILE=NAME for exactly that one."""
+    """The flags that say how to read files.
+
+    Attributes:
+        columns: Of a table, one for each side, with the target last.
+        formats: Each is NAME for any file, or FILE=NAME for exactly that one.
+        encodings: In the same form as `formats`.
+        source_lang: Chooses the source in a file that marks its languages.
+        target_lang: Chooses the target there.
+    """
 
     columns: Sequence[Column] = ()
     formats: Sequence[str] = ()
@@ -23,7 +32,8 @@ class ReadOptions:
         """Refuse a FILE=NAME that would have no effect on a command that reads `paths`."""
         for flag, choices in (("--format", self.formats), ("--encoding", self.encodings)):
             for choice in choices:
-                if "=" in choice and not any(choice_for(path, [choice])[1] for path in paths):
+                names_a_path = any(choice_for(path, [choice]).is_exact for path in paths)
+                if "=" in choice and not names_a_path:
                     raise InputError(
                         f"{flag} {choice} names no file that this command reads; "
                         "write FILE=NAME, with the file as it is given there"
@@ -31,7 +41,7 @@ class ReadOptions:
 
 
 def parse_columns(given: str | Sequence[Column]) -> list[Column]:
-    """Numbers or names, from a list or from one string with commas."""
+    """Return the column numbers or names in a list, or in one string with commas."""
     words = [word.strip() for word in given.split(",")] if isinstance(given, str) else given
     columns = [int(word) if isinstance(word, str) and word.isdecimal() else word for word in words]
     if 0 in columns or "" in columns or len(set(map(type, columns))) > 1:
@@ -41,13 +51,20 @@ def parse_columns(given: str | Sequence[Column]) -> list[Column]:
     return columns
 
 
-def choice_for(path: str, choices: Sequence[str]) -> tuple[str | None, bool]:
-    """The name that applies to this file, and whether it was given for this very file."""
+class Choice(NamedTuple):
+    """The format or encoding that the user named for a file."""
+
+    name: str | None
+    is_exact: bool  # whether it was given for this very file
+
+
+def choice_for(path: str, choices: Sequence[str]) -> Choice:
+    """Return which of the `choices`, each NAME or FILE=NAME, applies to the file at `path`."""
     general = None
     for choice in choices:
         file, _, name = choice.rpartition("=")
         if not file:
             general = name
         elif os.path.abspath(file) == os.path.abspath(path):
-            return name, True
-    return general, False
+            return Choice(name, is_exact=True)
+    return Choice(general, is_exact=False)

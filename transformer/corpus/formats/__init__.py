@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Holds(Enum):
+    """What one file of a format contains, and so how its sides are chosen."""
+
     ONE_SIDE = auto()
     COLUMNS = auto()
     LANGUAGES = auto()
@@ -26,6 +28,8 @@ class Holds(Enum):
 
 @dataclass(frozen=True)
 class Format:
+    """A format's name for `--format`, its module, and how to recognise its files."""
+
     name: str
     module: str
     holds: Holds
@@ -34,63 +38,90 @@ class Format:
     declares_encoding: bool = False
 
     def read(self, file: "TextFile", request: "Request") -> Iterator["Rows"]:
+        """Yield the sides of `file` that `request` asks for, in blocks."""
         rows: Iterator[Rows] = import_module(f"{__name__}.{self.module}").read(file, request)
         return rows
 
     def is_evident(self, file: "TextFile") -> bool:
-        if self.name == "parquet":
+        """Tell whether the start of `file` shows that it has this format."""
+        if self.name == "parquet":  # it is not text, so its own reader checks it
             return True
         return self.start is not None and re.match(self.start, file.head) is not None
 
 
 def _xml_with_root(names: str) -> str:
+    """Return a pattern for the start of an XML file whose root has one of the `names`."""
     return rf"(?is)\s*(?=<).*?<(\w+:)?({names})[\s>]"
 
 
 FORMATS = {
-    each.name: each
-    for each in (
+    file_format.name: file_format
+    for file_format in (
         Format("text", "plain", Holds.ONE_SIDE),
         Format("tsv", "tsv", Holds.COLUMNS, (".tsv", ".tab")),
         Format("csv", "delimited", Holds.COLUMNS, (".csv",)),
         Format("jsonl", "jsonl", Holds.COLUMNS, (".jsonl", ".ndjson", ".json"), r"\s*[{[]"),
         Format("parquet", "parquet", Holds.COLUMNS, (".parquet",)),
-        Format("tmx", "tmx", Holds.LANGUAGES, (".tmx", ".xml"), _xml_with_root("tmx"), True),
+        Format(
+            "tmx",
+            "tmx",
+            Holds.LANGUAGES,
+            (".tmx", ".xml"),
+            _xml_with_root("tmx"),
+            declares_encoding=True,
+        ),
         Format(
             "xliff",
             "xliff",
             Holds.LANGUAGES,
             (".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".xml"),
             _xml_with_root("xliff"),
-            True,
+            declares_encoding=True,
         ),
-        Format("po", "po", Holds.LANGUAGES, (".po", ".pot"), r'(?ms)(.*^|\s*)msgid\s+"', True),
-        Format("wmt", "wmt", Holds.LANGUAGES, (".xml",), _xml_with_root("dataset"), True),
+        Format(
+            "po",
+            "po",
+            Holds.LANGUAGES,
+            (".po", ".pot"),
+            r'(?ms)(.*^|\s*)msgid\s+"',
+            declares_encoding=True,
+        ),
+        Format(
+            "wmt",
+            "wmt",
+            Holds.LANGUAGES,
+            (".xml",),
+            _xml_with_root("dataset"),
+            declares_encoding=True,
+        ),
         Format(
             "sgml",
             "sgml",
             Holds.ONE_SIDE,
             (".sgm", ".sgml", ".xml"),
             _xml_with_root("mteval|srcset|refset|tstset|seg"),
-            True,
+            declares_encoding=True,
         ),
     )
 }
-TEXT, TSV = FORMATS["text"], FORMATS["tsv"]
+TEXT = FORMATS["text"]
+TSV = FORMATS["tsv"]
 
 
 def named(name: str) -> Format:
+    """Return the format that `--format` calls `name`."""
     name = name.lower()
-    if found := FORMATS.get(name):
-        return found
-    raise InputError(f"unknown --format {name!r}; choose from {', '.join(FORMATS)}")
+    if name not in FORMATS:
+        raise InputError(f"unknown --format {name!r}; choose from {', '.join(FORMATS)}")
+    return FORMATS[name]
 
 
 def extension_of(path: str) -> str:
+    """Return a file's extension in lower case, disregarding that of any compression."""
     return PurePath(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.lower())).suffix
 
 
 def by_extension(path: str) -> list[Format]:
-    """The formats that a file of this name may have, whether or not it is compressed."""
+    """List the formats that a file of this name may have."""
     extension = extension_of(path)
-    return [each for each in FORMATS.values() if extension in each.extensions]
+    return [candidate for candidate in FORMATS.values() if extension in candidate.extensions]

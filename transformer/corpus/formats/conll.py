@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from ...errors import InputError
-from ...log import log
+from ...log import WarningCounter, log
 from ...text.lines import normalize
 from ..lines import read_lines
 from ..options import Column
 from ..streams import TextFile
-from .rows import Example, Tally
+from .rows import Example
 
 UNSEEN = "\u25af"  # stands for a word that shows nothing, so that its tag has a place
 _COMMENT = re.compile(r"# ?[\w.:-]+ ?=[^\t]*|# new(doc|par)[^\t]*")
@@ -31,7 +31,7 @@ def read(
     ):
         raise InputError("--columns of a CoNLL file are two numbers: the word's, and the tag's")
     chosen = [int(each) - 1 for each in columns] or ([1, 3] if universal else [0, -1])
-    chosen, tally = chosen[: 1 + answered], Tally(file, "word")
+    chosen, tally = chosen[: 1 + answered], WarningCounter(file.name, "word")
     sentence: list[list[str]] = []
     number = first = width = 0
 

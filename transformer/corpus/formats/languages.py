@@ -1,6 +1,6 @@
-"""Choosing the sides of a file that marks its texts with languages."""
+"""Chooses the sides of a file that marks its texts with languages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ...errors import InputError
@@ -9,58 +9,75 @@ from .columns import listed
 from .rows import Request
 
 Codes = tuple[str, ...]  # what the user calls one side's language
+SOURCE = 0
+TARGET = 1
 ADVICE = "give those codes to --source-lang and --target-lang, or to --columns"
 
 
 def wanted_codes(file: TextFile, request: Request) -> list[Codes]:
-    """For each side, its column's name and its language, as far as they are given."""
+    """Return, for each requested side, its column's name and its language, if they are given."""
     if request.sources > 1 and not request.names:
         raise InputError(f"{file.name}: name the language of each source with --columns")
+    names = request.names or [""] * request.sides
     languages = [request.source_lang] * request.sources + [request.target_lang] * request.targets
-    pairs = zip(request.names or [""] * request.sides, languages, strict=True)
-    return [tuple(code for code in pair if code) for pair in pairs]
+    return [tuple(filter(None, codes)) for codes in zip(names, languages, strict=True)]
 
 
 @lru_cache(maxsize=1024)
 def closest(wanted: Codes, present: tuple[str, ...]) -> list[int]:
-    """Where the language is among those `present`. `de` matches `DE-AT`, if there is no `de`."""
-    have = [_comparable(code) for code in present]
-    for want in map(_comparable, wanted):
-        found = [index for index, each in enumerate(have) if each == want] or [
+    """Return the indices of the languages `present` that match the first usable `wanted` code.
+
+    `de` matches `DE-AT`, if there is no `de`.
+    """
+    candidates = [_comparable(code) for code in present]
+    for code in map(_comparable, wanted):
+        exact = [index for index, candidate in enumerate(candidates) if candidate == code]
+        related = [
             index
-            for index, each in enumerate(have)
-            if each.startswith(want) or want.startswith(each)
+            for index, candidate in enumerate(candidates)
+            if candidate.startswith(code) or code.startswith(candidate)
         ]
-        if found:
-            return found
+        if related:
+            return exact or related
     return []
 
 
-def _comparable(code: str) -> str:
-    return code.strip().lower().replace("_", "-") + "-"
-
-
 def sides_of_pair(request: Request, wanted: Sequence[Codes], pair: tuple[str, str]) -> list[int]:
-    """For each side, 0 or 1: its place in a source and a target whose languages may be blank.
+    """Return `SOURCE` or `TARGET` for each requested side, or nothing for other languages.
 
-    There are none if the pair is in other languages.
+    Args:
+        request: How many sources and targets are needed.
+        wanted: The result of `wanted_codes`.
+        pair: The languages of a unit's source and target, blank where the file does not say.
     """
 
-    def fit(places: list[int]) -> int:
-        """How many languages confirm this order, or -1 if one contradicts it."""
-        known = [
-            (codes, at) for codes, at in zip(wanted, places, strict=True) if codes and pair[at]
-        ]
-        return len(known) if all(at in closest(codes, pair) for codes, at in known) else -1
+    def confirmations(order: list[int]) -> int:
+        """Count the languages that confirm this order, or return -1 if one contradicts it."""
+        count = 0
+        for codes, side in zip(wanted, order, strict=True):
+            if codes and pair[side]:
+                if side not in closest(codes, pair):
+                    return -1
+                count += 1
+        return count
 
-    forwards = [0] * request.sources + [1] * request.targets
-    best = max(forwards, [1 - place for place in forwards], key=fit)
-    return best if fit(best) >= (0 if best is forwards else 1) else []
+    forwards = [SOURCE] * request.sources + [TARGET] * request.targets
+    backwards = [TARGET] * request.sources + [SOURCE] * request.targets
+    if confirmations(backwards) > max(confirmations(forwards), 0):
+        return backwards
+    return forwards if confirmations(forwards) >= 0 else []
 
 
-def none_found(file: TextFile, wanted: Sequence[Codes], present: Sequence[str]) -> InputError:
+def none_found(file: TextFile, wanted: Sequence[Codes], present: Iterable[str]) -> InputError:
+    """Make the error for a file that has nothing in the `wanted` languages."""
     asked = " and ".join(repr(codes[0]) for codes in wanted if codes)
+    in_languages = f" in {asked}" if asked else ""
     return InputError(
-        f"{file.name} has no finished unit{f' in {asked}' if asked else ''}; "
+        f"{file.name} has no finished unit{in_languages}; "
         f"its languages are {listed(sorted(set(present) - {''}))}: {ADVICE}"
     )
+
+
+def _comparable(code: str) -> str:
+    """Spell a code one way, with a final hyphen so that `de` is no prefix of `del`."""
+    return code.strip().lower().replace("_", "-") + "-"

@@ -1,4 +1,4 @@
-"""Parquet, flat or with the texts in a struct, as on the Hugging Face hub. A row is a line."""
+"""Reads Parquet, flat or with the texts in a struct, as on the Hugging Face hub."""
 
 import os
 from collections.abc import Iterator
@@ -14,11 +14,13 @@ BATCH_ROWS = 256
 
 
 def read(file: TextFile, request: Request) -> Iterator[Rows]:
+    """Yield the requested columns. Messages call a row a line."""
     return in_blocks(file, _records(file, request))
 
 
 def _records(file: TextFile, request: Request) -> Iterator[Record]:
-    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+    arrow = require("pyarrow", "parquet")
+    parquet = require("pyarrow.parquet", "parquet")
     if not os.path.isfile(file.path):
         raise InputError(f"{file.name} is a pipe, but Parquet is read from its end; save it first")
     try:
@@ -29,7 +31,8 @@ def _records(file: TextFile, request: Request) -> Iterator[Record]:
             )
             paths = _paths_in(arrow, table.schema_arrow)
             chosen = [find(file, 1, name, paths) for name in wanted_names(file, request, paths)]
-            columns, number = sorted({path[0] for path in chosen}), 0
+            columns = sorted({path[0] for path in chosen})
+            number = 0
             for batch in table.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
                 for record in batch.to_pylist():
                     number += 1
@@ -44,10 +47,11 @@ def _records(file: TextFile, request: Request) -> Iterator[Record]:
 
 
 def _paths_in(arrow: Any, schema: Any) -> list[FieldPath]:
+    """List the columns of `schema`, with the fields of a struct in place of the struct."""
     paths: list[FieldPath] = []
     for field in schema:
-        is_nested = arrow.types.is_struct(field.type)
-        paths += (
-            [(field.name, inner.name) for inner in field.type] if is_nested else [(field.name,)]
-        )
+        if arrow.types.is_struct(field.type):
+            paths += [(field.name, inner.name) for inner in field.type]
+        else:
+            paths.append((field.name,))
     return paths

@@ -1,4 +1,4 @@
-"""Plain text: one side, a line for each example."""
+"""Reads plain text: one side, a line for each example."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,8 @@ from .rows import Request, Rows
 
 
 def read(file: TextFile, request: Request) -> Iterator[Rows]:
-    first = 1
+    """Yield the lines in blocks, as they arrive."""
+    first_line = 1
     for lines in read_lines(file):
-        yield Rows([lines], range(first, first + len(lines)))
-        first += len(lines)
+        yield Rows([lines], range(first_line, first_line + len(lines)))
+        first_line += len(lines)

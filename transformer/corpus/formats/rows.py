@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...log import log
-from ..lines import MAX_LINE_BYTES
+from ..lines import MAX_LINE_BYTES, is_too_long
 from ..options import Column
 from ..streams import CHUNK_BYTES, TextFile
 
@@ -24,14 +23,22 @@ class Request:
     target_lang: str | None = None
     all_references: bool = False  # whether a file that has more targets should give them too
     format_named: bool = False  # by the user, so that its structure needs no second guess
+    header_warnings: bool = True  # whether to warn of a first row that looks like a header
 
     @property
     def sides(self) -> int:
+        """How many sides are wanted."""
         return self.sources + self.targets
 
     @property
     def names(self) -> list[str]:
+        """The `columns`, if they are given by name."""
         return [column for column in self.columns if isinstance(column, str)]
+
+    @property
+    def column_indices(self) -> list[int]:
+        """The `columns` that are given by number, counted from 0; by default the first ones."""
+        return [int(column) - 1 for column in self.columns] or list(range(self.sides))
 
     @property
     def languages(self) -> list[str]:
@@ -42,6 +49,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Rows:
+    """A block of aligned examples, stored side by side."""
+
     sides: Block
     lines: Sequence[int]  # where each row starts in its file
     ids: Sequence[str] = ()  # if the rows have any, which those of a parallel file must equal
@@ -51,6 +60,10 @@ class Rows:
 
     def __getitem__(self, part: slice) -> "Rows":
         return Rows([side[part] for side in self.sides], self.lines[part], self.ids[part])
+
+    def numbered(self) -> Iterator[tuple[int, tuple[str, ...]]]:
+        """Yield each row's line number, and its text on every side."""
+        return zip(self.lines, zip(*self.sides, strict=True), strict=True)
 
 
 class Example(NamedTuple):
@@ -63,44 +76,23 @@ class Example(NamedTuple):
 
 
 def in_blocks(file: TextFile, records: Iterable[Record]) -> Iterator[Rows]:
-    """Gather records into blocks of a bounded size."""
-    held: list[Record] = []
+    """Gather the `records` of `file` into blocks of a bounded size."""
+    pending: list[Record] = []
     size = 0
-    for record in records:
-        held.append(record)
-        length = sum(map(len, record[1]))
-        if length > MAX_LINE_BYTES // 4:
-            _check_length(file, record)
-        size += length + 16
+    for line, texts in records:
+        length = sum(map(len, texts))
+        if length > MAX_LINE_BYTES // 4 and any(map(is_too_long, texts)):
+            raise file.error(line, f"a text of over {MAX_LINE_BYTES:,} bytes; cut it up")
+        pending.append((line, texts))
+        size += length + 16  # even a blank row takes memory
         if size >= CHUNK_BYTES:
-            yield _transposed(held)
-            held, size = [], 0
-    if held:
-        yield _transposed(held)
-
-
-def _check_length(file: TextFile, record: Record) -> None:
-    if any(len(text.encode()) > MAX_LINE_BYTES for text in record[1]):
-        raise file.error(record[0], f"a text of over {MAX_LINE_BYTES:,} bytes; cut it up")
+            yield _transposed(pending)
+            pending = []
+            size = 0
+    if pending:
+        yield _transposed(pending)
 
 
 def _transposed(records: list[Record]) -> Rows:
     lines, rows = zip(*records, strict=True)
     return Rows([list(side) for side in zip(*rows, strict=True)], lines)
-
-
-class Tally:
-    """Counts what a reader leaves out or decides, so that the user hears of each kind once."""
-
-    def __init__(self, file: TextFile, unit: str) -> None:
-        self._name, self._unit = file.name, unit
-        self._seen: dict[str, tuple[int, int]] = {}
-
-    def add(self, what: str, line: int) -> None:
-        count, first = self._seen.get(what, (0, line))
-        self._seen[what] = count + 1, first
-
-    def report(self) -> None:
-        for what, (count, first) in self._seen.items():
-            unit = self._unit + "s" * (count > 1)
-            log.warning(f"{self._name}: {count:,} {unit} {what} (the first is at line {first:,})")

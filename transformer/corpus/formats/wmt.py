@@ -1,62 +1,83 @@
-"""WMT's XML test sets, from 2021 on: documents with a source and any number of references."""
+"""Reads WMT's XML test sets, from 2021 on: documents with a source and any number of references."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
+from ...log import WarningCounter
 from ..streams import TextFile
 from .columns import listed
 from .languages import ADVICE, closest, none_found, wanted_codes
-from .rows import Record, Request, Rows, Tally, in_blocks
+from .rows import Record, Request, Rows, in_blocks
 from .xml_units import read_units, segment_text
+
+_Version = dict[str, str]  # the source or one reference of a document: its texts by segment id
 
 
 def read(file: TextFile, request: Request) -> Iterator[Rows]:
+    """Yield a row for each segment that has all the requested languages."""
     records = _records(file, request)
-    if request.all_references:  # how many there are is known only at the end
-        held = list(records)
-        width = max(len(texts) for _, texts in held)
-        records = ((line, [*texts, *[""] * (width - len(texts))]) for line, texts in held)
+    if request.all_references:
+        records = _padded(list(records))
     yield from in_blocks(file, records)
 
 
+def _padded(records: list[Record]) -> Iterator[Record]:
+    """Add blank references, so that every record has as many as the one with the most."""
+    width = max(len(texts) for _, texts in records)
+    for line, texts in records:
+        blanks = [""] * (width - len(texts))
+        yield line, [*texts, *blanks]
+
+
 def _records(file: TextFile, request: Request) -> Iterator[Record]:
-    wanted, tally = wanted_codes(file, request), Tally(file, "segment")
+    wanted = wanted_codes(file, request)
     roles = ["src"] * request.sources + ["ref"] * request.targets
-    seen, taken = set[str](), [set[str]() for _ in roles]
-    found_any = False
-    for unit in read_units(file, "dataset", ["doc"]):
-        versions = [child for child in unit.element if child.tag in ("src", "ref")]
-        present = tuple(each.get("lang", "") for each in versions)
-        seen.update(present)
-        sides = []  # for each, its versions of this document
-        for codes, role, languages in zip(wanted, roles, taken, strict=True):
-            by_role = [index for index, each in enumerate(versions) if each.tag == role]
-            places = closest(codes, present) if codes else by_role
-            languages.update(present[place] for place in places)
-            if not codes and len(languages) > 1:
-                raise file.error(
-                    unit.line, f"it has the languages {listed(sorted(seen))}; {ADVICE}"
-                )
-            sides.append([_segments(file, unit.line, versions[place]) for place in places])
-        for key in dict.fromkeys(seg.get("id", "") for seg in unit.element.iter("seg")):
-            texts = [[each[key] for each in side if key in each] for side in sides]
+    warnings = WarningCounter(file.name, "segment")
+    seen_languages: set[str] = set()
+    languages_by_side: list[set[str]] = [set() for _ in roles]
+    has_rows = False
+    for document in read_units(file, "dataset", ["doc"]):
+        line = document.line
+        versions = [child for child in document if child.tag in ("src", "ref")]
+        present = tuple(version.get("lang", "") for version in versions)
+        seen_languages.update(present)
+
+        sides: list[list[_Version]] = []
+        for codes, role, languages in zip(wanted, roles, languages_by_side, strict=True):
+            if codes:
+                indices = closest(codes, present)
+            else:
+                indices = [index for index, version in enumerate(versions) if version.tag == role]
+                languages.update(present[index] for index in indices)
+            if len(languages) > 1:
+                names = listed(sorted(seen_languages))
+                raise file.error(line, f"it has the languages {names}; {ADVICE}")
+            sides.append([_texts_by_id(file, line, versions[index]) for index in indices])
+
+        for segment_id in dict.fromkeys(seg.get("id", "") for seg in document.iter("seg")):
+            texts = [[texts[segment_id] for texts in side if segment_id in texts] for side in sides]
             if not all(texts):
-                tally.add("without both languages left out", unit.line)
+                warnings.add("without both languages left out", line)
                 continue
-            further = texts[-1][1:] if request.targets else []
-            if further and not request.all_references:
-                tally.add("with several references, of which the first is read", unit.line)
-                further = []
-            found_any = True
-            yield unit.line, [*(side[0] for side in texts), *further]
-    if not found_any:
-        raise none_found(file, wanted, list(seen))
-    tally.report()
+            row = [side[0] for side in texts]
+            further_references = texts[-1][1:] if request.targets else []
+            if request.all_references:
+                row += further_references
+            elif further_references:
+                warnings.add("with several references, of which the first is read", line)
+            has_rows = True
+            yield line, row
+    if not has_rows:
+        raise none_found(file, wanted, seen_languages)
+    warnings.report()
 
 
-def _segments(file: TextFile, line: int, version: Element) -> dict[str, str]:
-    found = list(version.iter("seg"))
-    by_id = {seg.get("id", ""): segment_text(seg) for seg in found}
-    if len(by_id) < len(found):
+def _texts_by_id(file: TextFile, line: int, version: Element) -> _Version:
+    segments = list(version.iter("seg"))
+    # A line break in a segment is only the layout of the XML.
+    texts = {
+        segment.get("id", ""): segment_text(segment).replace("\n", " ") for segment in segments
+    }
+    if len(texts) < len(segments):
         raise file.error(line, "segments of this document share an id; give each its own")
-    return by_id
+    return texts
