@@ -7,6 +7,7 @@ from .demo_phrases import write_corpus
 from .output import show
 
 SIZES = {"train": 8000, "dev": 100, "test": 300}
+SHOWN_LINES = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,14 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer import Translator, prepare, train
-    from transformer.evaluation.metrics import Scorer
+    from transformer import Translator, evaluate, prepare, train
 
     files = write_corpus(args.out / "text", SIZES)
     prepare(files["train"], files["dev"], args.out / "data", vocab_size=600, target_lang="de")
-    translator = Translator.load(train(args.out / "data", args.out / "run", "demo"))
-    sources, references = (path.read_text(encoding="utf-8").splitlines() for path in files["test"])
-    translations = translator.translate(sources)
-    for source, translation in zip(sources[:5], translations, strict=False):
+    model = train(args.out / "data", args.out / "run", "demo")
+    source_file, reference_file = files["test"]
+    sources = source_file.read_text(encoding="utf-8").splitlines()[:SHOWN_LINES]
+    for source, translation in zip(sources, Translator.load(model).translate(sources), strict=True):
         show(source, f"  -> {translation}")
-    show(f"BLEU {Scorer(translator.bleu_tokenizer).score(translations, [references])['bleu']:.1f}")
+    scores = evaluate(model, input=source_file, ref=reference_file, metrics="bleu")
+    show(f"BLEU {scores['bleu']:.1f}")

@@ -3,16 +3,13 @@
 import argparse
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-
-from transformer.errors import InputError
-from transformer.registry import HUB_PREFIX
 
 if TYPE_CHECKING:
     from transformer.corpus.formats.rows import Rows
     from transformer.corpus.options import ReadOptions
-    from transformer.memory.files import MemoryFiles
+    from transformer.translation.inputs import InputFiles
+    from transformer.translation.model_options import ModelOptions
     from transformer.translation.translator import Translator
 
 
@@ -148,39 +145,27 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def load_translator(args: argparse.Namespace, models: list[str]) -> "Translator":
-    from transformer.log import log
-    from transformer.translation.translator import Translator
+def model_options(args: argparse.Namespace) -> "ModelOptions":
+    from transformer.translation.model_options import ModelOptions
 
-    keys = ("device", "precision", "threads", "source_prefix", "source_lang", "target_lang")
-    options = {key: getattr(args, key) for key in (*keys, "prompt")}
-    if models[0].startswith(HUB_PREFIX) and len(getattr(args, "input", ())) > 1:
-        options["turns"] = len(args.input)
-    translator = Translator.load(*models, **options, memory=not args.no_memory)
-    if models is not args.models and not translator.memory_lookup:  # a baseline may do without
-        return translator
-    if args.no_memory and not translator.memory_lookup:
-        log.warning("--no-memory has no effect, as this model has no memory")
-    if (files := _memory_files(args)).paths:
-        reading = read_options(args)
-        if len(reading.columns) <= translator.sources:  # they are the input's alone
-            reading = replace(reading, columns=())
-        translator.remember_files(files.pairs, files.targets, reading=reading)
+    return ModelOptions.from_flags(vars(args))
+
+
+def load_translator(args: argparse.Namespace, models: list[str]) -> "Translator":
+    """Load a model or an ensemble, with any further entries for its memory."""
+    options = model_options(args)
+    translator = options.load(models)
+    options.extend_memory(translator)
     return translator
 
 
-def _memory_files(args: argparse.Namespace) -> "MemoryFiles":
-    from transformer.memory.files import MemoryFiles
-
-    return MemoryFiles(args.memory or (), args.memory_targets or ())
-
-
 def read_options(args: argparse.Namespace) -> "ReadOptions":
-    from transformer.corpus.options import ReadOptions, parse_columns
+    return model_options(args).reading
 
-    choices = args.format or (), args.encoding or ()
-    columns = parse_columns(args.columns or ())
-    return ReadOptions(columns, *choices, args.source_lang, args.target_lang)
+
+def input_files(args: argparse.Namespace) -> "InputFiles":
+    glossary = getattr(args, "glossary", None)
+    return model_options(args).input_files([glossary] if glossary else [])
 
 
 def read_input(
@@ -188,50 +173,6 @@ def read_input(
     translator: "Translator",
     targets: Sequence[str] | None = None,
     beside: Sequence[str] = (),
-    all_references: bool = False,
 ) -> Iterator["Rows"]:
-    """The sources, any targets, and the lines of the files `beside`, all as they are written.
-
-    The targets are in the files `targets`; if there are none, in the one file given to -i.
-    """
-    from transformer.corpus.formats import by_extension
-    from transformer.corpus.formats.rows import Rows
-    from transformer.corpus.reading import Shape, read_corpus
-    from transformer.corpus.structure import PIECES
-
-    options, sources = read_options(args), translator.sources
-    paths = [*args.input, *(targets or ())]
-    if translator.is_language_model and targets is not None:  # its text is its own source
-        paths = [*(targets or args.input)]
-        if len(paths) > 1 or (targets and args.input != ["-"]):
-            raise InputError("a language model has no source; give its text alone, with -i")
-        options.check_files(paths)
-        return (Rows(r.sides * 2, r.lines) for r in read_corpus(paths, Shape(0, 1), options))
-    if args.memory and len(options.columns) > sources:  # a table for the memory may need them all
-        if not args.format and not any(map(by_extension, paths)):
-            options = replace(options, columns=())
-        elif targets is None:
-            options = replace(options, columns=options.columns[:sources])
-    given, columns = len(args.input), options.columns
-    if given == 1 and columns:
-        given = len(columns) if targets is None else min(len(columns), sources)
-    if given != sources:
-        raise InputError(
-            f"this model takes {sources} source(s), but got {given}; give -i one file for each, "
-            "or a table with as many --columns"
-        )
-    others = filter(None, (getattr(args, key, None) for key in ("baseline_text", "glossary")))
-    options.check_files([*paths, *beside, *others, *_memory_files(args).paths])
-    joined = [mark for mark in PIECES if mark not in translator.detokenize([f"a{mark} b"])[0]]
-    shape = Shape(sources, int(targets is not None), all_references, joined)
-    return read_corpus(paths, shape, options, beside)
-
-
-def holds_targets(args: argparse.Namespace, sources: int) -> bool:
-    """Whether the file given to -i can hold targets too."""
-    from transformer.corpus.formats import by_extension
-    from transformer.corpus.options import parse_columns
-
-    if args.columns:
-        return len(args.input) == 1 and len(parse_columns(args.columns)) > sources
-    return len(args.input) == 1 and bool(args.format or by_extension(args.input[0]))
+    """Read the files given to -i, as `InputFiles.read` does."""
+    return input_files(args).read(translator, targets, beside)

@@ -1,51 +1,56 @@
-"""Where results go: standard output or a file, always in UTF-8."""
+"""Printing results: as lines, as JSON, or as a table."""
 
 import argparse
 import json
 import math
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
-from typing import Any, BinaryIO
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
-from transformer.storage.atomic import replacing, writing
+from transformer.storage.outputs import WriteLines, open_output, write_to_stdout
 
-from .overwriting import refuse_input, refuse_stored
-
-
-def _write(file: BinaryIO, name: str, lines: Iterable[str]) -> None:
-    data = memoryview("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
-    with writing(name):
-        while data:  # with PYTHONUNBUFFERED, a write may take only a part
-            data = data[file.write(data) :]
-        file.flush()
+INPUT_FLAGS = (
+    "models",
+    "input",
+    "target",
+    "prefix_file",
+    "imports",
+    "glossary",
+    "memory_targets",
+)
 
 
 def show(*lines: str) -> None:
-    _write(sys.stdout.buffer, "standard output", lines)
+    write_to_stdout(lines)
+
+
+def show_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows in columns that are aligned on the left."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        show("  ".join(cells).rstrip())
 
 
 def to_json(values: dict[str, Any]) -> str:
-    """JSON has no infinity or NaN, so these become null."""
-    odd = {k: None for k, v in values.items() if isinstance(v, float) and not math.isfinite(v)}
-    return json.dumps(values | odd, ensure_ascii=False)
+    """Format an object on one line. JSON has no infinity or NaN, so these become null."""
+    non_finite = [
+        key
+        for key, value in values.items()
+        if isinstance(value, float) and not math.isfinite(value)
+    ]
+    return json.dumps(values | dict.fromkeys(non_finite), ensure_ascii=False)
 
 
-@contextmanager
-def results(name: str, args: argparse.Namespace) -> Iterator[Callable[[Iterable[str]], None]]:
-    """Give a function that writes lines. A regular file appears only once it is complete."""
-    if name in ("-", "/dev/stdout"):
-        refuse_input("-", args)
-        yield lambda lines: show(*lines)
-        return
-    path = Path(name)
-    refuse_input(path, args)
-    refuse_stored(path)
-    if path.exists() and not path.is_file():  # a pipe or a device must not be renamed over
-        with writing(name), path.open("wb") as file:
-            yield partial(_write, file, name)
-    else:
-        with replacing(path) as temporary, temporary.open("wb") as file:
-            yield partial(_write, file, name)
+def input_names(args: argparse.Namespace) -> list[str]:
+    """List the files and models that a command's flags name as inputs."""
+    names = [path for corpus in getattr(args, "memory", None) or () for path in corpus]
+    for flag in INPUT_FLAGS:
+        given = getattr(args, flag, None) or []
+        names += [given] if isinstance(given, str) else given
+    return names
+
+
+def results(name: str, args: argparse.Namespace) -> AbstractContextManager[WriteLines]:
+    """Open the output `name`, which may not replace any input of the command."""
+    return open_output(name, input_names(args))

@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
+from transformer.storage.outputs import refuse_stored
+
 from .evaluate import metric
-from .overwriting import refuse_stored
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

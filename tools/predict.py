@@ -2,9 +2,7 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
-
-from transformer.errors import InputError
+from typing import TYPE_CHECKING
 
 from . import flags
 from .output import results, to_json
@@ -45,30 +43,6 @@ def run(args: argparse.Namespace) -> None:
             found = labeller.label(block, name_of(args.input))
             write(to_json(each._asdict()) if args.json else each.text for each in found)
             bar.update(len(block))
-
-
-def score(args: argparse.Namespace) -> dict[str, Any]:
-    """For `evaluate`, which then finds the metrics' names in `args`."""
-    from transformer.log import log
-    from transformer.tasks.labelling.examples import is_whole, name_of, warn_of_partial
-    from transformer.tasks.labelling.metrics import LabelScorer
-
-    if len(args.models) > 1:
-        raise InputError("models that label make no ensemble; give one")
-    labeller, paths = _load(args), [*args.input, *args.ref]
-    scorer, name = LabelScorer(labeller.scheme, args.metrics or ()), name_of(paths)
-    examples = [each for block in _read(args, labeller, paths, answered=True) for each in block]
-    rows = [at for at, each in enumerate(examples) if is_whole(each, labeller.task)]
-    if not rows:
-        raise InputError(f"{name} has no example with both its text and its label")
-    warn_of_partial(name, examples, labeller.task)
-    if not labeller.scheme.facts.unanswerable and not all(examples[at].answers for at in rows):
-        log.warning("some questions have no answer, but this model gives one; see --unanswerable")
-    with results(args.output or "/dev/null", args) as write:
-        write(texts := [each.text for each in labeller.label(examples, name)])
-    report = scorer.score([texts[at] for at in rows], [examples[at].answers for at in rows])
-    args.metrics = [key for key in report if key != "signatures"]
-    return report
 
 
 def _load(args: argparse.Namespace) -> "Labeller":

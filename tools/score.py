@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
     if (
         not more
         and not translator.is_language_model
-        and not flags.holds_targets(args, translator.sources)
+        and not flags.input_files(args).holds_targets(translator.sources)
     ):
         raise InputError("give the translations with --target, or as the last of --columns")
     with once_of_each_kind(), results(args.output, args) as write:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .data.preparation.prepare import prepare
     from .memory.entries import Match
     from .model.interface import Network
+    from .tasks.evaluating.evaluate import evaluate
     from .tasks.labelling.labeller import Labeller
     from .training.launch import train
     from .training.update.policy import Policy, Verdict
@@ -30,6 +31,7 @@ __all__ = [
     "Translation",
     "Translator",
     "Verdict",
+    "evaluate",
     "prepare",
     "register",
     "train",
@@ -44,6 +46,7 @@ _HOMES = {
     "Corpus": ".corpus.named",
     "Labeller": ".tasks.labelling.labeller",
     "Match": ".memory.entries",
+    "evaluate": ".tasks.evaluating.evaluate",
     "prepare": ".data.preparation.prepare",
     "train": ".training.launch",
     "Network": ".model.interface",

@@ -38,6 +38,8 @@ _BUILT_IN = {
     },
     # Tasks whose data is not parallel text write their own data sets.
     "preparation": dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.preparation:build_labelled"),
+    # So do those that write no text judge their models.
+    "evaluation": dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.evaluation:evaluate_labellers"),
     "vocabulary": {
         "sentencepiece": "vocabulary.subwords:SubwordVocabulary",
         "words": "vocabulary.words:WordVocabulary",

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import ctranslate2
 import pytest
+import sacrebleu
 import sentencepiece
 
 from tests.helpers import read_lines
 from transformer import Translator, prepare
 from transformer.config import DecodeConfig, load_config
-from transformer.evaluation.metrics import Scorer
 from transformer.model.file import load_model
 
 
@@ -23,7 +23,7 @@ def test_the_export_translates_plain_pieces(h5nmt, trained, text, tmp_path, flag
     results = executor.translate_batch(pieces.encode(lines, out_type=str), beam_size=1)
     ours = Translator.load(trained).translate(lines, beam=1)
     theirs = [pieces.decode(result.hypotheses[0]) for result in results]
-    assert Scorer("13a").score(theirs, [ours])["chrf"] >= least_chrf
+    assert sacrebleu.corpus_chrf(theirs, [ours]).score >= least_chrf
     assert ("int8" in executor.compute_type) == bool(flags)
 
 

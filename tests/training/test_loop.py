@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import sacrebleu
 import torch
 
 from tests.helpers import (
@@ -22,7 +23,6 @@ from transformer.backends.cpu import matmul as products
 from transformer.backends.cpu.loss import ChunkedLoss
 from transformer.backends.executor import Executor
 from transformer.data.dataset import DataSet
-from transformer.evaluation.metrics import Scorer
 from transformer.runs.progress import Progress
 from transformer.training.optim.learner import Learner
 from transformer.training.validation import Validator
@@ -215,7 +215,9 @@ def test_the_best_model_goes_by_the_mean_of_the_dev_sets(fit, h5nmt, text, tmp_p
     info = json.loads(h5nmt("inspect", run / "best.h5", "--json").out)["info"]
     assert info["update"] == found[best]["update"]
     references = [read_lines(text["test"][1]), read_lines(other)]
-    assert Scorer("zh").score(read_lines(run / "dev2.hyp"), references)["chrf"] == found[-1]["chrf"]
+    assert (
+        sacrebleu.corpus_chrf(read_lines(run / "dev2.hyp"), references).score == found[-1]["chrf"]
+    )
 
 
 def test_ties_go_by_loss_and_then_by_age():

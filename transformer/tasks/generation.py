@@ -16,7 +16,9 @@ from ..config import Config
 from ..data.dataset import DataSet, Split
 from ..data.sequences import Sequences
 from ..errors import InputError
-from ..evaluation.metrics import Scorer, bleu_problem, tokenizer_for
+from ..evaluation.examples import EvalSet
+from ..evaluation.scorer import Scorer
+from ..evaluation.tokenizers import bleu_problem, tokenizer_for
 from ..model.batch import Batch
 from ..model.file import Model, ModelInfo
 from ..model.interface import Network, forced_scores, most_positions
@@ -50,7 +52,7 @@ class Generation(Task):
     @classmethod
     def check_settings(cls, config: Config) -> None:
         """Refuse unknown metrics, losses and rules, and limits that search would refuse."""
-        Scorer(config.validation.tokenize or "13a", _text_metrics(config))
+        Scorer.for_text(config.validation.tokenize or "13a", _text_metrics(config))
         if config.train.loss != "cross_entropy":
             registry.lookup("loss", config.train.loss, others=("cross_entropy",))
         for name in config.decode.rules:
@@ -210,7 +212,8 @@ class Generation(Task):
         metrics = _text_metrics(self.config)
         scores = self.loss_scores(split, measurements)
         scores["beam"] = measurements[0]["beam"]
-        scores |= Scorer(model.info.tokenize, metrics).score(hypotheses, references)
+        examples = EvalSet.from_columns(references, split.text()[: len(split.vocabularies.sources)])
+        scores |= Scorer.for_text(model.info.tokenize, metrics).score(hypotheses, examples)
         del scores["signatures"]
         warnings = []
         cut_short = sum(part["cut_short"] for part in measurements)

@@ -26,7 +26,7 @@ from ..networks import continued_network
 from . import auto
 from .labeller import Labeller
 from .losses import ClassLoss, LabelLoss, SpanLoss, SquaredError, TagLoss
-from .metrics import LabelScorer, built_in
+from .metrics import built_in, eval_set, label_scorer
 from .schemes import Classes, Numbers, Scheme, Spans, Tags, scheme_for
 
 LOSSES: dict[type[Scheme], type[LabelLoss]] = {
@@ -53,7 +53,7 @@ class LabellingTask(Task):
         self.scheme = scheme_of(data)
         self.unit = {"tag": "words", "extract": "windows"}.get(data.task, "examples")
         names = dict.fromkeys([config.validation.metric, *built_in(self.scheme)])
-        self.scorer = LabelScorer(self.scheme, [name for name in names if name != "loss"])
+        self.scorer = label_scorer(self.scheme, [name for name in names if name != "loss"])
 
     @classmethod
     def auto_choices(cls, data: DataSet, user_settings: Settings) -> list[Choice]:
@@ -96,7 +96,7 @@ class LabellingTask(Task):
 
     def evaluation(self, model: Model, split: Split, findings: list[dict[str, Any]]) -> Evaluation:
         predictions = hypotheses_in_order(findings)
-        scores = self.scorer.score(predictions, [each.answers for each in _examples(split)])
+        scores = self.scorer.score(predictions, eval_set(_examples(split)))
         del scores["signatures"]
         terms = self.count(split.tokens.sum(axis=1), int(split.examples.sum()))
         loss = sum(each["loss"] for each in findings) / terms
