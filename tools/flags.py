@@ -119,7 +119,12 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("real text").add_argument
     add("--split", choices=["auto", "sentences", "never"], help="auto: as the model was trained")
-    add("--protect", action="store_true", help="keep placeholders, tags, addresses and emoji")
+    add(
+        "--protect",
+        action="store_true",
+        default=None,
+        help="keep placeholders, tags, addresses and emoji",
+    )
     add(
         "--protect-pattern",
         dest="protect_patterns",
@@ -139,7 +144,7 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     return options | {
         "tag": args.tag,
         "split": args.split or "auto",
-        "protect": args.protect,
+        "protect": bool(args.protect),
         "protect_patterns": args.protect_patterns or (),
         "glossary": Glossary.read(args.glossary, read_options(args)) if args.glossary else None,
     }

@@ -34,5 +34,5 @@ def test_chinese_scores_with_its_tokenizer_and_warns_without():
 
 @pytest.mark.parametrize("references", [[["a"]], [["a"], ["b"]], ["ab"]])
 def test_short_or_transposed_references_are_refused(references):
-    with pytest.raises(InputError, match="2 lines|a list with one line"):
+    with pytest.raises(InputError, match=r"2 lines|a list with one line"):
         Scorer.for_text("13a").score(["a", "b"], EvalSet.from_columns(references))

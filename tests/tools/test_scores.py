@@ -6,7 +6,7 @@ import pytest
 import sacrebleu
 
 from tests.helpers import read_lines, rows, write_lines
-from transformer import metrics
+from transformer.evaluation import metrics
 
 OWN_CODE = """
 from transformer import register

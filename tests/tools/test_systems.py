@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.helpers import MICRO, read_lines, write_lines
-from transformer import InputError, Translator, evaluate, prepare, register, train
+from transformer import Corpus, InputError, Translator, evaluate, prepare, register, train
 
 
 @register("metric", "copied")
@@ -17,8 +17,6 @@ def copied(hypotheses, references, sources):
 @pytest.fixture(scope="module")
 def tagged(text, tmp_path_factory):
     """A run whose training data has a tagged corpus beside a plain one."""
-    from transformer import Corpus
-
     folder = tmp_path_factory.mktemp("tagged")
     corpora = [Corpus(text["train"]), Corpus(text["train"], tag="<bt>")]
     prepare(corpora, text["dev"], folder / "data", vocab_size=500)
@@ -69,7 +67,7 @@ def test_a_tag_reaches_only_the_model_that_knows_it(
     search = Translator.search
 
     def recorded(self, lines, **options):
-        seen["<bt>" in (self.tags or ())] = (lines[0], options["tag"])
+        seen["<bt>" in (self._vocabularies.tags or ())] = (lines[0], options["tag"])
         return search(self, lines, **options)
 
     monkeypatch.setattr(Translator, "search", recorded)
