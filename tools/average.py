@@ -4,14 +4,14 @@ import argparse
 from pathlib import Path
 
 from transformer.errors import InputError
+from transformer.storage.outputs import refuse_input, refuse_stored
 
 from . import flags
-from .overwriting import refuse_input, refuse_stored
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("models", nargs="+", metavar="MODEL")
-    parser.add_argument("--out", required=True, type=Path, metavar="MODEL")
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="model files or runs")
+    parser.add_argument("--out", required=True, type=Path, metavar="MODEL", help="file to write")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--last", type=flags.count, metavar="N", help="of each run; needs train.keep_last")
     add("--best", type=flags.count, metavar="N", help="of each run; needs train.keep_best")
@@ -24,11 +24,12 @@ def run(args: argparse.Namespace) -> None:
 
     models = args.models
     if count := args.last or args.best:
-        runs = (RunFolder(Path(name)) for name in models)
-        models = [path for run in runs for path in run.kept_models(count, bool(args.best))]
+        models = []
+        for name in args.models:
+            models += RunFolder(Path(name)).kept_models(count, bool(args.best))
     elif len(models) < 2:
         raise InputError("name two or more models, or a run with --last N or --best N")
-    refuse_input(args.out, args)
+    refuse_input(args.out, [*args.models, *(getattr(args, "imports", None) or ())])
     if not is_average(args.out):
         refuse_stored(args.out)
     write_average(models, args.out)

@@ -1,4 +1,8 @@
-"""Export through CTranslate2's own model specification."""
+"""Exporting h5nmt's own Transformer as a CTranslate2 folder.
+
+CTranslate2 describes a model by a tree of *specs*, one for each module. This fills that tree with
+the network's weights, and lets the library check, quantize and write it.
+"""
 
 import json
 from pathlib import Path
@@ -6,112 +10,164 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .. import extras
 from ..errors import InputError
 from ..model.file import Model
+from ..model.interface import Network
 from ..model.positions import BASE, sinusoids
 from ..model.transformer import Transformer
 from ..storage.atomic import new_folder
+from ..vocabulary.base import Vocabularies
 from ..vocabulary.subwords import SubwordVocabulary
-from .decoding import for_ctranslate2
+from .decoding import ctranslate2_settings
 
-POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end at 1,024
+MAX_POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end at 1,024
+LAYER_NORM_EPSILON = 1e-5  # torch's default
 
 
 def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
-    network = model.network
-    if network.settings.kind == "pointer":
+    """Write a CTranslate2 folder, with the SentencePiece models and `decoding.json`.
+
+    Args:
+        model: An encoder-decoder with one source.
+        out: A new or empty folder.
+        int8: Whether to quantize the weights.
+    """
+    network = _exportable(model.network)
+    spec = _model_spec(network)
+    spec.validate()
+    spec.optimize(quantization="int8" if int8 else None)
+    decoding = ctranslate2_settings(model, MAX_POSITIONS)
+    with new_folder(out) as folder:
+        spec.save(str(folder))
+        (folder / "decoding.json").write_text(json.dumps(decoding, indent=2) + "\n")
+        _write_sentencepiece_models(network.vocabularies, folder)
+
+
+def _exportable(network: Network) -> Transformer:
+    """Return `network` if CTranslate2 can express it, and else say why not."""
+    kind = network.settings.kind
+    if kind == "pointer":
         raise InputError(
             "CTranslate2 can neither read a translation memory nor copy from the source, "
             "and this model does; use it with h5nmt, or train one without"
         )
-    if network.settings.kind != "transformer" and not network.settings.pretrained:
-        raise InputError(f"CTranslate2 cannot run a model of the kind {network.settings.kind!r}")
-    if not isinstance(network, Transformer):
+    if network.settings.pretrained:
         raise InputError(
             "this is a Hugging Face model; export it with --format huggingface, and give that "
             "folder to CTranslate2's ct2-transformers-converter"
         )
+    if kind != "transformer" or not isinstance(network, Transformer):
+        raise InputError(f"CTranslate2 cannot run a model of the kind {kind!r}")
     if len(network.vocabularies.sources) > 1:
         raise InputError(
             "CTranslate2 has one encoder, but this model has one for each of its sources"
         )
-    spec = _specification(network)
-    spec.validate()
-    spec.optimize(quantization="int8" if int8 else None)
-    source, target = network.vocabularies.sides
-    named = {"joint": source} if source is target else {"source": source, "target": target}
-    with new_folder(out) as folder:
-        spec.save(str(folder))
-        (folder / "decoding.json").write_text(
-            json.dumps(for_ctranslate2(model, POSITIONS), indent=2) + "\n"
-        )
-        for name, vocabulary in named.items():
-            if isinstance(vocabulary, SubwordVocabulary):
-                (folder / f"{name}.spm").write_bytes(vocabulary.stored)
+    return network
 
 
-def _specification(network: Transformer) -> Any:
-    specs, config = extras.require("ctranslate2.specs", "ctranslate2"), network.settings
+def _write_sentencepiece_models(vocabularies: Vocabularies, folder: Path) -> None:
+    """Write `joint.spm`, or `source.spm` and `target.spm`. A vocabulary of words needs none."""
+    source, target = vocabularies.sides
+    by_name = {"joint": source} if source is target else {"source": source, "target": target}
+    for name, vocabulary in by_name.items():
+        if isinstance(vocabulary, SubwordVocabulary):
+            (folder / f"{name}.spm").write_bytes(vocabulary.stored)
+
+
+def _model_spec(network: Transformer) -> Any:
+    """Describe the whole network, with its weights and vocabularies."""
+    specs = extras.require("ctranslate2.specs", "ctranslate2")
+    settings = network.settings
     options: dict[str, Any] = {
-        "pre_norm": config.norm == "pre",
-        "activation": specs.Activation[config.activation.upper()],
+        "pre_norm": settings.norm == "pre",
+        "activation": specs.Activation[settings.activation.upper()],
     }
-    if config.positions == "rotary":
+    if settings.positions == "rotary":
+        # A `rotary_dim` of 0 rotates the whole head.
         options |= {"rotary_dim": 0, "rotary_interleave": True, "rotary_base": BASE}
-    encoder = specs.TransformerEncoderSpec(config.encoder_layers, config.heads, **options)
-    decoder = specs.TransformerDecoderSpec(config.decoder_layers, config.heads, **options)
-    for spec, stack in ((encoder, network.encoders[0]), (decoder, network.decoder)):
-        _fill_stack(spec, stack, config.heads)
-        if config.positions == "sinusoidal":
-            table = sinusoids(torch.arange(POSITIONS), config.dim)
-            spec.position_encodings.encodings = _array(table)
-    weights = network.state_dict()
-    source_table, target_table = (f"embeddings.{at}.weight" for at in network.table_of_side)
-    encoder.embeddings[0].weight = _array(weights[source_table])
-    decoder.embeddings.weight = _array(weights[target_table])
-    decoder.projection.weight = _array(weights["output.weight"])
+    encoder = specs.TransformerEncoderSpec(settings.encoder_layers, settings.heads, **options)
+    decoder = specs.TransformerDecoderSpec(settings.decoder_layers, settings.heads, **options)
+    _fill_stack(encoder, network.encoders[0], settings.heads)
+    _fill_stack(decoder, network.decoder, settings.heads)
+    _fill_embeddings(encoder, decoder, network)
 
-    source, target = network.vocabularies.sides
     spec = specs.TransformerSpec(encoder, decoder)
-    spec.register_source_vocabulary(source.pieces)
-    spec.register_target_vocabulary(target.pieces)
-    if source.pieces[source.end] != target.pieces[target.end]:
-        raise InputError("CTranslate2 needs one name for the end token, but the sides have two")
-    spec.config.bos_token = spec.config.decoder_start_token = target.pieces[target.start]
-    spec.config.eos_token = target.pieces[target.end]
-    spec.config.unk_token = target.pieces[target.unknown or 0]
-    spec.config.add_source_eos = True
-    spec.config.layer_norm_epsilon = 1e-5
+    spec.config.layer_norm_epsilon = LAYER_NORM_EPSILON
+    _fill_vocabularies(spec, network.vocabularies)
     return spec
 
 
+def _fill_embeddings(encoder: Any, decoder: Any, network: Transformer) -> None:
+    """Copy the embeddings, any table of positions, and the output projection."""
+    weights = network.state_dict()
+    source_table, target_table = network.table_of_side
+    encoder.embeddings[0].weight = _array(weights[f"embeddings.{source_table}.weight"])
+    decoder.embeddings.weight = _array(weights[f"embeddings.{target_table}.weight"])
+    decoder.projection.weight = _array(weights["output.weight"])
+    if network.settings.positions == "sinusoidal":
+        for stack in (encoder, decoder):
+            table = sinusoids(torch.arange(MAX_POSITIONS), network.settings.dim)
+            stack.position_encodings.encodings = _array(table)
+
+
+def _fill_vocabularies(spec: Any, vocabularies: Vocabularies) -> None:
+    """Register the pieces, and name the special ones."""
+    source, target = vocabularies.sides
+    if source.pieces[source.end] != target.pieces[target.end]:
+        raise InputError("CTranslate2 needs one name for the end token, but the sides have two")
+    spec.register_source_vocabulary(source.pieces)
+    spec.register_target_vocabulary(target.pieces)
+    spec.config.bos_token = target.pieces[target.start]
+    spec.config.decoder_start_token = target.pieces[target.start]
+    spec.config.eos_token = target.pieces[target.end]
+    spec.config.unk_token = target.pieces[target.unknown or 0]
+    spec.config.add_source_eos = True
+
+
 def _fill_stack(spec: Any, stack: Any, heads: int) -> None:
-    def by_role(weight: Tensor, roles: int) -> Tensor:
-        """Ours are grouped by head; CTranslate2 wants all queries, then keys, then values."""
-        return torch.unflatten(weight, 0, (heads, roles, -1)).transpose(0, 1).flatten(0, 2)
-
-    def fill(block: Any, residual: Any, linears: list[Any], weights: list[Tensor]) -> None:
-        _fill_norm(block.layer_norm, residual.norm)
-        for linear, weight in zip(linears, [*weights, residual.inner.out.weight], strict=True):
-            linear.weight = _array(weight)
-
+    """Copy the layers of an encoder or a decoder, and its final norm if it has one."""
     if hasattr(spec, "layer_norm"):
         _fill_norm(spec.layer_norm, stack.norm)
-    for theirs, ours in zip(spec.layer, stack.layers, strict=True):
-        fused = by_role(ours.attention.inner.query_key_value.weight, 3)
-        fill(theirs.self_attention, ours.attention, theirs.self_attention.linear, [fused])
-        for cross in ours.cross:
-            weights = [cross.inner.query.weight, by_role(cross.inner.key_value.weight, 2)]
-            fill(theirs.attention, cross, theirs.attention.linear, weights)
-        ffn, inner = theirs.ffn, ours.feed_forward.inner
-        fill(ffn, ours.feed_forward, [ffn.linear_0, ffn.linear_1], [inner.up.weight])
+    for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):
+        _fill_self_attention(layer_spec.self_attention, layer.attention, heads)
+        for cross_attention in layer.cross:
+            _fill_cross_attention(layer_spec.attention, cross_attention, heads)
+        _fill_feed_forward(layer_spec.ffn, layer.feed_forward)
 
 
-def _fill_norm(spec: Any, norm: torch.nn.LayerNorm) -> None:
-    spec.gamma, spec.beta = _array(norm.weight), _array(torch.zeros_like(norm.weight))
+def _fill_self_attention(spec: Any, block: Any, heads: int) -> None:
+    query_key_value, out = spec.linear
+    query_key_value.weight = _ungrouped(block.inner.query_key_value.weight, heads, projections=3)
+    out.weight = _array(block.inner.out.weight)
+    _fill_norm(spec.layer_norm, block.norm)
+
+
+def _fill_cross_attention(spec: Any, block: Any, heads: int) -> None:
+    query, key_value, out = spec.linear
+    query.weight = _array(block.inner.query.weight)
+    key_value.weight = _ungrouped(block.inner.key_value.weight, heads, projections=2)
+    out.weight = _array(block.inner.out.weight)
+    _fill_norm(spec.layer_norm, block.norm)
+
+
+def _fill_feed_forward(spec: Any, block: Any) -> None:
+    spec.linear_0.weight = _array(block.inner.up.weight)
+    spec.linear_1.weight = _array(block.inner.out.weight)
+    _fill_norm(spec.layer_norm, block.norm)
+
+
+def _fill_norm(spec: Any, norm: nn.LayerNorm) -> None:
+    spec.gamma = _array(norm.weight)
+    spec.beta = _array(torch.zeros_like(norm.weight))  # h5nmt's norms have no bias
+
+
+def _ungrouped(weight: Tensor, heads: int, projections: int) -> np.ndarray:
+    """Reorder a fused weight's rows from head by head to all queries, then keys, then values."""
+    by_head = torch.unflatten(weight, 0, (heads, projections, -1))  # (heads, projections, _, dim)
+    return _array(by_head.transpose(0, 1).flatten(0, 2))
 
 
 def _array(tensor: Tensor) -> np.ndarray:

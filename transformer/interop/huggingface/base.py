@@ -1,4 +1,8 @@
-"""What all pretrained models share: their settings, and how they are built from those."""
+"""What all pretrained models share: their settings, how they are built from those, and LoRA.
+
+A model file holds the library's config as its settings, so the network can be built again with
+no access to the hub.
+"""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -13,107 +17,165 @@ from ...vocabulary.base import Vocabularies
 from . import lora
 from .hub import library, plain_settings
 
-MOST_LAYERS = 1000
-# The library's names for dropout rates, and the settings that give them.
-_RATES = {
-    **dict.fromkeys(["dropout", "dropout_rate", "hidden_dropout_prob"], "dropout"),
-    **dict.fromkeys(["resid_pdrop", "embd_pdrop"], "dropout"),
-    **dict.fromkeys(
-        ["attention_dropout", "attention_probs_dropout_prob", "attn_pdrop"], "attention_dropout"
-    ),
+MAX_LAYERS = 1000  # building more would take long, even before their weights are checked
+# The library's names for dropout rates, and h5nmt's setting for each.
+_DROPOUT_SETTINGS = {
+    "dropout": "dropout",
+    "dropout_rate": "dropout",
+    "hidden_dropout_prob": "dropout",
+    "resid_pdrop": "dropout",
+    "embd_pdrop": "dropout",
+    "attention_dropout": "attention_dropout",
+    "attention_probs_dropout_prob": "attention_dropout",
+    "attn_pdrop": "attention_dropout",
     "activation_dropout": "activation_dropout",
 }
-_LAYER_DROPS = ("encoder_layerdrop", "decoder_layerdrop", "layerdrop")
+_LAYERDROP_KEYS = ("encoder_layerdrop", "decoder_layerdrop", "layerdrop")
 
 
 class HubSettings(ModelSettings):
-    """The model's own config, and under `ties` the weights that are another's.
+    """The library's config of a model, as extra fields, and what a config does not tell.
 
-    A config alone does not tell these: the library also looks at what a checkpoint holds.
+    Attributes:
+        ties: For each tied weight, the name of the weight that it shares. The library decides
+            this also by what a checkpoint holds.
+        starts_from_zero: Whether the decoder's first input is a zero vector, as in Marian. The
+            library keeps it as a row of a table that is tied to the output, where training moves
+            it. With this set, the row does not count as an input.
+        adapters: The LoRA settings, while the model has adapters.
+        adapts_embeddings: Whether the embeddings train beside them, as the vocabulary has grown.
+        base_name: The published model's name, for as long as its weights are unchanged.
     """
 
     model_config = ConfigDict(extra="allow")
     pretrained: ClassVar[bool] = True
     ties: dict[str, str]
-    # Marian's decoder starts from a zero vector. The library keeps that as a row of a table that
-    # is tied to the output, where training moves it. With this set, the row does not count.
     starts_from_zero: bool = False
     adapters: LoraConfig | None = None
-    adapts_embeddings: bool = False  # beside the adapters, as the vocabulary has grown
-    base_name: str | None = None  # of the published model, while its weights are unchanged
+    adapts_embeddings: bool = False
+    base_name: str | None = None
+
+    def library_config(self) -> dict[str, Any]:
+        """Return the fields that belong to the library's config."""
+        return plain_settings(self.model_dump(exclude=set(HubSettings.model_fields)))
 
     def dropout_rates(self) -> dict[str, Any]:
-        return {key: value for key, value in self if key in (*_RATES, *_LAYER_DROPS)}
+        return {key: value for key, value in self if key in (*_DROPOUT_SETTINGS, *_LAYERDROP_KEYS)}
 
     def with_dropout(self, rates: Mapping[str, Any]) -> Self:
-        # Dropping whole layers would leave the gate and the optimizer without their gradients.
-        theirs = {key: rates[ours] for key, ours in _RATES.items() if ours in rates}
-        return super().with_dropout(theirs | dict.fromkeys(_LAYER_DROPS, 0.0))
+        """Set the library's rates from h5nmt's, and turn LayerDrop off.
+
+        Dropping whole layers would leave the gate and the optimizer without their gradients.
+        """
+        library_rates = {
+            key: rates[setting] for key, setting in _DROPOUT_SETTINGS.items() if setting in rates
+        }
+        return super().with_dropout(library_rates | dict.fromkeys(_LAYERDROP_KEYS, 0.0))
 
     def shape(self) -> dict[str, Any]:
         return {key: value for key, value in super().shape().items() if key != "base_name"}
 
 
 class HubModel(Network):
+    """A model of the library transformers, which is its attribute `model`.
+
+    Attributes:
+        auto_class: The library's class that builds it.
+        peft_task: PEFT's name for what it does.
+    """
+
     Settings = HubSettings
     settings: HubSettings
-    auto_class: ClassVar[str]  # of the library
+    auto_class: ClassVar[str]
     peft_task: ClassVar[str]
 
     def __init__(self, settings: HubSettings, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
-        plain = plain_settings(settings.model_dump(exclude=set(HubSettings.model_fields)))
-        depths = (
-            v for k, v in plain.items() if k.endswith(("layers", "layer")) and isinstance(v, int)
-        )
-        if max(depths, default=0) > MOST_LAYERS:
-            raise ValueError("its config asks for absurdly many layers")
-        config = library().AutoConfig.for_model(**plain | self.sizes(plain))
+        stored_config = settings.library_config()
+        _check_depth(stored_config)
+        config = library().AutoConfig.for_model(**stored_config | self.overrides(stored_config))
         with library("initialization").no_init_weights():
             self.model: Any = getattr(library(), self.auto_class).from_config(
                 config, dtype=torch.float32, trust_remote_code=False
             )
-        for name, weight in list(self.model.named_parameters(remove_duplicate=False)):
-            owner, _, attribute = name.rpartition(".")
-            own = nn.Parameter(torch.empty_like(weight), weight.requires_grad)
-            tied = self.model.get_parameter(settings.ties[name]) if name in settings.ties else own
-            setattr(self.model.get_submodule(owner), attribute, tied)
+        _tie_weights(self.model, settings.ties)
         self.max_positions = getattr(config, "max_position_embeddings", None)
         if settings.adapters:
-            lora.attach(self.model, self.layers(), settings.adapters, self.tuned_whole())
+            self._attach_adapters(settings.adapters)
 
-    def sizes(self, config: Mapping[str, Any]) -> dict[str, Any]:
-        """What the vocabularies say of the config, as they may have grown."""
-        sizes = {"vocab_size": len(self.vocabularies.sides[0])}
-        has_two = config.get("decoder_vocab_size")
-        return sizes | ({"decoder_vocab_size": len(self.vocabularies.target)} if has_two else {})
+    def overrides(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the keys of `config` that the vocabularies decide, as they may have grown."""
+        overrides = {"vocab_size": len(self.vocabularies.sides[0])}
+        if config.get("decoder_vocab_size"):
+            overrides["decoder_vocab_size"] = len(self.vocabularies.target)
+        return overrides
 
     def layers(self) -> dict[str, nn.Module]:
-        base = library("modeling_layers").GradientCheckpointingLayer
-        return {name: module for name, module in self.named_modules() if isinstance(module, base)}
+        layer_class = library("modeling_layers").GradientCheckpointingLayer
+        return {
+            name: module for name, module in self.named_modules() if isinstance(module, layer_class)
+        }
 
-    def tuned_whole(self) -> list[nn.Module]:
-        """The modules that train beside any adapters."""
-        tables = self.model.get_input_embeddings(), self.model.get_output_embeddings()
-        return list(filter(None, tables)) if self.settings.adapts_embeddings else []
+    def trained_with_adapters(self) -> list[nn.Module]:
+        """Return the modules that LoRA does not freeze."""
+        if not self.settings.adapts_embeddings:
+            return []
+        tables = [self.model.get_input_embeddings(), self.model.get_output_embeddings()]
+        return [table for table in tables if table is not None]
+
+    def adapt(self, adapters: LoraConfig, grown: bool) -> None:
+        if adapters.rank:
+            self._change_settings(adapters=adapters, adapts_embeddings=grown)
+            self._attach_adapters(adapters)
+        else:
+            self._change_settings(base_name=None)
 
     def merge_adapters(self) -> None:
         if self.settings.adapters:
             lora.merge(self.model)
-            plain = {"adapters": None, "adapts_embeddings": False, "base_name": None}
-            self.settings = self.settings.model_copy(update=plain)
-
-    def adapt(self, adapters: LoraConfig, grown: bool) -> None:
-        if not adapters.rank:
-            self.settings = self.settings.model_copy(update={"base_name": None})
-            return
-        own = {"adapters": adapters, "adapts_embeddings": grown}
-        self.settings = self.settings.model_copy(update=own)
-        lora.attach(self.model, self.layers(), adapters, self.tuned_whole())
+            self._change_settings(adapters=None, adapts_embeddings=False, base_name=None)
 
     def base_weights(self) -> set[str]:
         if not self.settings.adapters:
             return set()
-        tuned = {id(weight) for module in self.tuned_whole() for weight in module.parameters()}
-        named = self.named_parameters()
-        return {name for name, w in named if id(w) not in tuned and not lora.is_adapter(name)}
+        trained = {
+            id(weight) for module in self.trained_with_adapters() for weight in module.parameters()
+        }
+        return {
+            name
+            for name, weight in self.named_parameters()
+            if id(weight) not in trained and not lora.is_adapter(name)
+        }
+
+    def _attach_adapters(self, adapters: LoraConfig) -> None:
+        lora.attach(self.model, self.layers().values(), adapters, self.trained_with_adapters())
+
+    def _change_settings(self, **changes: Any) -> None:
+        self.settings = self.settings.model_copy(update=changes)
+
+
+def tied_weights(model: nn.Module) -> dict[str, str]:
+    """Return `HubSettings.ties` for a model that the library has loaded."""
+    first_names = {id(weight): name for name, weight in model.named_parameters()}
+    return {
+        name: first_names[id(weight)]
+        for name, weight in model.named_parameters(remove_duplicate=False)
+        if first_names[id(weight)] != name
+    }
+
+
+def _tie_weights(model: nn.Module, ties: Mapping[str, str]) -> None:
+    """Tie exactly the weights in `ties`, whichever the library has tied by the config."""
+    for name, weight in list(model.named_parameters(remove_duplicate=False)):
+        if name in ties:
+            replacement = model.get_parameter(ties[name])
+        else:
+            replacement = nn.Parameter(torch.empty_like(weight), weight.requires_grad)
+        module_name, _, attribute = name.rpartition(".")
+        setattr(model.get_submodule(module_name), attribute, replacement)
+
+
+def _check_depth(config: Mapping[str, Any]) -> None:
+    for key, value in config.items():
+        if key.endswith(("layers", "layer")) and isinstance(value, int) and value > MAX_LAYERS:
+            raise ValueError("its config asks for absurdly many layers")

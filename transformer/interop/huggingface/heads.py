@@ -12,8 +12,8 @@ from ...model.batch import Batch
 from ...model.interface import Network
 from ...vocabulary.labels import NumberVocabulary
 from .base import HubModel
+from .encoders import HubEncoderVocabulary
 from .hub import HEADS
-from .vocabulary import HubEncoderVocabulary
 
 NUMBER = "\0number"  # the name of a regression's one output
 HEAD_SPREAD = 0.02
@@ -27,7 +27,7 @@ class HubHead(HubModel):
         target = self.vocabularies.target
         return [NUMBER] if isinstance(target, NumberVocabulary) else target.pieces
 
-    def sizes(self, config: Mapping[str, Any]) -> dict[str, Any]:
+    def overrides(self, config: Mapping[str, Any]) -> dict[str, Any]:
         labels = ["LABEL_0" if name == NUMBER else name for name in self.outputs()]
         numbered = {"id2label": dict(enumerate(labels))}
         numbered["label2id"] = {label: index for index, label in enumerate(labels)}  # type: ignore[misc]
@@ -54,13 +54,15 @@ class HubHead(HubModel):
         """The logits: (batch, labels) of a text, or (batch, time, labels) of each piece."""
         return self.run(batch).logits.float()
 
-    def tuned_whole(self) -> list[nn.Module]:
+    def trained_with_adapters(self) -> list[nn.Module]:
         body = self.model.base_model
         head = getattr(body, "pooler", None), *(p for p in self.model.children() if p is not body)
-        return [*super().tuned_whole(), *(p for p in head if p and list(p.parameters()))]
+        return [*super().trained_with_adapters(), *(p for p in head if p and list(p.parameters()))]
 
     def last_map(self) -> nn.Linear:
-        return [part for part in self.tuned_whole()[-1].modules() if type(part) is nn.Linear][-1]
+        return [
+            part for part in self.trained_with_adapters()[-1].modules() if type(part) is nn.Linear
+        ][-1]
 
     @torch.no_grad()
     def take_weights(self, start: Network) -> None:
@@ -84,9 +86,9 @@ class HubHead(HubModel):
 class HubClassifier(HubHead):
     task, auto_class, peft_task = "classify", f"AutoModel{HEADS['classify']}", "SEQ_CLS"
 
-    def sizes(self, config: Mapping[str, Any]) -> dict[str, Any]:
+    def overrides(self, config: Mapping[str, Any]) -> dict[str, Any]:
         problem = "regression" if self.outputs() == [NUMBER] else "single_label_classification"
-        return super().sizes(config) | {"problem_type": problem}
+        return super().overrides(config) | {"problem_type": problem}
 
     def before_first_token_only(self) -> nn.Module | None:
         known = self.model.config.model_type in ("bert", "roberta", "xlm-roberta", "camembert")

@@ -1,4 +1,4 @@
-"""Access to `transformers`: weights only, and never code that comes with a model."""
+"""Access to the library transformers, which loads weights only, and never a model's own code."""
 
 import os
 from collections.abc import Iterator
@@ -11,32 +11,53 @@ from typing import Any
 from ... import extras, registry
 from ...errors import InputError
 
-# The tasks that write no text, and how the library's classes for them are named.
+# The tasks that need a head, and how the names of the library's classes for them end.
 HEADS = {
     "classify": "ForSequenceClassification",
     "tag": "ForTokenClassification",
     "extract": "ForQuestionAnswering",
 }
+# Through keys with these endings, a config can name code, kernels or other files.
+_UNSAFE_ENDINGS = ("_implementation", "_file", "_files", "_path", "_spm", "auto_map", "_config")
+_UNSAFE_KEYS = ("vocab", "merges")
 
 
-def library(part: str = "") -> Any:
-    """`transformers`, quietened, or one of its modules."""
+def library(module: str = "") -> Any:
+    """Import `transformers`, or one of its modules, and silence its log."""
     transformers = extras.require("transformers", "transformers")
     # Or it asks a web service to convert each hub model that has no safetensors.
     os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    return import_module(f"transformers.{part}") if part else transformers
+    return import_module(f"transformers.{module}") if module else transformers
+
+
+def location_of(name: str) -> str:
+    """Return the hub name or the folder in `hf:NAME`."""
+    return str(Path(name.removeprefix(registry.HUB_PREFIX)).expanduser())
+
+
+def from_pretrained(auto_class: str, name: str, **options: Any) -> Any:
+    """Load a config, a tokenizer or a model.
+
+    Args:
+        auto_class: The library's class for it, such as "AutoTokenizer".
+        name: `hf:NAME`.
+        options: More arguments of the library's `from_pretrained`.
+    """
+    with explaining_failure(name):
+        load = getattr(library(), auto_class).from_pretrained
+        return load(location_of(name), trust_remote_code=False, **options)
 
 
 @contextmanager
-def fetching(name: str) -> Iterator[str]:
-    """Give the hub name or folder in `hf:NAME`, and explain a failure to load from it."""
+def explaining_failure(name: str) -> Iterator[None]:
+    """Turn any error in loading `hf:NAME` into one that says what to give instead."""
     try:
-        yield str(Path(name.removeprefix(registry.HUB_PREFIX)).expanduser())
+        yield
+    except InputError:
+        raise
     except Exception as error:  # the library and its parsers raise all kinds
-        if isinstance(error, InputError):
-            raise
         reason = str(error).partition("\n")[0]
         if isinstance(error, UnpicklingError):  # torch's own words suggest running the file's code
             reason = "its weights file is damaged, or holds more than weights"
@@ -46,16 +67,11 @@ def fetching(name: str) -> Iterator[str]:
         ) from None
 
 
-def load_config(name: str) -> Any:
-    with fetching(name) as place:
-        return library().AutoConfig.from_pretrained(place, trust_remote_code=False)
-
-
-def own_task(config: Any) -> str | None:
-    """What a model can do as it is. None for an encoder without a head, such as plain BERT."""
-    architecture = " ".join(config.architectures or ())
+def published_task(config: Any) -> str | None:
+    """Return what a model can do as it is, or None for an encoder without a head, such as BERT."""
+    architectures = " ".join(config.architectures or ())
     for task, ending in HEADS.items():
-        if ending in architecture:
+        if ending in architectures:
             return task
     is_masked = type(config) in library().MODEL_FOR_MASKED_LM_MAPPING
     is_causal = type(config) in library().MODEL_FOR_CAUSAL_LM_MAPPING and not is_masked
@@ -63,10 +79,18 @@ def own_task(config: Any) -> str | None:
 
 
 def task_for(name: str, config: Any, wanted: str | None) -> str:
-    """Any model can get a new head, but only some can write."""
+    """Return the task to load a model for. Any model can get a new head, but only some can write.
+
+    Args:
+        name: `hf:NAME`, for the message.
+        config: Its config.
+        wanted: The task of the data or the command, if they have one.
+    """
     if wanted in HEADS:
         return wanted
-    if task := "generation" if wanted and config.is_encoder_decoder else own_task(config):
+    if wanted and config.is_encoder_decoder:
+        return "generation"
+    if task := published_task(config):
         return task
     raise InputError(
         f"{name} is a {config.model_type} model with no head, so it neither writes nor labels; "
@@ -74,17 +98,17 @@ def task_for(name: str, config: Any, wanted: str | None) -> str:
     )
 
 
-def remembered(config: Any) -> dict[str, Any]:
-    """What h5nmt has noted in a folder that it exported."""
-    notes: dict[str, Any] = (getattr(config, "task_specific_params", None) or {}).get("h5nmt", {})
+def export_notes(config: Any) -> dict[str, Any]:
+    """Return what h5nmt noted in the config when it exported this model; nothing for any other."""
+    task_parameters = getattr(config, "task_specific_params", None) or {}
+    notes: dict[str, Any] = task_parameters.get("h5nmt", {})
     return notes
 
 
 def plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Without the keys through which a config can name code, kernels or other files."""
-    endings = ("_implementation", "_file", "_files", "_path", "_spm", "auto_map", "_config")
+    """Return a config without the keys through which it can name code, kernels or other files."""
     return {
         key: value
         for key, value in settings.items()
-        if not key.startswith("_") and not key.endswith(endings) and key not in ("vocab", "merges")
+        if not (key.startswith("_") or key.endswith(_UNSAFE_ENDINGS) or key in _UNSAFE_KEYS)
     }

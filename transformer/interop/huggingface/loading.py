@@ -1,10 +1,9 @@
-"""From `hf:NAME` to a model, or to its vocabularies."""
+"""From `hf:NAME` to a model, or to its vocabularies. Lower layers come here by the registry."""
 
 import json
 from typing import Any
 
 import torch
-from torch import nn
 
 from ... import registry
 from ...data.sequences import Sequences
@@ -13,172 +12,187 @@ from ...log import log
 from ...model.batch import Batch
 from ...model.file import Model, ModelInfo, empty_network
 from ...vocabulary.base import Vocabularies
-from ...vocabulary.labels import Labelling, LabelVocabulary, NumberVocabulary
-from .base import HubModel, HubSettings
+from .base import HubModel, HubSettings, tied_weights
+from .encoder_decoder import start_embedding
+from .encoders import HubEncoderVocabulary, labelling_info, labelling_vocabularies
+from .generator import HubGenerator
 from .hub import (
     HEADS,
-    fetching,
-    library,
-    load_config,
-    own_task,
+    explaining_failure,
+    export_notes,
+    from_pretrained,
+    location_of,
     plain_settings,
-    remembered,
+    published_task,
     task_for,
 )
-from .network import HubWriter, start_embedding
 from .prompts import PromptVocabulary
 from .tokenizer_files import files_of
-from .vocabulary import HubEncoderVocabulary, HubVocabulary
+from .vocabulary import HubVocabulary
 
 USUAL_LONGEST_SOURCE = 256  # what a pretrained model saw is not recorded
-MOST_POSITIONS = 65_535  # a position is stored in 16 bits
+LONGEST_PROMPT = 1 << 20  # for a model that has no table of positions
 
 
 def load_task(name: str) -> str:
-    return task_for(name, load_config(name), None)
+    """Return what `hf:NAME` does as it was published."""
+    return task_for(name, from_pretrained("AutoConfig", name), None)
 
 
 def load_vocabularies(name: str, wanted: str | None = "generation") -> Vocabularies:
-    config = load_config(name)
+    """Load the tokenizer of `hf:NAME`, as the vocabularies of the task `wanted`."""
+    config = from_pretrained("AutoConfig", name)
     task = task_for(name, config, wanted)
-    with fetching(name) as place:
-        tokenizer = library().AutoTokenizer.from_pretrained(place, trust_remote_code=False)
+    tokenizer = from_pretrained("AutoTokenizer", name)
+    with explaining_failure(name):
         if not tokenizer.get_vocab().keys() - tokenizer.all_special_tokens:
             raise ValueError("its tokenizer is empty")  # as the library makes it from no files
-        content = {"files": files_of(tokenizer), "size": config.vocab_size, "language": None}
-        content |= {"is_target": False, "start": tokenizer.eos_token_id}
-        content["end"] = tokenizer.eos_token_id
+        # `prepare` recognises its data by a digest of these bytes, so the keys keep their order.
+        description = {
+            "files": files_of(tokenizer),
+            "size": config.vocab_size,
+            "language": None,
+            "is_target": False,
+            "start": tokenizer.eos_token_id,
+            "end": tokenizer.eos_token_id,
+        }
         if task in HEADS:
-            return _for_labelling(name, config, tokenizer, content, task)
+            return labelling_vocabularies(name, config, tokenizer, description, task)
         if tokenizer.eos_token_id is None:
             raise InputError(f"{name} names no end token in its tokenizer")
-        if not config.is_encoder_decoder:
-            return _for_prompts(config, tokenizer, content)
-        return _for_translation(name, config, tokenizer, content)
+        if config.is_encoder_decoder:
+            return _encoder_decoder_vocabularies(name, config, tokenizer, description)
+        return _prompt_vocabularies(config, tokenizer, description)
 
 
-def _for_translation(
-    name: str, config: Any, tokenizer: Any, source: dict[str, Any]
+def _encoder_decoder_vocabularies(
+    name: str, config: Any, tokenizer: Any, description: dict[str, Any]
 ) -> Vocabularies:
-    start, saved = getattr(config, "decoder_start_token_id", None), remembered(config)
+    notes = export_notes(config)
+    start = getattr(config, "decoder_start_token_id", None)
     if start is None and config.model_type != "mbart":  # which starts from the language's code
         raise InputError(f"{name} names no decoder_start_token_id in its config")
-    source |= {"language": saved.get("source_lang")} | ({} if start is None else {"start": start})
-    target = source | {"is_target": True, "language": saved.get("target_lang")}
-    target["size"] = getattr(config, "decoder_vocab_size", None) or config.vocab_size
-    # In the order of the first release, whose data sets know their vocabularies by these bytes.
-    keys = "files", "start", "end", "is_target", "size", "language"
-    sides = tuple(HubVocabulary.of({key: side[key] for key in keys}) for side in (source, target))
+    source = {  # these keys keep their order too
+        "files": description["files"],
+        "start": description["start"] if start is None else start,
+        "end": description["end"],
+        "is_target": False,
+        "size": description["size"],
+        "language": notes.get("source_lang"),
+    }
+    target = source | {
+        "is_target": True,
+        "size": getattr(config, "decoder_vocab_size", None) or description["size"],
+        "language": notes.get("target_lang"),
+    }
     # A Marian model for several target languages needs a tag such as ">>deu<<".
     tags = tuple(getattr(tokenizer, "supported_language_codes", ()))
-    return Vocabularies(sides, saved.get("source_prefix", ""), tags if len(tags) > 1 else None)
+    return Vocabularies(
+        sides=(HubVocabulary.of(source), HubVocabulary.of(target)),
+        source_prefix=notes.get("source_prefix", ""),
+        tags=tags if len(tags) > 1 else None,
+    )
 
 
-def _for_prompts(config: Any, tokenizer: Any, content: dict[str, Any]) -> Vocabularies:
-    saved, template = remembered(config), tokenizer.chat_template
-    form = saved.get("prompt") or ["", ""]
-    content |= {"form": form, "chosen": "prompt" in saved, "side": 0}
-    content |= {
-        "chat_template": template.get("default") if isinstance(template, dict) else template
-    }
-    content["end"] = saved.get("end", content["end"])
-    vocabulary = PromptVocabulary.of(content)
-    if not template and not saved:
+def _prompt_vocabularies(config: Any, tokenizer: Any, description: dict[str, Any]) -> Vocabularies:
+    notes = export_notes(config)
+    template = tokenizer.chat_template
+    form = notes.get("prompt") or ["", ""]
+    vocabulary = PromptVocabulary.of(
+        description
+        | {
+            "end": notes.get("end", description["end"]),
+            "form": form,
+            "chosen": "prompt" in notes,
+            "side": 0,
+            "chat_template": template.get("default") if isinstance(template, dict) else template,
+        }
+    )
+    if not template and not notes:
         return Vocabularies(vocabulary.continuing())
-    whole = Vocabularies((vocabulary,), saved.get("source_prefix", ""))
-    return whole.prompted(None, 0 if saved.get("sourceless") else len(form) - 1)
-
-
-def _for_labelling(
-    name: str, config: Any, tokenizer: Any, content: dict[str, Any], task: str
-) -> Vocabularies:
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        raise InputError(
-            f"{name}'s tokenizer does not tell where its pieces are; take another model"
-        )
-    room = getattr(config, "max_position_embeddings", None) or MOST_POSITIONS
-    if config.model_type.endswith(
-        ("roberta", "camembert")
-    ):  # positions count from the padding's id
-        room -= config.pad_token_id + 1
-    content["room"] = int(min(room, tokenizer.model_max_length, MOST_POSITIONS))
-    content["end"] = tokenizer.sep_token_id if content["end"] is None else content["end"]
-    has_head, numbers = own_task(config) == task, NumberVocabulary()
-    if has_head and config.problem_type == "multi_label_classification":
-        raise InputError(f"{name} gives a text several labels at once, which h5nmt does not do")
-    labels = [config.id2label[index] if has_head else "" for index in range(config.num_labels)]
-    is_number = task == "extract" or (has_head and len(labels) == 1)
-    target = numbers if is_number else LabelVocabulary.of(labels)
-    return Vocabularies((HubEncoderVocabulary.of(content), numbers, target))
+    sources = 0 if notes.get("sourceless") else len(form) - 1
+    return Vocabularies((vocabulary,), notes.get("source_prefix", "")).prompted(None, sources)
 
 
 def load_model(name: str, wanted: str | None = None) -> Model:
-    """If `wanted` is a task that labels, a model that lacks its head gets a random one."""
-    config, vocabularies = load_config(name), load_vocabularies(name, wanted)
+    """Load a pretrained model.
+
+    Args:
+        name: `hf:NAME`.
+        wanted: The task that it is to do, or None for its own. If that task needs a head which
+            the model lacks, it gets a random one.
+    """
+    config = from_pretrained("AutoConfig", name)
+    vocabularies = load_vocabularies(name, wanted)
     task = task_for(name, config, wanted)
-    kind = f"huggingface-{task}" if task in HEADS else "huggingface-causal"
-    kind = "huggingface" if task == "generation" and config.is_encoder_decoder else kind
-    is_new = task in HEADS and own_task(config) != task
-    if is_new and task == "extract":
-        config.num_labels = 2
-    with fetching(name) as place:
-        auto_class = getattr(library(), registry.lookup("model", kind).auto_class)
-        original, report = auto_class.from_pretrained(
-            place,
-            config=config,
-            dtype=torch.float32,
-            weights_only=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-        _report_missing(name, original, sorted(report["missing_keys"]), is_new)
-        settings = plain_settings(json.loads(original.config.to_json_string(use_diff=False)))
-        settings |= {"kind": kind, "ties": _ties(original), "base_name": place}
-        if config.model_type == "marian":
-            settings["starts_from_zero"] = not start_embedding(original).any()
-        network = empty_network(HubSettings(**settings), vocabularies).eval()
+    kind = _kind(config, task)
+    original = _load_original(name, config, kind, task)
+    with explaining_failure(name):
+        network = empty_network(_settings(name, original, kind), vocabularies).eval()
         assert isinstance(network, HubModel)
         network.model.load_state_dict(original.state_dict())
-        if isinstance(network, HubWriter):
+        if isinstance(network, HubGenerator):
             _check_agreement(name, original, network)
-    return Model(network, _info(network, task, remembered(config)))
+    return Model(network, _info(network, config, task))
 
 
-def _report_missing(name: str, model: Any, missing: list[str], has_new_head: bool) -> None:
+def _kind(config: Any, task: str) -> str:
+    """Return the registry's name for the network that wraps this model."""
+    if task in HEADS:
+        return f"huggingface-{task}"
+    return "huggingface" if config.is_encoder_decoder else "huggingface-causal"
+
+
+def _load_original(name: str, config: Any, kind: str, task: str) -> Any:
+    """Let the library load the model, and warn of weights that the checkpoint lacks."""
+    has_new_head = task in HEADS and published_task(config) != task
+    if has_new_head and task == "extract":
+        config.num_labels = 2  # an answer's first piece, and its last
+    original, report = from_pretrained(
+        registry.lookup("model", kind).auto_class,
+        name,
+        config=config,
+        dtype=torch.float32,
+        weights_only=True,
+        output_loading_info=True,
+    )
+    missing = sorted(report["missing_keys"])
     if has_new_head:
-        inside = f"{model.base_model_prefix}."
-        missing = [key for key in missing if key.startswith(inside) and ".pooler." not in key]
+        body = f"{original.base_model_prefix}."
+        missing = [key for key in missing if key.startswith(body) and ".pooler." not in key]
     if missing:
         log.warning(
             f"{name} lacks {len(missing):,} of its weights (the first is {missing[0]}), "
             "which are made up at random"
         )
+    return original
 
 
-def _info(network: HubModel, task: str, saved: dict[str, Any]) -> ModelInfo:
+def _settings(name: str, original: Any, kind: str) -> HubSettings:
+    """Return the settings from which h5nmt builds a network like `original`."""
+    settings = plain_settings(json.loads(original.config.to_json_string(use_diff=False)))
+    settings |= {"kind": kind, "ties": tied_weights(original), "base_name": location_of(name)}
+    if original.config.model_type == "marian":
+        settings["starts_from_zero"] = not start_embedding(original).any()
+    return HubSettings(**settings)
+
+
+def _info(network: HubModel, config: Any, task: str) -> ModelInfo:
+    """Return what a model file would record about the model's training."""
     vocabulary = network.vocabularies.sides[0]
     if isinstance(vocabulary, HubEncoderVocabulary):
-        window = vocabulary.usual_window(task)
-        own = saved.get("labelling", {})
-        facts = own if own.get("task") == task else {"task": task, "window": window}
-        return ModelInfo(longest_source=window, labelling=Labelling.model_validate(facts))
-    room = network.max_positions or 1 << 30
+        return labelling_info(vocabulary, config, task)
+    positions = min(network.max_positions or LONGEST_PROMPT, LONGEST_PROMPT)
     if isinstance(vocabulary, PromptVocabulary):  # a prompt is not to be cut into sentences
-        return ModelInfo(longest_source=min(room, 1 << 20), single_sentences=False)
-    return ModelInfo(longest_source=min(USUAL_LONGEST_SOURCE, room))
-
-
-def _ties(model: nn.Module) -> dict[str, str]:
-    first_names = {id(weight): name for name, weight in model.named_parameters()}
-    named = model.named_parameters(remove_duplicate=False)
-    return {name: first_names[id(w)] for name, w in named if first_names[id(w)] != name}
+        return ModelInfo(longest_source=positions, single_sentences=False)
+    return ModelInfo(longest_source=min(USUAL_LONGEST_SOURCE, positions))
 
 
 @torch.no_grad()
-def _check_agreement(name: str, original: Any, network: HubWriter) -> None:
-    """The adapter projects the output itself, so the model must do nothing more there."""
-    ids = Sequences.from_lists([[5, 6, network.vocabularies.target.end]])
-    batch = Batch.pad([ids, ids])
-    expected = network.at_target(original.eval()(**network.inputs(batch)).logits, batch)
-    if not torch.allclose(network.predict(network(batch)), expected.log_softmax(-1), atol=1e-3):
+def _check_agreement(name: str, original: Any, network: HubGenerator) -> None:
+    """Refuse a model that changes its logits after the projection, which h5nmt does itself."""
+    example = Sequences.from_lists([[5, 6, network.vocabularies.target.end]])
+    batch = Batch.pad([example, example])
+    logits = network.at_target(original.eval()(**network.inputs(batch)).logits, batch)
+    if not torch.allclose(network.predict(network(batch)), logits.log_softmax(-1), atol=1e-3):
         raise InputError(f"{name} computes its output in a way that h5nmt does not support")

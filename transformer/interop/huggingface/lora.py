@@ -1,6 +1,10 @@
-"""Low-rank adapters (Hu et al., 2021), through PEFT."""
+"""Low-rank adapters (LoRA; Hu et al., 2021) on a model of transformers, through PEFT.
 
-from collections.abc import Mapping, Sequence
+An adapter adds `alpha / rank * B @ A` to the frozen weight of a linear layer. The adapters are
+put into the model itself, not into a `PeftModel` around it, so that its modules keep their names.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,62 +18,105 @@ from ...errors import InputError
 from .hub import library
 
 
-def peft() -> Any:
-    return extras.require("peft", "transformers")
-
-
-def is_adapter(name: str) -> bool:
-    return ".lora_" in name
+def is_adapter(weight_name: str) -> bool:
+    """Tell whether a weight is a factor of an adapter."""
+    return ".lora_" in weight_name
 
 
 def attach(
-    model: Any, layers: Mapping[str, nn.Module], config: LoraConfig, tuned: Sequence[nn.Module]
+    model: Any, layers: Iterable[nn.Module], config: LoraConfig, trained: Sequence[nn.Module]
 ) -> None:
-    """Freeze `model` but for the modules `tuned`, and give its layers' linear maps adapters."""
-    transposed = library("pytorch_utils").Conv1D  # GPT-2's linear map
-    inside = {part for layer in layers.values() for part in layer.modules()}
-    maps = {
-        name: module
-        for name, module in model.named_modules()
-        if module in inside and isinstance(module, nn.Linear | transposed)
-    }
-    endings = tuple(f".{target}" for target in config.targets)
-    for ending in endings or [""]:
-        if not any(name.endswith(ending) for name in maps):
-            known = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in maps)) or "none"
-            raise InputError(f"lora.targets: no linear map ends in {ending!r}; there are {known}")
-    described = peft().LoraConfig(
+    """Freeze a model, and give its linear layers adapters.
+
+    Args:
+        model: A model of transformers.
+        layers: Its Transformer layers. Only linear layers inside them are adapted.
+        config: The settings `lora.*`.
+        trained: The modules that are not frozen, such as a new head.
+    """
+    linears = _linear_layers(model, layers)
+    peft_config = _peft().LoraConfig(
         r=config.rank,
         lora_alpha=config.alpha or 2 * config.rank,
         lora_dropout=config.dropout,
-        target_modules=[name for name in maps if name.endswith(endings or "")],
-        fan_in_fan_out=any(isinstance(module, transposed) for module in maps.values()),
+        target_modules=_targeted(list(linears), config.targets),
+        fan_in_fan_out=any(map(_is_transposed, linears.values())),
     )
-    peft().inject_adapter_in_model(described, model)
-    for module in tuned:
+    _peft().inject_adapter_in_model(peft_config, model)
+    for module in trained:
         module.requires_grad_(True)
-    for module in maps.values() if config.base_precision == "bf16" else ():
-        store_in_half(module, transposed=isinstance(module, transposed))
+    if config.base_precision == "bf16":
+        for linear in linears.values():
+            store_in_half(linear, transposed=_is_transposed(linear))
 
 
 def merge(model: Any) -> None:
-    """Add the adapters to the weights, and leave the plain model."""
+    """Add the adapters to the weights under them, and remove them from the model."""
     store_in_full(model)
     for name, module in list(model.named_modules()):
-        if isinstance(module, peft().tuners.lora.LoraLayer):
+        if isinstance(module, _peft().tuners.lora.LoraLayer):
             module.merge()
             model.set_submodule(name, module.get_base_layer())
     del model.peft_config
 
 
-def save(model: Any, head: Sequence[nn.Module], task: str, base: str, folder: Path) -> None:
-    """As a `PeftModel` would: the adapters, and a copy of any head."""
-    described = model.peft_config["default"]
-    own = [name for name, child in model.named_modules() if child in head]
-    weights = peft().get_peft_model_state_dict(model, save_embedding_layers=False)
-    weights |= {k: w for k, w in model.state_dict().items() if k.startswith(tuple(own))}
-    named = {f"base_model.model.{name}": weight.contiguous() for name, weight in weights.items()}
-    save_file = extras.require("safetensors.torch", "transformers").save_file
-    save_file(named, folder / peft().utils.SAFETENSORS_WEIGHTS_NAME, {"format": "pt"})
-    changes = {"task_type": task, "base_model_name_or_path": base, "modules_to_save": own or None}
-    replace(described, inference_mode=True, **changes).save_pretrained(str(folder))
+def save(
+    model: Any, trained: Sequence[nn.Module], folder: Path, *, peft_task: str, base_name: str
+) -> None:
+    """Write the files that `PeftModel.from_pretrained` reads.
+
+    Args:
+        model: A model to which adapters are attached.
+        trained: The modules that trained beside them, which are stored whole.
+        folder: Where the files go.
+        peft_task: PEFT's name for what the model does.
+        base_name: The published model that the adapters fit.
+    """
+    trained_names = [name for name, module in model.named_modules() if module in trained]
+    weights = _peft().get_peft_model_state_dict(model, save_embedding_layers=False)
+    for name, weight in model.state_dict().items():
+        if name.startswith(tuple(trained_names)):
+            weights[name] = weight
+    wrapped = {f"base_model.model.{name}": weight.contiguous() for name, weight in weights.items()}
+    safetensors = extras.require("safetensors.torch", "transformers")
+    safetensors.save_file(
+        wrapped, folder / _peft().utils.SAFETENSORS_WEIGHTS_NAME, metadata={"format": "pt"}
+    )
+    peft_config = replace(
+        model.peft_config["default"],
+        inference_mode=True,
+        task_type=peft_task,
+        base_model_name_or_path=base_name,
+        modules_to_save=trained_names or None,
+    )
+    peft_config.save_pretrained(str(folder))
+
+
+def _linear_layers(model: Any, layers: Iterable[nn.Module]) -> dict[str, nn.Module]:
+    """Return the linear layers inside `layers`, by their names in `model`."""
+    inside = {module for layer in layers for module in layer.modules()}
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if module in inside and (isinstance(module, nn.Linear) or _is_transposed(module))
+    }
+
+
+def _targeted(names: list[str], targets: Sequence[str]) -> list[str]:
+    """Return those of the linear layers' `names` that `lora.targets` chooses: all, by default."""
+    endings = tuple(f".{target}" for target in targets) or ("",)
+    for ending in endings:
+        if not any(name.endswith(ending) for name in names):
+            last_parts = dict.fromkeys(name.rpartition(".")[2] for name in names)
+            known = ", ".join(last_parts) or "none"
+            raise InputError(f"lora.targets: no linear layer ends in {ending!r}; there are {known}")
+    return [name for name in names if name.endswith(endings)]
+
+
+def _is_transposed(module: nn.Module) -> bool:
+    """Tell whether this is GPT-2's linear layer, whose weight is (inputs, outputs)."""
+    return isinstance(module, library("pytorch_utils").Conv1D)
+
+
+def _peft() -> Any:
+    return extras.require("peft", "transformers")

@@ -1,7 +1,8 @@
 """The vocabulary of a decoder-only model, whose sources make a prompt.
 
-The prompt's *form* is the text before, between and after the sources. A chat template is rendered
-once to find it, so a stored model depends neither on that template nor on the day.
+The prompt's *form* is the text before, between and after the sources: a list with one more item
+than there are sources. A chat template is rendered once to find it, so a stored model depends
+neither on that template nor on the day.
 """
 
 import re
@@ -11,13 +12,21 @@ from ...errors import InputError
 from ...vocabulary.base import Vocabulary
 from .vocabulary import HubVocabulary
 
-_SLOT, _REPLY = "\ue000", "\ue001"  # private characters, which no template holds
+# Private-use characters, which no template holds.
+_SOURCE_MARK = "\ue000"
+_REPLY_MARK = "\ue001"
 
 
 class PromptVocabulary(HubVocabulary):
-    """Each source brings the text before it, and the last one also what follows.
+    """One side of a prompt: a source with the part of the form before it, or the target.
 
-    Like all lines, each ends in `end`, which the network leaves out of the prompt.
+    The last source also brings the part that follows it. Like any encoded text, each source ends
+    in `end`, which the network leaves out of the prompt. The description has these keys too:
+
+        form           the prompt's form
+        chosen         whether it was trained with or given, and so stays in further fine-tuning
+        side           the index of this side
+        chat_template  the tokenizer's, or null
     """
 
     kind = "huggingface-prompt"
@@ -25,51 +34,64 @@ class PromptVocabulary(HubVocabulary):
 
     def __init__(self, stored: bytes) -> None:
         super().__init__(stored)
-        self.form: list[str] = self._content["form"]
-        self.chat_template: str | None = self._content["chat_template"]
-        self._side, tail = self._content["side"], self.form[-1].rstrip(" ")
-        # A space belongs to the word after it, and so a last one to the target.
-        self._before = self.form[-1][len(tail) :] if self._is_target else self.form[self._side]
-        self._after = tail if self._side == len(self.form) - 2 else ""
+        self.form: list[str] = self._description["form"]
+        self.chat_template: str | None = self._description["chat_template"]
+        self._side = self._description["side"]
+        # A space belongs to the word after it, and so the form's last one to the target.
+        prompt_ending = self.form[-1].rstrip(" ")
+        if self._is_target:
+            self._before = self.form[-1].removeprefix(prompt_ending)
+        else:
+            self._before = self.form[self._side]
+        is_last_source = self._side == len(self.form) - 2
+        self._after = prompt_ending if is_last_source else ""
         if self.unknown in (self.tokenizer.eos_token_id, self.tokenizer.bos_token_id):
             self.unknown = None  # as in GPT-2, which can spell anything
 
     def prompted(
         self, form: str | None, sources: int, chosen: bool = True
     ) -> tuple[Vocabulary, ...]:
-        """A `chosen` form stays when the model is fine-tuned again."""
-        tokenizer, end = self.tokenizer, self.tokenizer.eos_token_id
-        first = tokenizer.bos_token or tokenizer.eos_token
-        start = first * (self.tokenized("a")["input_ids"][0] == tokenizer.bos_token_id)
-        if form is not None:
-            parts = (start + form.replace("\\n", "\n")).split("{}")
-            if len(parts) != sources + 1 or not sources:
-                raise InputError(f"--prompt needs one {{}} for each of the {sources} source(s)")
-        elif not sources:
-            parts = [first, ""]
-        elif self._content["chosen"] and len(self.form) == sources + 1:
-            parts, end = self.form, self.end
-        elif self.chat_template:
-            parts, end = self._chat(sources)
-        else:
-            parts = [start, *["\n"] * sources]
-        shared = self._content | {"form": parts, "end": end, "chosen": chosen and bool(sources)}
-        places = ({"side": at, "is_target": at == len(parts) - 1} for at in range(len(parts)))
-        return tuple(self.of(shared | place) for place in places)
+        """Return one vocabulary per side. A `chosen` form stays in further fine-tuning."""
+        parts, end = self._form_and_end(form, sources)
+        shared = self._description | {"form": parts, "end": end, "chosen": chosen and sources > 0}
+        return tuple(
+            self.of(shared | {"side": side, "is_target": side == len(parts) - 1})
+            for side in range(len(parts))
+        )
 
     def continuing(self) -> tuple[Vocabulary, ...]:
-        """Until it is trained to answer, a plain model can only go on with its source."""
-        return self.prompted("{} ", 1, chosen=False)
+        """Return the sides for a model that was never trained to answer, and so only continues."""
+        return self.prompted("{} ", sources=1, chosen=False)
 
-    def _chat(self, sources: int) -> tuple[list[str], int]:
-        """The form, and the token that ends a reply. The last source is the user's turn."""
-        roles = [("assistant", "user")[(sources - at) % 2] for at in range(sources)]
-        turns = [{"role": role, "content": _SLOT} for role in roles]
+    def _form_and_end(self, user_form: str | None, sources: int) -> tuple[list[str], int]:
+        """Choose the form for so many sources, and the id that ends the target."""
+        tokenizer = self.tokenizer
+        first_token = tokenizer.bos_token or tokenizer.eos_token
+        adds_first_token = self.tokenized("a")["input_ids"][0] == tokenizer.bos_token_id
+        opening = first_token if adds_first_token else ""
+        if user_form is not None:
+            parts = (opening + user_form.replace("\\n", "\n")).split("{}")
+            if len(parts) != sources + 1 or not sources:
+                raise InputError(f"--prompt needs one {{}} for each of the {sources} source(s)")
+            return parts, tokenizer.eos_token_id
+        if not sources:  # a language model needs a token from which to predict the first word
+            return [first_token, ""], tokenizer.eos_token_id
+        if self._description["chosen"] and len(self.form) == sources + 1:
+            return self.form, self.end
+        if self.chat_template:
+            return self._chat_form_and_end(sources)
+        return [opening] + ["\n"] * sources, tokenizer.eos_token_id
+
+    def _chat_form_and_end(self, sources: int) -> tuple[list[str], int]:
+        """Render the chat template with the sources as turns, of which the last is the user's."""
+        roles = (["assistant", "user"] * sources)[-sources:]
+        turns = [{"role": role, "content": _SOURCE_MARK} for role in roles]
+        reply = {"role": "assistant", "content": _REPLY_MARK}
         options = {"chat_template": self.chat_template, "tokenize": False}
         render = self.tokenizer.apply_chat_template
         try:
-            parts = render(turns, add_generation_prompt=True, **options).split(_SLOT)
-            replied = render([*turns, {"role": "assistant", "content": _REPLY}], **options)
+            parts = render(turns, add_generation_prompt=True, **options).split(_SOURCE_MARK)
+            after_reply = render([*turns, reply], **options).partition(_REPLY_MARK)[2]
             if len(parts) != sources + 1:
                 raise ValueError("it drops or repeats one")
         except Exception as error:  # a template may raise anything
@@ -77,30 +99,36 @@ class PromptVocabulary(HubVocabulary):
                 f"this model's chat template does not take {sources} turn(s) that end with the "
                 f"user's ({error}); give another number of sources, or a --prompt"
             ) from None
-        closing = self._special.search(replied.partition(_REPLY)[2])
+        closing = self._special_tokens.search(after_reply)
         return parts, self.pieces.index(closing[0]) if closing else self.tokenizer.eos_token_id
 
     @cached_property
-    def _special(self) -> re.Pattern[str]:
+    def _special_tokens(self) -> re.Pattern[str]:
         added = self.tokenizer.added_tokens_decoder.values()
-        return re.compile("|".join(re.escape(each.content) for each in added if each.special))
+        return re.compile("|".join(re.escape(token.content) for token in added if token.special))
 
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
-        # Some tokenizers put a space before a text's start. After a special token they do not.
-        guard = self.tokenizer.eos_token if self._side else ""
-        befores = [guard + (self._before if line or not self._is_target else "") for line in lines]
-        texts = [before + line + self._after for before, line in zip(befores, lines, strict=True)]
-        rows = self._ids(texts)
-        for at, line in enumerate(lines):
-            if self._special.search(line):  # the user's text stays text
-                before, after = self._ids([befores[at], self._after])
-                rows[at] = before + self._ids([line], split_special_tokens=True)[0] + after
-        return [[*row[bool(guard) :], self.end] for row in rows]
+        # Some tokenizers put a space before a text's start, but not after a special token. So each
+        # side that goes on from another is encoded behind such a token, which is then removed.
+        guard = self.tokenizer.eos_token if self._side > 0 else ""
+        openings = [guard + self._before] * len(lines)
+        if self._is_target:  # an empty prefix must not begin a word
+            openings = [guard + self._before if line else guard for line in lines]
+        pairs = list(zip(openings, lines, strict=True))
+        rows = self._ids([opening + line + self._after for opening, line in pairs])
+        for index, (opening, line) in enumerate(pairs):
+            if self._special_tokens.search(line):  # in the user's text, its name is only text
+                opening_ids, closing_ids = self._ids([opening, self._after])
+                (line_ids,) = self._ids([line], split_special_tokens=True)
+                rows[index] = opening_ids + line_ids + closing_ids
+        guard_length = 1 if guard else 0
+        return [[*row[guard_length:], self.end] for row in rows]
 
     def _ids(self, texts: list[str], **options: bool) -> list[list[int]]:
-        found = self.tokenized(texts, add_special_tokens=False, **options) if texts else {}
-        rows: list[list[int]] = found.get("input_ids", [])
-        return rows
+        """Encode texts as they stand, adding no special token."""
+        if not texts:
+            return []
+        return self.tokenized(texts, add_special_tokens=False, **options)["input_ids"]
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         before, after = super().decode(self._ids([self._before, self._after]))
@@ -108,5 +136,5 @@ class PromptVocabulary(HubVocabulary):
 
     @cached_property
     def fingerprint(self) -> str:
-        """An ensemble's models must agree in the form too."""
+        """A digest of the ids, and the form, in which an ensemble's models must agree too."""
         return f"{super().fingerprint} {self.form}"

@@ -1,4 +1,4 @@
-"""A pretrained tokenizer as the files that it saves, which a vocabulary stores in base64."""
+"""A pretrained tokenizer as the files that it saves: storing, opening and growing them."""
 
 import json
 import re
@@ -12,63 +12,92 @@ from ...errors import InputError
 from ...vocabulary.subwords import with_pieces
 from .hub import library, plain_settings
 
-Files = dict[str, str]
+Files = dict[str, str]  # the content of each file, in base64, by its name
+
+_HARMLESS_NAME = re.compile(r"\w[\w.-]*\.(json|txt|model|spm)")
+_SETTINGS_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 
 
 def files_of(tokenizer: Any) -> Files:
+    """Return the files that a tokenizer saves, without its chat template."""
     with TemporaryDirectory() as folder:
         tokenizer.save_pretrained(folder)
-        paths = sorted(p for p in Path(folder).iterdir() if p.suffix != ".jinja" and p.is_file())
-        return {path.name: b64encode(path.read_bytes()).decode() for path in paths}
+        return {
+            path.name: b64encode(path.read_bytes()).decode()
+            for path in sorted(Path(folder).iterdir())
+            if path.is_file() and path.suffix != ".jinja"
+        }
 
 
 def open_tokenizer(files: Files) -> Any:
+    """Load the tokenizer of `files_of`. The files may be a stranger's, so they run no code."""
     with TemporaryDirectory() as folder:
         for name, encoded in files.items():
-            if not re.fullmatch(r"\w[\w.-]*\.(json|txt|model|spm)", name):
+            if not _HARMLESS_NAME.fullmatch(name):
                 raise ValueError(f"its tokenizer has a file named {name!r}")
-            data = b64decode(encoded)
-            if name in ("tokenizer_config.json", "special_tokens_map.json", "config.json"):
-                data = json.dumps(plain_settings(json.loads(data))).encode()
-            (Path(folder) / name).write_bytes(data)
-        load = library().AutoTokenizer.from_pretrained
-        return load(folder, trust_remote_code=False, local_files_only=True)
+            content = b64decode(encoded)
+            if name in _SETTINGS_FILES:
+                content = json.dumps(plain_settings(json.loads(content))).encode()
+            (Path(folder) / name).write_bytes(content)
+        return library().AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=False, local_files_only=True
+        )
 
 
 def with_characters(files: Files, characters: Sequence[str]) -> Files:
-    """They go into the subword model itself. As added tokens, they would cut words in two."""
+    """Return the files of a tokenizer that also has `characters` as pieces.
+
+    They go into the subword model itself. As added tokens, they would cut words in two.
+    """
     if not characters:
         return files
-    tokenizer, raw = open_tokenizer(files), {name: b64decode(data) for name, data in files.items()}
-    ids: dict[str, int] = tokenizer.get_vocab()
-    if "tokenizer.json" in raw:
-        raw["tokenizer.json"] = _grown_model(tokenizer.backend_tokenizer, ids, characters)
-    elif "source.spm" in raw and not tokenizer.separate_vocabs:  # Marian's
-        raw["vocab.json"] = json.dumps(_numbered(ids, characters)).encode()
-        for name, model in (("source", tokenizer.spm_source), ("target", tokenizer.spm_target)):
-            new = [each for each in characters if model.is_unknown(model.piece_to_id(each))]
-            raw[f"{name}.spm"] = with_pieces(raw[f"{name}.spm"], new)
+    tokenizer = open_tokenizer(files)
+    contents = {name: b64decode(encoded) for name, encoded in files.items()}
+    if "tokenizer.json" in contents:
+        contents["tokenizer.json"] = _grown_tokenizer_json(tokenizer, characters)
+    elif "source.spm" in contents and not tokenizer.separate_vocabs:
+        contents |= _grown_marian_files(tokenizer, contents, characters)
     else:
         raise InputError(f"a {type(tokenizer).__name__} cannot take new characters")
-    return {name: b64encode(data).decode() for name, data in raw.items()}
+    return {name: b64encode(content).decode() for name, content in contents.items()}
 
 
-def _grown_model(backend: Any, ids: dict[str, int], characters: Sequence[str]) -> bytes:
-    """The added tokens go in too, or the new pieces would take their ids."""
-    content = json.loads(backend.to_str())
-    model, normal = content["model"], backend.normalizer
-    new = list("".join(map(normal.normalize_str if normal else str, characters)).replace(" ", ""))
-    if inside := model.get("continuing_subword_prefix"):  # as "##"
-        new += [inside + each for each in new]
-    ids = _numbered(ids, new)
-    if isinstance(scored := model["vocab"], list):  # a unigram model's
-        lowest = min(score for _, score in scored)
-        scored += [[piece, lowest] for piece in sorted(ids, key=ids.__getitem__)[len(scored) :]]
+def _grown_tokenizer_json(tokenizer: Any, characters: Sequence[str]) -> bytes:
+    """Add `characters` to the BPE, WordPiece or unigram model of the library `tokenizers`."""
+    backend = tokenizer.backend_tokenizer
+    description = json.loads(backend.to_str())
+    subword_model = description["model"]
+    if backend.normalizer:
+        characters = [backend.normalizer.normalize_str(character) for character in characters]
+    new_pieces = list("".join(characters).replace(" ", ""))
+    if continuation_mark := subword_model.get("continuing_subword_prefix"):  # such as "##"
+        new_pieces += [continuation_mark + piece for piece in new_pieces]
+    # The added tokens go into the subword model too, or the new pieces would take their ids.
+    ids = _with_new_ids(tokenizer.get_vocab(), new_pieces)
+    if isinstance(subword_model["vocab"], list):  # a unigram model lists pieces with their scores
+        scored = subword_model["vocab"]
+        lowest_score = min(score for _, score in scored)
+        unscored = sorted(ids, key=ids.__getitem__)[len(scored) :]
+        scored.extend([piece, lowest_score] for piece in unscored)
     else:
-        model["vocab"] = ids
-    return json.dumps(content).encode()
+        subword_model["vocab"] = ids
+    return json.dumps(description).encode()
 
 
-def _numbered(ids: dict[str, int], pieces: Sequence[str]) -> dict[str, int]:
-    new = [piece for piece in dict.fromkeys(pieces) if piece not in ids]
-    return ids | {piece: index for index, piece in enumerate(new, max(ids.values()) + 1)}
+def _grown_marian_files(
+    tokenizer: Any, contents: dict[str, bytes], characters: Sequence[str]
+) -> dict[str, bytes]:
+    """Add `characters` to Marian's two SentencePiece models, and to the table of their ids."""
+    grown = {"vocab.json": json.dumps(_with_new_ids(tokenizer.get_vocab(), characters)).encode()}
+    models = {"source.spm": tokenizer.spm_source, "target.spm": tokenizer.spm_target}
+    for name, model in models.items():
+        unknown = [piece for piece in characters if model.is_unknown(model.piece_to_id(piece))]
+        grown[name] = with_pieces(contents[name], unknown)
+    return grown
+
+
+def _with_new_ids(ids: dict[str, int], pieces: Sequence[str]) -> dict[str, int]:
+    """Return `ids`, with the next free id for each of `pieces` that it lacks."""
+    new_pieces = [piece for piece in dict.fromkeys(pieces) if piece not in ids]
+    first_free = max(ids.values()) + 1
+    return ids | {piece: token for token, piece in enumerate(new_pieces, first_free)}

@@ -1,0 +1,58 @@
+"""Writing a model in another toolkit's format, and telling its user what remains to be done."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import InputError
+from ..model.file import Model, load_model
+from .ctranslate2 import export_ctranslate2
+from .huggingface.export import export_adapter, export_huggingface
+from .huggingface.prompts import PromptVocabulary
+
+LISTED_TAGS = 10
+
+
+def export(name: str | os.PathLike[str], format: str, out: Path, int8: bool = False) -> list[str]:
+    """Export a model, and return notes on how to use the result.
+
+    Args:
+        name: A model file, a run or `hf:NAME`.
+        format: "ctranslate2", "huggingface", or "adapter" for PEFT.
+        out: A new or empty folder.
+        int8: Whether to quantize the weights, which only CTranslate2 does.
+    """
+    if int8 and format != "ctranslate2":
+        raise InputError("--int8 goes with --format ctranslate2")
+    model = load_model(name)
+    if format == "ctranslate2":
+        export_ctranslate2(model, out, int8)
+        usage = "give translate_batch the settings in its decoding.json"
+    elif format == "adapter":
+        base_name = export_adapter(model, out)
+        usage = f"give it to PeftModel.from_pretrained, with {base_name}"
+    else:
+        export_huggingface(model, out)
+        usage = "generate finds the decoding settings in its generation_config.json"
+        if model.info.labelling:
+            usage = "its config has the labels"
+    return [f"wrote {out}; {usage}", *_left_to_the_user(model)]
+
+
+def _left_to_the_user(model: Model) -> Iterator[str]:
+    """Yield what h5nmt does around this model, and another toolkit will not."""
+    if model.info.labelling:
+        yield "unlike 'h5nmt predict', the export neither normalises text nor cuts it into windows"
+        return
+    vocabularies = model.network.vocabularies
+    if isinstance(vocabularies.target, PromptVocabulary):
+        form = "{}".join(vocabularies.target.form)
+        yield f"give the exported model its sources in the form {form!r}"
+    if prefix := vocabularies.source_prefix:
+        yield f"put {prefix!r} before each source that you give to the exported model"
+    if tags := [tag for tag in vocabularies.tags or () if tag]:
+        listed = ", ".join(tags[:LISTED_TAGS])
+        yield f"put any tag ({listed}) and a space before each source yourself"
+    if rules := model.info.decode.rules:
+        yield f"the exported model does not apply decode.rules ({', '.join(rules)})"
+    yield "unlike 'h5nmt translate', the export neither normalises text nor splits lines"
