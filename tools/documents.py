@@ -36,8 +36,7 @@ def fill(
 ) -> None:
     from transformer.corpus.options import choice_for
     from transformer.corpus.streams import TextFile
-    from transformer.log import log, once_of_each_kind, progress_bar
-    from transformer.translation.translator import LineWarnings
+    from transformer.log import WarningCounter, log, progress_bar
 
     for flag in LINE_FLAGS:
         if getattr(args, flag):
@@ -46,24 +45,23 @@ def fill(
             )
     if translator.sources > 1 or len(args.input) > 1:
         raise InputError(f"to fill in {args.output}, give one file and a model with one source")
-    warnings, options = LineWarnings(), options | {"protect": True}
+    warnings, options = WarningCounter(), options | {"protect": True}
 
     def translate(texts: Sequence[str], lines: Sequence[int]) -> list[str]:
         found: list[str] = []
         with progress_bar("translating", " texts", total=len(texts)) as bar:
             for block in (slice(at, at + BLOCK) for at in range(0, len(texts), BLOCK)):
                 found += translator.translate(
-                    texts[block], line_numbers=lines[block], line_warnings=warnings, **options
+                    texts[block], line_numbers=lines[block], warnings=warnings, **options
                 )
                 bar.update(len(found) - bar.n)
         return found
 
     path, reading = args.input[0], flags.read_options(args)
     file = TextFile(path, *choice_for(path, reading.encodings), self_declared=True)
-    with once_of_each_kind(), results(args.output, args) as write:
+    with warnings, results(args.output, args) as write:
         filled = import_module(f"transformer.translation.documents.{kind}").fill(file, translate)
         write([filled.text.removesuffix("\n")])
-    warnings.count_the_rest()
     ours, theirs = translator.languages[1] or "", filled.language
     if ours and theirs and ours[:2].lower() != theirs[:2].lower():
         log.warning(f"{file.name} is for the language {theirs}, but the model writes {ours}")

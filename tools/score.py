@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.log import once_of_each_kind
+    from transformer.log import WarningCounter
 
     translator, line = flags.load_translator(args, args.models), 1
     more = [args.target] if args.target else []
@@ -25,12 +25,17 @@ def run(args: argparse.Namespace) -> None:
         and not flags.input_files(args).holds_targets(translator.sources)
     ):
         raise InputError("give the translations with --target, or as the last of --columns")
-    with once_of_each_kind(), results(args.output, args) as write:
+    with WarningCounter() as warnings, results(args.output, args) as write:
         for read in flags.read_input(args, translator, more):
             *sources, targets = read.sides
             rows = list(zip(*sources, strict=True))
             scored = translator.score(
-                rows, targets, tag=args.tag, batch_tokens=args.batch_tokens, first_line=line
+                rows,
+                targets,
+                tag=args.tag,
+                batch_tokens=args.batch_tokens,
+                first_line=line,
+                warnings=warnings,
             )
             line += len(rows)
             write(

@@ -37,8 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.log import once_of_each_kind, progress_bar
-    from transformer.translation.translator import LineWarnings
+    from transformer.log import WarningCounter, progress_bar
 
     translator, options = flags.load_translator(args, args.models), flags.search_options(args)
     if kind := documents.kind_of(args):
@@ -47,24 +46,24 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--detail adds to the output of --json; give both")
     options["detail"] = args.detail
     sources, more = translator.sources, [args.prefix_file] if args.prefix_file else []
-    line, warnings = 1, LineWarnings()
+    line = 1
     with (
-        once_of_each_kind(),
+        WarningCounter() as warnings,
         results(args.output, args) as write,
         progress_bar("translating", " lines", shown=args.output != "-") as bar,
     ):
-        translator.search([], **options)  # refuse wrong options before waiting for input
+        # Refuse wrong options before waiting for input.
+        translator.search([], warnings=warnings, **options)
         for read in flags.read_input(args, translator, beside=more):
             block = read.sides
             rows = list(zip(*block[:sources], strict=True))
             prefixes = block[-1] if more else [args.prefix or ""] * len(rows)
             found = translator.search(
-                rows, prefixes=prefixes, first_line=line, line_warnings=warnings, **options
+                rows, prefixes=prefixes, first_line=line, warnings=warnings, **options
             )
             write(_format(translations, args) for translations in found)
             line += len(rows)
             bar.update(len(rows))
-    warnings.count_the_rest()
 
 
 def _format(translations: "list[Translation]", args: argparse.Namespace) -> str:

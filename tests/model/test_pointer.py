@@ -18,7 +18,8 @@ from transformer.memory.entries import Entries, Match
 from transformer.memory.marks import with_matches
 from transformer.model import pointer
 from transformer.model.batch import Batch, Side
-from transformer.model.file import Model, ModelInfo
+from transformer.model.file import Model
+from transformer.model.info import ModelInfo
 from transformer.model.pointer import RELEVANCE_WEIGHT, PointerSettings, PointerTransformer
 from transformer.model.retriever import SOURCE, TARGET
 from transformer.translation.translator import Translator
@@ -70,7 +71,9 @@ def test_the_mixed_distribution_sums_to_one_and_is_what_the_loss_takes(network, 
 
 def test_a_beams_score_equals_the_forced_score(network):
     memory = Entries(*map(list, MEMORY)) if network.matches else None
-    translator = Translator([Model(network, ModelInfo(longest_source=20), memory)], PLAIN)
+    translator = Translator.from_models(
+        [Model(network, ModelInfo(longest_source=20), memory)], PLAIN
+    )
     lines = [(line,) * translator.sources for line in ("w1 w2 w5", "w7", "w9 w8 w9 w8 w3 w3")]
     found = translator.search(lines, beam=3, nbest=3, max_length=7)
     assert not network.matches or found[0][0].matches

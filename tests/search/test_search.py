@@ -8,12 +8,13 @@ import torch
 from tests.helpers import to_batch, toy_examples, toy_network
 from transformer import InputError, Translator
 from transformer.backends import Backend, choose_backend
-from transformer.model.file import Model, ModelInfo
+from transformer.model.file import Model
+from transformer.model.info import ModelInfo
 
 
 def translator_of(*networks):
     models = [Model(network, ModelInfo(longest_source=20)) for network in networks]
-    return Translator(models, choose_backend("cpu"))
+    return Translator.from_models(models, choose_backend("cpu"))
 
 
 def toy(words=6, sources=1, seed=0):

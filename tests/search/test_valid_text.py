@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.helpers import PLAIN, read_lines
 from transformer import Translator
 from transformer.backends import Backend
-from transformer.search.rules import Limits
+from transformer.search.rules import LengthLimits
 from transformer.search.search import Live
 from transformer.search.valid_text import Transitions, ValidText
 
@@ -26,7 +26,7 @@ def is_text(text):
 def allowed_next(tokens, limit, may_look):
     live = Live(torch.tensor([0]), torch.tensor([[tokens]], dtype=torch.long), torch.zeros(1, 1))
     log_probs = torch.zeros(1, 1, 257)
-    ValidText(BYTES, Limits([limit], PLAIN), may_look)(log_probs, live)
+    ValidText(BYTES, LengthLimits([limit], PLAIN), may_look)(log_probs, live)
     return log_probs[0, 0] == 0
 
 
@@ -82,7 +82,7 @@ def test_wild_samples_are_text_that_prepare_takes(h5nmt, trained, text, tmp_path
 
 def test_a_beam_that_loves_broken_bytes_writes_text_on_any_device(trained, monkeypatch):
     translator = Translator.load(trained)
-    network, lines = translator._networks[0], ["We will.", "She will sell apples."]
+    network, lines = translator._engine._networks[0], ["We will.", "She will sell apples."]
     bias = torch.tensor(
         [40.0 * (piece[:4] in ("<0x0", "<0xE")) for piece in network.vocabularies.target.pieces]
     )

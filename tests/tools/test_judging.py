@@ -154,7 +154,7 @@ def test_plot_draws_the_chosen_metric(h5nmt, runs, tmp_path, monkeypatch):
     assert "named 'set'" in h5nmt("plot", *names, *out, "--metric", "set", status=2).err
 
 
-def test_warnings_name_a_few_lines_and_count_the_rest(h5nmt, fit, monkeypatch, capsys):
+def test_warnings_name_the_first_line_and_count_the_rest(h5nmt, fit, monkeypatch, capsys):
     run, read = fit({"train.max_updates": 1, "decode.min_length": 6}).run, flags.read_input
     lines = ["We", "We sleep . " * 60] * 7
 
@@ -165,9 +165,9 @@ def test_warnings_name_a_few_lines_and_count_the_rest(h5nmt, fit, monkeypatch, c
     said = h5nmt(
         "translate", run, "--beam", 1, "--split", "never", stdin="\n".join(lines) + "\n"
     ).err
-    assert re.findall(r"line (\d+): the translation stops", said) == list("12345")
-    assert re.findall(r"line (\d+) has", said) == ["2", "4", "6", "8", "10"]
-    assert re.findall(r"(\d+) later line", said) == ["9", "23"]
+    assert re.findall(r"line (\d+): the translation stops", said) == ["1"]
+    assert re.findall(r"line (\d+) has", said) == ["2"]
+    assert re.findall(r"(\d+) more line", said) == ["13", "27"]
 
     Translator.load(run, device="cpu").translate(lines, beam=1, split="never")
-    assert re.findall(r"(\d+) later line", capsys.readouterr().err) == ["2", "9"]
+    assert re.findall(r"(\d+) more line", capsys.readouterr().err) == ["6", "13"]

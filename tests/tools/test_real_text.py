@@ -44,7 +44,8 @@ def test_one_closing_warning_counts_what_is_lost(h5nmt, trained, lines):
     result = h5nmt("translate", trained, stdin=f"{lines[0]}\nWe buy {{x}}.\nThey sell 48213 cars.")
     assert (
         result.err.count("--protect") == 1
-        and "2 line(s), of which the first is line 2" in result.err
+        and "2 lines where" in result.err
+        and "the first is at line 2" in result.err
     )
 
 

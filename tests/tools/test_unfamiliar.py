@@ -53,8 +53,8 @@ def test_unknown_words_are_named_once(h5nmt, fit, text, tmp_path, monkeypatch):
     assert h5nmt("translate", run, "--max-length", 2, stdin=lines).err.splitlines() == [
         "warning: the vocabulary lacks 'yodel', so 1 line(s) lose some of their source "
         "(the first is line 2)",
-        "warning: 4 later line(s) also have text that the vocabulary lacks in the source",
-        f"warning: 1 line(s), of which the first is line 1: {LOST}",
+        f"warning: 1 line {LOST} (the first is at line 1)",
+        "warning: 4 more lines with text that the vocabulary lacks in the source",
     ]
 
 

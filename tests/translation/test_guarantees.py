@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from tests.helpers import PLAIN, read_lines, toy_network
 from transformer import InputError, Translator
 from transformer.config import ModelConfig
-from transformer.model.file import Model, ModelInfo
+from transformer.log import WarningCounter
+from transformer.model.file import Model
+from transformer.model.info import ModelInfo
 from transformer.model.transformer import Transformer
 from transformer.text.placeholders import Finder
 from transformer.vocabulary.base import Vocabularies
@@ -38,9 +40,8 @@ MARKED_UP = st.recursive(
 
 
 def translator_of(network):
-    warnings = []
     model = Model(network, ModelInfo(longest_source=60, single_sentences=True))
-    return Translator([model], PLAIN, warn=warnings.append), warnings
+    return Translator.from_models([model], PLAIN)
 
 
 @pytest.fixture(scope="module")
@@ -68,28 +69,31 @@ def assert_guarantees(source, output):
 @settings(max_examples=25)
 @given(st.sampled_from(["", "  "]), MARKED_UP, st.sampled_from([{}, {"beam": 1}, {"sample": True}]))
 def test_every_translation_keeps_them(untrained, indent, text, options):
-    translator, warnings = untrained
+    warnings = []
+    counter = WarningCounter(warn=warnings.append)
     options = options | {"protect_patterns": [r"#\d+"], "glossary": GLOSSARY, "max_length": 12}
-    assert_guarantees(indent + text, translator.translate([indent + text], **options)[0])
+    assert_guarantees(
+        indent + text, untrained.translate([indent + text], warnings=counter, **options)[0]
+    )
     assert not warnings  # so the search did it, and not the last resort
 
 
 def test_so_does_each_of_the_n_best_whatever_other_rules_say(untrained):
     source, options = "<b>we %s</b> %s %s pear", {"no_repeat_ngram": 1, "max_length": 3}
-    (found,) = untrained[0].search([source], protect=True, glossary=GLOSSARY, nbest=3, **options)
+    (found,) = untrained.search([source], protect=True, glossary=GLOSSARY, nbest=3, **options)
     for each in found:
         assert each.tokens > 3
         assert_guarantees(source, each.text)
 
 
-def test_a_vocabulary_that_cannot_spell_them_uses_stand_ins():
-    translator, warnings = translator_of(toy_network())
+def test_a_vocabulary_that_cannot_spell_them_uses_stand_ins(capsys):
+    translator = translator_of(toy_network())
     source = "w1 <b>%s</b> pear 👍 %d"
     (output,) = translator.translate([source], protect=True, glossary=GLOSSARY, max_length=12)
     assert_guarantees(source, output)
-    assert not warnings
+    assert not capsys.readouterr().err
 
 
 def test_a_prefix_cannot_bring_a_placeholder_of_its_own(untrained):
     with pytest.raises(InputError, match="the prefix has a placeholder"):
-        untrained[0].translate(["we %s"], prefixes=["%d"], protect=True)
+        untrained.translate(["we %s"], prefixes=["%d"], protect=True)

@@ -13,27 +13,15 @@ from torch.nn import init
 from torch.overrides import TorchFunctionMode
 
 from .. import registry
-from ..config import Count, DecodeConfig, ModelSettings, Section
+from ..config import ModelSettings
 from ..errors import InputError
 from ..log import log, quietly
 from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader, Writer, interpreting
 from ..vocabulary.base import Vocabularies
-from ..vocabulary.labels import Labelling
+from .info import ModelInfo as ModelInfo
 from .interface import Network
-
-
-class ModelInfo(Section):
-    decode: DecodeConfig = DecodeConfig()
-    tokenize: str = "13a"  # sacreBLEU's tokenizer for the target language
-    longest_source: Count  # in the training data, in tokens
-    single_sentences: bool | None = None  # whether the training sources were; if known
-    source_lang: str | None = None
-    target_lang: str | None = None
-    labelling: Labelling | None = None  # if it labels text, and writes none
-    update: int = 0
-    merit: float | None = None  # the validation metric, signed so that more is better
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Several predictors as one: the mean of their probabilities."""
+"""An ensemble: several predictors that act as one, with the mean of their probabilities."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,17 +12,21 @@ from ..model.batch import Batch, Side
 from ..model.interface import Decoding, Predictor
 
 
-def _mean(log_probs: Sequence[Tensor]) -> Tensor:
+def _log_of_mean(log_probs: Sequence[Tensor]) -> Tensor:
+    """Average distributions that are given, and returned, as log-probabilities."""
     return torch.stack(list(log_probs)).logsumexp(0) - math.log(len(log_probs))
 
 
 @dataclass
 class Ensemble:
+    """A `Predictor` made of others, which must share their vocabularies."""
+
     members: Sequence[Predictor]
 
     @property
     def max_positions(self) -> int | None:
-        return min(filter(None, (member.max_positions for member in self.members)), default=None)
+        limits = [member.max_positions for member in self.members if member.max_positions]
+        return min(limits, default=None)
 
     def positions_before_target(self, source_lengths: Sequence[Any]) -> Any:
         return self.members[0].positions_before_target(source_lengths)  # they share their prompts
@@ -31,15 +35,18 @@ class Ensemble:
         return _JointDecoding([member.begin(sources, width) for member in self.members])
 
     def log_probs(self, batch: Batch) -> Iterator[Tensor]:
-        return map(_mean, zip(*(member.log_probs(batch) for member in self.members), strict=True))
+        chunks_of_members = [member.log_probs(batch) for member in self.members]
+        return map(_log_of_mean, zip(*chunks_of_members, strict=True))
 
 
 @dataclass
 class _JointDecoding:
+    """A `Decoding` that keeps those of all members in step."""
+
     members: list[Decoding]
 
     def step(self, tokens: Tensor) -> Tensor:
-        return _mean([member.step(tokens) for member in self.members])
+        return _log_of_mean([member.step(tokens) for member in self.members])
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
         for member in self.members:

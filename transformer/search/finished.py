@@ -1,56 +1,65 @@
-"""The hypotheses that have ended. They wait on the device until the host comes for them."""
-
-from dataclasses import dataclass
+"""The hypotheses that have ended. They wait on the device until the host collects them."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-
-@dataclass(frozen=True)
-class Hypothesis:
-    ids: list[int]  # without the end token
-    logprob: float  # the model's plain sum, end token included
-    score: float  # what ranks it: `logprob` under the length penalty
+from .engine import Hypothesis
 
 
 class Finished:
-    """Its tensors have one row for each sentence that is still in the search."""
+    """Keeps a batch's finished hypotheses. A *row* is a sentence that is still in the search."""
 
-    def __init__(self, count: int, width: int, device: torch.device) -> None:
-        self.width = width
-        self._counts = torch.zeros(count, dtype=torch.long, device=device)
-        self._best = torch.full((count,), -torch.inf, dtype=torch.float64, device=device)
-        self._waiting: list[tuple[Tensor, float]] = []  # for each step, with its penalty
-        self._collected: list[list[Hypothesis]] = [[] for _ in range(count)]
-        self._lists = self._collected  # those of the rows
+    def __init__(self, batch_size: int, width: int, device: torch.device) -> None:
+        self._width = width
+        self._counts = torch.zeros(batch_size, dtype=torch.long, device=device)  # (rows,)
+        self._best_scores = torch.full_like(self._counts, -torch.inf, dtype=torch.float64)
+        # For each step since the last collection: its candidates, and its length divisor.
+        self._on_device: list[tuple[Tensor, float]] = []
+        self._by_sentence: list[list[Hypothesis]] = [[] for _ in range(batch_size)]
+        self._by_row = self._by_sentence
 
-    def add(self, tokens: Tensor, logprobs: Tensor, penalty: float) -> None:
-        """`tokens` are (rows, candidates, steps). Those whose `logprobs` are finite have ended."""
+    def add(self, tokens: Tensor, logprobs: Tensor, length_divisor: float) -> None:
+        """Note the candidates that end at this step, without waiting for the device.
+
+        Args:
+            tokens: (rows, candidates, steps), without the end token.
+            logprobs: (rows, candidates); -inf for a candidate that does not end.
+            length_divisor: Turns a log-probability into a score.
+        """
         logprobs = logprobs.double()
         self._counts += (logprobs > -torch.inf).sum(1)
-        self._best = torch.maximum(self._best, logprobs.amax(1) / penalty)
-        self._waiting.append((torch.cat([logprobs[:, :, None], tokens], 2), penalty))
+        self._best_scores = torch.maximum(self._best_scores, logprobs.amax(1) / length_divisor)
+        self._on_device.append((torch.cat([logprobs[:, :, None], tokens], 2), length_divisor))
 
     def can_improve(self, best_live_scores: Tensor) -> Tensor:
-        return best_live_scores > torch.where(self._counts < self.width, -torch.inf, self._best)
+        """Return (rows,): whether a row has too few hypotheses, or a live one that is better."""
+        score_to_beat = torch.where(self._counts < self._width, -torch.inf, self._best_scores)
+        return best_live_scores > score_to_beat
 
-    def collect(self, going_on: Tensor) -> list[int]:
-        """Fetch all that waits in one transfer, and with it the rows that are `going_on`."""
-        steps = [step for step, _ in self._waiting]
-        fetched = torch.cat([*(step.flatten() for step in steps), going_on]).cpu().numpy()
-        *parts, flags = np.split(fetched, np.cumsum([step.numel() for step in steps]))
-        for part, (step, penalty) in zip(parts, self._waiting, strict=True):
-            entries = part.reshape(step.shape)
-            for row, rank in np.argwhere(entries[:, :, 0] > -np.inf).tolist():
-                logprob, *ids = entries[row, rank].tolist()
-                self._lists[row].append(Hypothesis(list(map(int, ids)), logprob, logprob / penalty))
-        self._waiting = []
-        return np.flatnonzero(flags).tolist()
+    def collect(self, is_active: Tensor) -> list[int]:
+        """Fetch all that was added, in one transfer, and return the rows that are active."""
+        flat = [candidates.flatten() for candidates, _ in self._on_device]
+        fetched = torch.cat([*flat, is_active]).cpu().numpy()
+        *steps, active_flags = np.split(fetched, np.cumsum([len(step) for step in flat]))
+        for step, (candidates, length_divisor) in zip(steps, self._on_device, strict=True):
+            table = step.reshape(candidates.shape)  # (rows, candidates, 1 + steps)
+            for row, rank in np.argwhere(table[:, :, 0] > -np.inf).tolist():
+                logprob, *ids = table[row, rank].tolist()
+                hypothesis = Hypothesis(list(map(int, ids)), logprob, logprob / length_divisor)
+                self._by_row[row].append(hypothesis)
+        self._on_device = []
+        return np.flatnonzero(active_flags).tolist()
 
-    def keep(self, rows: list[int], on_device: Tensor) -> None:
-        self._lists = [self._lists[row] for row in rows]
-        self._counts, self._best = self._counts[on_device], self._best[on_device]
+    def keep(self, rows: list[int], rows_on_device: Tensor) -> None:
+        """Keep only these rows, in this order. Call it straight after `collect`."""
+        self._by_row = [self._by_row[row] for row in rows]
+        self._counts = self._counts[rows_on_device]
+        self._best_scores = self._best_scores[rows_on_device]
 
     def ranked(self) -> list[list[Hypothesis]]:
-        return [sorted(each, key=lambda h: -h.score)[: self.width] for each in self._collected]
+        """Return the best hypotheses of each sentence of the batch, best first."""
+        return [
+            sorted(hypotheses, key=lambda hypothesis: -hypothesis.score)[: self._width]
+            for hypotheses in self._by_sentence
+        ]

@@ -1,68 +1,22 @@
-"""The options of a search, and the chooser and rules that they stand for."""
+"""The options of a search: a model's `decode` settings, and those that only a call can give."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterator
 from typing import Annotated, Self
 
-import numpy as np
-import torch
 from pydantic import Field, model_validator
 
 from .. import registry
-from ..backends import Backend
 from ..config import Count, DecodeConfig, Positive, Seed
-from ..log import LinesWarning
-from ..vocabulary.base import Vocabulary
-from .choosers import Beam, Sampler
-from .completion import Completing, Spellings
-from .constraints import Constraints, Debt, Goal
-from .finished import Hypothesis
-from .rules import Forced, Limits, MinLength, NoRepeat, NotBlank, Registered
-from .search import Chooser, Rule
-from .valid_text import Transitions, ValidText
 
 LENGTH_ALLOWANCE = 16  # tokens beyond `max_length_ratio` times the source's
+NO_LIMIT = 1 << 30  # tokens
 # Beyond the first, a length to that power overflows. Beyond the others, a search never ends.
 MOST = {"length_penalty": 50, "beam": 100_000, "nbest": 100_000, "min_length": 100_000}
 
 
-@dataclass(frozen=True)
-class Request:
-    """One sentence to search for."""
-
-    sources: list[list[int]]
-    prefix: list[int]
-    limit: int  # the most tokens before the end, prefix included
-    key: tuple[int, ...]  # seeds its sampling, whatever batch it is in
-    last_word: list[int]  # of the prefix, if the model may go on with that word; not in `prefix`
-    demands: Constraints | None
-
-    @property
-    def goal(self) -> Goal:
-        assert self.demands
-        return Goal(self.demands, len(self.prefix), self.limit)
-
-    def is_met_by(self, found: Hypothesis) -> bool:
-        debt = self.demands.debt(tuple(found.ids)) if self.demands else Debt(0, ())
-        return debt is not None and not debt.tokens
-
-
-class Alphabet:
-    """What the rules need to know of a target vocabulary, ready on the device."""
-
-    def __init__(self, target: Vocabulary, backend: Backend) -> None:
-        self.target = target
-        self.blank = backend.send(torch.from_numpy(np.isin(range(len(target)), target.blank_ids)))
-        self.transitions = Transitions.of(target.spellings(), target.unwritable, backend)
-        self._backend = backend
-
-    @cached_property
-    def spellings(self) -> Spellings:
-        return Spellings(self.target, self._backend)
-
-
 class SearchSettings(DecodeConfig):
+    """Each field is the command-line flag of the same name."""
+
     nbest: Count = 1
     sample: bool = False
     temperature: Positive = 1.0
@@ -74,8 +28,9 @@ class SearchSettings(DecodeConfig):
     @model_validator(mode="after")
     def _check_search(self) -> Self:
         for name, most in MOST.items():
-            if (value := getattr(self, name)) > most:
-                raise ValueError(f"{_flag(name)} cannot be {value:,}; the most is {most:,}")
+            value = getattr(self, name)
+            if value > most:
+                raise ValueError(f"{flag_name(name)} cannot be {value:,}; the most is {most:,}")
         if not self.sample and (self.temperature != 1 or self.top_k or self.top_p != 1):
             raise ValueError("--temperature, --top-k and --top-p need --sample")
         if not self.sample and self.nbest > self.beam:
@@ -84,49 +39,32 @@ class SearchSettings(DecodeConfig):
             registry.lookup("rule", name)
         return self
 
-    def ignored(self, given: Collection[str]) -> Iterator[LinesWarning]:
-        """A warning for each of the options given that has no effect."""
-        reasons = {
-            "beam": self.sample and "with --sample",
-            "seed": not self.sample and "without --sample",
-            "max_length_ratio": self.max_length and f"at a maximum length of {self.max_length}",
-        }
-        for name in given:
-            if reason := reasons.get(name):
-                yield LinesWarning(name, 0, f"{_flag(name)} has no effect {reason}")
-
     @property
     def width(self) -> int:
+        """How many hypotheses each request has at a time."""
         return 1 if self.sample else self.beam
 
-    def limit(self, source_tokens: int, prefix_tokens: int) -> int:
-        scaled = min(self.max_length_ratio * source_tokens, 1 << 30)
-        natural = int(scaled) + LENGTH_ALLOWANCE + prefix_tokens
-        return max(self.max_length or natural, self.min_length, prefix_tokens)
+    @property
+    def changed_fields(self) -> list[str]:
+        """The names of the fields that do not have their default values."""
+        return list(self.model_dump(exclude_defaults=True))
 
-    def chooser(self, requests: Sequence[Request], backend: Backend) -> Chooser:
-        if not self.sample:
-            return Beam(backend, self.beam)
-        generators = [np.random.default_rng([self.seed, *each.key]) for each in requests]
-        return Sampler(backend, generators, self.temperature, self.top_k, self.top_p)
+    def without_effect(self, given: Collection[str]) -> Iterator[str]:
+        """Yield a warning for each of the `given` fields that the other fields make idle."""
+        if "beam" in given and self.sample:
+            yield "--beam has no effect with --sample"
+        if "seed" in given and not self.sample:
+            yield "--seed has no effect without --sample"
+        if "max_length_ratio" in given and self.max_length:
+            yield f"--max-length-ratio has no effect at a maximum length of {self.max_length}"
 
-    def rules_for(
-        self, requests: Sequence[Request], alphabet: Alphabet, backend: Backend
-    ) -> list[Rule]:
-        limits = Limits([request.limit for request in requests], backend)
-        target, may_look = alphabet.target, not backend.runs_ahead
-        free: list[Rule] = [
-            ValidText(alphabet.transitions, limits, may_look),
-            MinLength(self.min_length, target.end),
-            NoRepeat(self.no_repeat_ngram),
-            NotBlank(alphabet.blank, limits, target.end, may_look),
-            *(Registered(registry.lookup("rule", name), target.pieces) for name in self.rules),
-        ]
-        prefixes = [request.prefix for request in requests]
-        if any(words := [request.last_word for request in requests]):
-            free = [Completing(list(map(len, prefixes)), words, alphabet.spellings, free, backend)]
-        return [Forced(prefixes, limits, target.end, free, backend)]
+    def length_limit(self, source_tokens: int, prefix_tokens: int) -> int:
+        """Return the most tokens that a translation may have before its end token."""
+        scaled = int(min(self.max_length_ratio * source_tokens, NO_LIMIT))
+        limit = self.max_length or scaled + LENGTH_ALLOWANCE + prefix_tokens
+        return max(limit, self.min_length, prefix_tokens)
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def flag_name(field: str) -> str:
+    """Return the command-line flag that sets a field."""
+    return "--rule" if field == "rules" else "--" + field.replace("_", "-")

@@ -1,12 +1,13 @@
-"""Searching and scoring many sentences: in batches of like length, within the device's memory."""
+"""The engine that runs torch networks: in batches of like length, within the device's memory."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 
+from .. import registry
 from ..backends import Backend
 from ..backends.memory import within_memory
 from ..data.buckets import batches_by_length
@@ -14,114 +15,191 @@ from ..data.sequences import Sequences
 from ..errors import InputError
 from ..model.batch import Batch, Side
 from ..model.interface import Network, Predictor, label_scores, most_positions
-from ..vocabulary.base import Vocabulary
-from .constraints import LEAST_WIDTH, ConstrainedBeam
+from .choosers import Beam, Sampler
+from .completion import CompleteWord, Spellings
+from .constrained_beam import ConstrainedBeam
+from .engine import ALL_FEATURES, Hypothesis, Request
 from .ensemble import Ensemble
-from .finished import Hypothesis
+from .rules import ForceTokens, LengthLimits, MinLength, NoRepeatNgram, NotBlank, UserRule
 from .search import Chooser, Rule, search
-from .settings import Alphabet, Request, SearchSettings
+from .settings import SearchSettings
+from .valid_text import Transitions, ValidText
 
 SCORE_BATCH_TOKENS = 2_048
-UNDIVIDED = 3  # batches' worth of a whole input, as a server's, is faster in one than in parts
+# A whole input of up to so many batches, such as a server's, is faster in one than in several.
+MAX_MERGED_BATCHES = 3
 
 
 class TorchEngine:
+    """An `Engine` with all features.
+
+    Args:
+        networks: One network, or those of an ensemble. They are moved to the device, and put
+            into evaluation mode.
+        backend: The device.
+        check_stop: Called at each step of each search, in any thread. It raises to end the search.
+    """
+
+    name = "torch"
+    features = ALL_FEATURES
+
     def __init__(
-        self, networks: list[Network], target: Vocabulary, backend: Backend, rules: Sequence[Rule]
+        self,
+        networks: Sequence[Network],
+        backend: Backend,
+        check_stop: Callable[[], None] | None = None,
     ) -> None:
-        self.predictor: Predictor = networks[0] if len(networks) == 1 else Ensemble(networks)
-        self.networks, self.backend, self.rules = networks, backend, rules
-        self.alphabet = Alphabet(target, backend)
+        self._networks = [network.to(backend.device).eval() for network in networks]
+        self._predictor: Predictor = networks[0] if len(networks) == 1 else Ensemble(networks)
+        self._backend = backend
+        self._check_stop = check_stop
+        self._target = target = networks[0].vocabularies.target
+        is_blank = np.isin(range(len(target)), target.blank_ids)
+        self._is_blank = backend.send(torch.from_numpy(is_blank))
+        self._transitions = Transitions.of(target.spellings(), target.unwritable, backend)
 
-    def search(self, requests: list[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
-        """Most translations meet their demands unasked. Only the others are searched again."""
-        results = self._search(requests, settings, demanding=False)
-        wanted, again = 1 if settings.sample else settings.nbest, []
-        for at, request in enumerate(requests):
-            if not all(map(request.is_met_by, results[at][:wanted])) or not results[at]:
-                again += [at] if request.demands else []
-        wide = settings.model_copy(
-            update={"sample": False, "beam": max(settings.width, LEAST_WIDTH)}
-        )
-        for at, found in zip(
-            again, self._search([requests[at] for at in again], wide, True), strict=True
-        ):
-            met = {
-                tuple(each.ids): each
-                for each in found + results[at]
-                if requests[at].is_met_by(each)
-            }
-            results[at] = sorted(met.values(), key=lambda each: -each.score)
-        return [found[:wanted] for found in results]
+    @property
+    def max_positions(self) -> int | None:
+        return self._predictor.max_positions
 
-    def _search(
-        self, requests: list[Request], settings: SearchSettings, demanding: bool
+    def positions_before_target(self, source_lengths: Sequence[int]) -> int:
+        return int(self._predictor.positions_before_target(source_lengths))
+
+    def search(
+        self,
+        requests: Sequence[Request],
+        settings: SearchSettings,
+        between_steps: Callable[[], None] | None = None,
     ) -> list[list[Hypothesis]]:
-        backend, target = self.backend, self.alphabet.target
-        budget = max(1, (settings.batch_tokens or backend.search_tokens) // settings.width)
-        if demanding:
-            requests = [
-                replace(each, prefix=each.prefix + each.last_word, last_word=[])
-                for each in requests
-            ]
-        lengths = np.array([max(map(len, request.sources)) for request in requests])
-        if (
-            not settings.batch_tokens
-            and len(lengths) * lengths.max(initial=0) <= budget * UNDIVIDED
-        ):
-            budget *= UNDIVIDED
         results: list[list[Hypothesis]] = [[] for _ in requests]
+        callbacks = [callback for callback in (self._check_stop, between_steps) if callback]
 
-        @torch.inference_mode()
-        def search_batch(members: np.ndarray) -> None:
-            batch = [requests[member] for member in members]
-            sides = zip(*(request.sources for request in batch), strict=True)
-            sources = backend.send(tuple(Side.pad(Sequences.from_lists(side)) for side in sides))
-            rules = [*self.rules, *settings.rules_for(batch, self.alphabet, backend)]
-            chooser: Chooser = settings.chooser(batch, backend)
-            if demanding:
-                chooser = ConstrainedBeam(
-                    backend, settings.beam, [r.goal for r in batch], target.end
-                )
-                rules.insert(0, chooser.keep)
-            limit, penalty = max(request.limit for request in batch), settings.length_penalty
-            with backend.autocast():
-                found = search(
-                    self.predictor, sources, chooser, rules, target, penalty, limit, backend
-                )
-            for member, hypotheses in zip(members, found, strict=True):
-                results[member] = hypotheses
+        def search_batch(indices: np.ndarray) -> None:
+            batch = [requests[index] for index in indices]
+            hypotheses = self._search_batch(batch, settings, callbacks)
+            for index, ranked in zip(indices, hypotheses, strict=True):
+                results[index] = ranked
 
-        self._each(search_batch, batches_by_length([lengths], budget))
+        batches = self._search_batches(requests, settings)
+        self._run(search_batch, batches, in_this_thread=between_steps is not None)
         return results
 
-    def token_logprobs(
-        self, rows: Sequence[Sequence[list[int]]], batch_tokens: int | None = None
+    def score(
+        self, examples: Sequence[Sequence[list[int]]], batch_tokens: int | None = None
     ) -> list[np.ndarray]:
-        """For each row of ids, sources and then target: the log-probabilities of the target's."""
-        if not rows:
+        if not examples:
             return []
-        sides = [Sequences.from_lists(side) for side in zip(*rows, strict=True)]
-        lengths, room = [side.lengths for side in sides], self.predictor.max_positions
-        if room and (longest := most_positions(self.predictor, lengths)) > room:
-            raise InputError(f"a line has {longest:,} tokens, but this model takes only {room:,}")
-        results = [np.zeros(0)] * len(rows)
+        sides = [Sequences.from_lists(side) for side in zip(*examples, strict=True)]
+        lengths = [side.lengths for side in sides]
+        longest = most_positions(self._predictor, lengths)
+        if self.max_positions and longest > self.max_positions:
+            raise InputError(
+                f"a line has {longest:,} tokens, but this model takes only {self.max_positions:,}"
+            )
+        results = [np.zeros(0)] * len(examples)
 
         @torch.inference_mode()
-        def score_batch(members: np.ndarray) -> None:
-            batch = self.backend.send(Batch.pad([side.take(members) for side in sides]))
-            with self.backend.autocast():
-                values = label_scores(self.predictor, batch)[0].cpu().double().numpy()
-            for member, own in zip(
-                members, np.split(values, lengths[-1][members].cumsum()), strict=False
-            ):
-                results[member] = own
+        def score_batch(indices: np.ndarray) -> None:
+            batch = self._backend.send(Batch.pad([side.take(indices) for side in sides]))
+            with self._backend.autocast():
+                logprobs, _ = label_scores(self._predictor, batch)  # (target tokens,)
+            target_ends = lengths[-1][indices].cumsum()
+            by_example = np.split(logprobs.cpu().double().numpy(), target_ends[:-1])
+            for index, token_logprobs in zip(indices, by_example, strict=True):
+                results[index] = token_logprobs
 
-        self._each(score_batch, batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS))
+        self._run(score_batch, batches_by_length(lengths, batch_tokens or SCORE_BATCH_TOKENS))
         return results
 
-    def _each(self, work: Callable[[np.ndarray], None], batches: list[np.ndarray]) -> None:
-        # The longest first, so that no lane is left alone with a slow batch at the end.
-        if batches:
-            with self.backend.working():
-                self.backend.run_each(partial(within_memory, work), batches[::-1], self.networks)
+    def _search_batches(
+        self, requests: Sequence[Request], settings: SearchSettings
+    ) -> list[np.ndarray]:
+        """Group the indices of the requests by the length of their sources."""
+        lengths = np.array([max(map(len, request.sources)) for request in requests])
+        budget = max(1, (settings.batch_tokens or self._backend.search_tokens) // settings.width)
+        padded_tokens = len(lengths) * lengths.max(initial=0)
+        if not settings.batch_tokens and padded_tokens <= budget * MAX_MERGED_BATCHES:
+            budget *= MAX_MERGED_BATCHES
+        return batches_by_length([lengths], budget)
+
+    def _run(
+        self,
+        work: Callable[[np.ndarray], None],
+        batches: list[np.ndarray],
+        in_this_thread: bool = False,
+    ) -> None:
+        """Do `work` on each batch, or on its parts if it does not fit into memory."""
+        if not batches:
+            return
+        with self._backend.working():
+            if in_this_thread:
+                for batch in batches:
+                    within_memory(work, batch)
+            else:
+                # The longest first, so that no lane is left alone with a slow batch at the end.
+                self._backend.run_each(partial(within_memory, work), batches[::-1], self._networks)
+
+    @torch.inference_mode()
+    def _search_batch(
+        self,
+        requests: list[Request],
+        settings: SearchSettings,
+        callbacks: Sequence[Callable[[], None]],
+    ) -> list[list[Hypothesis]]:
+        backend = self._backend
+        rules = [_as_rule(callback) for callback in callbacks]
+        chooser: Chooser
+        if requests[0].constraints:
+            # Constraints are checked on whole prefixes, so the last word keeps its usual pieces.
+            requests = [
+                replace(request, prefix=request.prefix + request.last_word, last_word=[])
+                for request in requests
+            ]
+            chooser = ConstrainedBeam(backend, settings.beam, requests, self._target.end)
+            rules.append(chooser.remember_raw)
+        elif settings.sample:
+            chooser = Sampler(backend, settings, [request.sampling_key for request in requests])
+        else:
+            chooser = Beam(backend, settings.beam)
+        rules.append(self._rule_for(requests, settings))
+
+        sides = zip(*(request.sources for request in requests), strict=True)
+        sources = backend.send(tuple(Side.pad(Sequences.from_lists(side)) for side in sides))
+        with backend.autocast():
+            return search(
+                self._predictor,
+                sources,
+                backend,
+                chooser=chooser,
+                rules=rules,
+                start=self._target.start,
+                end=self._target.end,
+                length_penalty=settings.length_penalty,
+                limit=max(request.limit for request in requests),
+            )
+
+    def _rule_for(self, requests: Sequence[Request], settings: SearchSettings) -> Rule:
+        """Combine the rules of a batch. Prefixes and length limits override all the others."""
+        backend = self._backend
+        target = self._target
+        limits = LengthLimits([request.limit for request in requests], backend)
+        host_can_read = not backend.runs_ahead
+        rules: list[Rule] = [
+            ValidText(self._transitions, limits, host_can_read),
+            MinLength(settings.min_length, target.end),
+            NoRepeatNgram(settings.no_repeat_ngram),
+            NotBlank(self._is_blank, limits, target.end, host_can_read),
+        ]
+        rules += [UserRule(registry.lookup("rule", name), target.pieces) for name in settings.rules]
+        if any(request.last_word for request in requests):
+            rules = [CompleteWord(requests, self._spellings, rules, backend)]
+        prefixes = [request.prefix for request in requests]
+        return ForceTokens(prefixes, limits, target.end, rules, backend)
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self._target, self._backend)
+
+
+def _as_rule(callback: Callable[[], None]) -> Rule:
+    return lambda log_probs, live: callback()

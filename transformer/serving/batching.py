@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any
 
+from ..log import WarningCounter
 from ..translation.translator import Translator
-from ..translation.warnings import LineWarnings
 
 PAUSE_SECONDS = 0.002  # without a new request, after which a batch starts
 MOST_PAUSES = 15
@@ -26,18 +26,16 @@ class Job:
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class _ToJobs(LineWarnings):
+class _ToJobs(WarningCounter):
     """Gives each warning to the request that it is about."""
 
     def __init__(self, owners: list[Job]) -> None:
         self._owners = owners
 
-    def add(self, kind: str, line: int, message: str) -> None:
-        self.tally(f"the text has {kind}", line)
-
-    def tally(self, problem: str, line: int) -> None:
-        if problem not in (own := self._owners[line - 1].warnings):
-            own.append(problem)
+    def add(self, problem: str, *lines: int, message: str = "") -> None:
+        for line in lines:
+            if (warning := f"a line {problem}") not in self._owners[line - 1].warnings:
+                self._owners[line - 1].warnings.append(warning)
 
 
 class Batcher:
@@ -102,7 +100,7 @@ def _translate(jobs: list[Job]) -> None:
     first, owners = jobs[0], [job for job in jobs for _ in job.lines]
     lines = [line for job in jobs for line in job.lines]
     try:
-        found = first.translator.search(lines, line_warnings=_ToJobs(owners), **first.options)
+        found = first.translator.search(lines, warnings=_ToJobs(owners), **first.options)
     except Exception as error:  # whatever it is, only the request that caused it may fail
         if len(jobs) == 1:
             first.error = error

@@ -19,8 +19,10 @@ from ..errors import InputError
 from ..evaluation.examples import EvalSet
 from ..evaluation.scorer import Scorer
 from ..evaluation.tokenizers import bleu_problem, tokenizer_for
+from ..log import WarningCounter
 from ..model.batch import Batch
-from ..model.file import Model, ModelInfo
+from ..model.file import Model
+from ..model.info import ModelInfo
 from ..model.interface import Network, forced_scores, most_positions
 from ..model.objective import CrossEntropy, Objective, TokenLoss
 from ..search.settings import MOST
@@ -145,14 +147,15 @@ class Generation(Task):
         self, model: Model, split: Split, backend: Backend, share: Share, final: bool
     ) -> Measurements:
         beam = self.config.decode.beam if final else self.config.validation.beam
-        translator = Translator(  # which also puts the network into evaluation mode
-            [model], backend, warn=lambda _: None, rules=[lambda *_: share.check_stop()]
-        )
+        # This also puts the network into evaluation mode.
+        translator = Translator.from_models([model], backend, share.check_stop)
         read_batch = self.batch_reader(split, translator)
         sums = self.sum_losses(model, split, backend, share, read_batch)
         text = split.text()
         sources = list(zip(*text[: translator.sources], strict=True))
-        n_best_lists = translator.search(sources[share.items], beam=beam, tag=split.tag)
+        n_best_lists = translator.search(
+            sources[share.items], beam=beam, tag=split.tag, warnings=WarningCounter.silent()
+        )
         hypotheses = [n_best[0] for n_best in n_best_lists]
         # A young model runs into the limit all the time. That misleads only if it is too low.
         references = split.vocabularies.target.encode(text[translator.sources][share.items])

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from ..memory.entries import Match
-from ..memory.marks import with_matches
-from ..search.torch_engine import TorchEngine
+from ..memory.lookup import MemoryLookup
+from ..search.engine import Engine
 from ..text.lines import normalize
 from ..text.splitting import Row
 from ..vocabulary.base import Vocabularies
@@ -20,7 +20,8 @@ from .segments import Line
 
 @dataclass
 class Detail:
-    runner: TorchEngine
+    engine: Engine
+    memory_lookup: MemoryLookup | None
     vocabularies: Vocabularies
     speller: Speller
     tag: str
@@ -36,7 +37,7 @@ class Detail:
         ]
         tokens = (
             (target.pieces[token], logprob)
-            for row, logprobs in zip(rows, self.runner.token_logprobs(rows), strict=True)
+            for row, logprobs in zip(rows, self.engine.score(rows), strict=True)
             for token, logprob in zip(row[-1], logprobs.tolist(), strict=True)
         )
         alignment = tuple(self._alignment(line, iter(outcomes), rank))
@@ -61,9 +62,6 @@ class Detail:
     def _scores(self, matches: list[Match], rows: list[Row], text: str) -> list[np.ndarray]:
         sources = [list(map(normalize, side)) for side in zip(*rows, strict=True)]
         encoded = self.vocabularies.encode([*sources, [text] * len(rows)], self.tag)
-        if matches:
-            by_source = self.runner.networks[0].matches_by_source
-            encoded[0] = with_matches(
-                encoded[0], [matches] * len(rows), self.vocabularies, by_source
-            )
-        return self.runner.token_logprobs(list(zip(*encoded, strict=True)))
+        if self.memory_lookup and matches:
+            encoded[0] = self.memory_lookup.with_matches(encoded[0], [matches] * len(rows))
+        return self.engine.score(list(zip(*encoded, strict=True)))

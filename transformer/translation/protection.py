@@ -13,7 +13,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..search.constraints import Debt, Ids
+from ..search.engine import Ids, Unmet
 from ..text.lines import normalize
 from ..text.placeholders import Finder, Order, Placeholder, order_of
 from ..vocabulary.base import Vocabularies
@@ -102,7 +102,10 @@ class Protection:
         self._standing = {s.spelling: s for s in self._slots if s.spelling != s.item.target}
         choices = "|".join(self._standing) or "(?!)"
         self._stand_in = re.compile(f"( ?)(?<![{_ALNUM}])({choices})(?![{_ALNUM}])( ?)")
-        self.debt = lru_cache(256)(self._debt)
+        self._cached_unmet = lru_cache(256)(self._unmet)
+
+    def unmet(self, ids: Ids) -> Unmet | None:
+        return self._cached_unmet(ids)
 
     def _is_literal(self, item: Item) -> bool:
         if item.kind == "term":
@@ -133,7 +136,7 @@ class Protection:
         """All that is demanded, and nothing else."""
         return " ".join([*self._terms.elements(), *(slot.item.target for slot in self._slots)])
 
-    def _debt(self, ids: Ids) -> Debt | None:
+    def _unmet(self, ids: Ids) -> Unmet | None:
         text, spell = self._speller.text(ids), self._speller.ids
         if not (progress := self._progress(text)):
             return None
@@ -143,13 +146,13 @@ class Protection:
         owed += [spell(term, True) for term, times in missing.items() for _ in range(times)]
         tokens = sum(map(len, owed))
         if begun:
-            return Debt(tokens + len(rest := spell(begun, False)), [rest])
+            return Unmet(tokens + len(rest := spell(begun, False)), [rest])
         if text.endswith("\ufffd"):  # inside a character, which has up to three more bytes
-            return Debt(tokens + 3, [])
+            return Unmet(tokens + 3, [])
         ready = [self._slots[at].spelling for at in self._ready(placed)]
         ready += [term for term, times in missing.items() if times > 0]
         spacings = (True, False) if text else (True,)
-        return Debt(tokens, [*dict.fromkeys(spell(each, s) for each in ready for s in spacings)])
+        return Unmet(tokens, [*dict.fromkeys(spell(each, s) for each in ready for s in spacings)])
 
     def _progress(self, text: str) -> tuple[list[int], str] | None:
         """The slots that are filled, in order, and the rest of one that has been begun."""

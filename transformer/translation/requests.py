@@ -1,8 +1,8 @@
 """What search is asked for one part of a line: its prefix, its limit and its demands."""
 
 from ..errors import InputError
-from ..model.interface import Predictor
-from ..search.settings import Request, SearchSettings
+from ..search.engine import Engine, Request
+from ..search.settings import SearchSettings
 from ..vocabulary.base import Vocabulary
 from .segments import Part
 
@@ -12,7 +12,7 @@ def request_for(
     place: tuple[int, int],
     settings: SearchSettings,
     target: Vocabulary,
-    predictor: Predictor,
+    predictor: Engine,
 ) -> Request:
     """`place` is the line's number and the part's."""
     taken = predictor.positions_before_target([len(ids) for ids in part.ids])
@@ -23,9 +23,9 @@ def request_for(
         )
     # Even an empty prefix has ids, where a vocabulary starts targets with a language code.
     prefix = target.encode([part.prefix.rstrip()])[0][:-1]
-    limit = settings.limit(max(map(len, part.ids)), len(prefix))
+    limit = settings.length_limit(max(map(len, part.ids)), len(prefix))
     if part.protection:
-        if not (debt := part.protection.debt(tuple(prefix))):
+        if not (debt := part.protection.unmet(tuple(prefix))):
             raise InputError(
                 f"line {place[0]:,}: the prefix has a placeholder that the source lacks, or an "
                 "address or emoji; end the prefix before it, or leave out --protect"
@@ -37,7 +37,7 @@ def request_for(
     # Spelled byte by byte, the last word must still fit.
     if whole + 3 + len(part.prefix.rpartition(" ")[2].encode()) > limit:
         whole = len(prefix)
-    return Request(part.ids, prefix[:whole], limit, place, prefix[whole:], part.protection)
+    return Request(part.ids, prefix[:whole], prefix[whole:], limit, place, part.protection)
 
 
 def _whole_words(text: str, ids: list[int], target: Vocabulary) -> int:

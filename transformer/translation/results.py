@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..log import WarningCounter
 from ..memory.entries import Match
-from ..search.finished import Hypothesis
-from ..search.settings import Request, SearchSettings
+from ..search.engine import Hypothesis, Request
+from ..search.settings import SearchSettings
 from ..text.sentences import joined
 from .protection import Speller
 from .segments import Line, Part
-from .warnings import LineWarnings
 
 
 @dataclass(frozen=True)
@@ -46,20 +46,20 @@ class Outcome(NamedTuple):
         )
 
 
-def check_outcome(outcome: Outcome, line: int, limit_given: bool, warnings: LineWarnings) -> None:
+def check_outcome(outcome: Outcome, line: int, limit_given: bool, warnings: WarningCounter) -> None:
     if not outcome.found:
         rest = "; it gets only its placeholders and terms" if outcome.part.protection else ""
         warnings.add(
-            "no translation under these settings",
+            "with no translation under these settings",
             line,
-            f"line {line:,}: the model allows no translation under these settings{rest}",
+            message=f"line {line:,}: the model allows no translation under these settings{rest}",
         )
     elif outcome.is_cut(0) and not limit_given:
         warnings.add(
-            "a translation that stops at the limit",
+            "with a translation that stops at the limit",
             line,
-            f"line {line:,}: the translation stops at the limit of {outcome.request.limit} tokens; "
-            "--max-length raises it",
+            message=f"line {line:,}: the translation stops at the limit of {outcome.request.limit} "
+            "tokens; --max-length raises it",
         )
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..model.file import ModelInfo
+from ..log import WarningCounter
+from ..model.info import ModelInfo
 from ..text.lines import is_blank, normalize
 from ..text.placeholders import Finder
 from ..text.sentences import sentences
@@ -14,11 +15,10 @@ from ..text.splitting import Row, split_row
 from ..vocabulary.base import Vocabularies
 from .glossary import Glossary
 from .protection import Item, Protection, Speller, masks
-from .warnings import LineWarnings
 
 SPLITS = ("auto", "sentences", "never")
 UNSPLIT = (
-    "several sentences, of which this model may drop some; "
+    "with several sentences, of which this model may drop some; "
     "--split sentences translates them one by one"
 )
 _KEPT_SPACE = re.compile(
@@ -69,7 +69,7 @@ class Cutter:
     split: str
     finder: Finder | None
     glossary: Glossary | None
-    warnings: LineWarnings
+    warnings: WarningCounter
 
     def __post_init__(self) -> None:
         if self.split not in SPLITS:
@@ -141,11 +141,11 @@ class Cutter:
             return [row]
         sides = [sentences(text, self.info.source_lang) for text in row]
         if len(sides[0]) > 1 and self.split == "auto" and not expects_single:
-            self.warnings.tally(UNSPLIT, number)
+            self.warnings.add(UNSPLIT, number)
         elif len(set(map(len, sides))) == 1:
             return list(zip(*sides, strict=True))
         elif len(sides[0]) > 1:
-            self.warnings.tally("the sources differ in their sentences, and are not split", number)
+            self.warnings.add("left unsplit, as the sources differ in their sentences", number)
         return [row]
 
     def _part(self, masked: Row, items: Mapping[str, Item]) -> Part:
@@ -173,9 +173,9 @@ class Cutter:
             split_row(part.masked, lambda row: max(map(len, made([row])[0].ids)) <= self._familiar)
         )
         self.warnings.add(
-            "far more tokens than any in training, and are translated in pieces",
+            "with far more tokens than any in training, translated in pieces",
             number,
-            f"line {number:,} has {length:,} tokens, far more than any in training "
+            message=f"line {number:,} has {length:,} tokens, far more than any in training "
             f"({self.info.longest_source:,}); translating it in {len(parts):,} pieces",
         )
         return parts

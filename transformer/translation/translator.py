@@ -1,63 +1,90 @@
-"""Text in, text out."""
+"""Text in, text out. This module does not import torch: only loading a torch model does."""
 
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from ..backends import Backend, choose_backend
 from ..config import checked
 from ..corpus.arguments import as_rows, as_texts
 from ..corpus.named import Corpora, PathName
 from ..corpus.options import ReadOptions
 from ..errors import InputError
-from ..log import log
+from ..log import WarningCounter
 from ..memory.entries import Entries, Match
 from ..memory.files import UNUSABLE, MemoryFiles, is_usable
-from ..model.file import Model, load_model
-from ..search.search import Rule
+from ..memory.lookup import MemoryLookup
+from ..model.info import ModelInfo
+from ..search.constraints import search_with_constraints
+from ..search.engine import PREFIX, SCORING, Engine, require
 from ..search.settings import SearchSettings
-from ..search.torch_engine import TorchEngine
 from ..text.lines import normalize
 from ..text.placeholders import Finder, placeholders_and_numbers
 from ..text.splitting import Row
 from ..vocabulary.base import Vocabularies
-from ..vocabulary.unfamiliar import dropped_text, unfamiliar_tag
+from ..vocabulary.unfamiliar import warn_of_dropped_text, warn_of_unfamiliar_tag
 from .detail import Detail
 from .glossary import Glossary
-from .memory_lookup import MemoryLookup
 from .protection import Speller
 from .requests import request_for
 from .results import Outcome, Translation, assemble, check_outcome
 from .segments import Cutter, Line
-from .warnings import LineWarnings
 
-__all__ = ["LineWarnings", "Translation", "Translator"]
-MOST_THREADS = 4_096
-PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
-LOST = "a placeholder or a number is not in the translation; --protect keeps placeholders"
+if TYPE_CHECKING:
+    from ..backends import Backend
+    from ..model.file import Model
+
+__all__ = ["Translation", "Translator"]
+LOST = "where a placeholder or a number is not in the translation; --protect keeps placeholders"
 Lines = Sequence[str] | Sequence[Sequence[str]]
 
 
 class Translator:
-    """A model or an ensemble, ready for use. Make one with `Translator.load`."""
+    """A model or an ensemble, ready for use. Make one with `Translator.load`.
+
+    Args:
+        engine: Searches and scores the model's token ids.
+        vocabularies: The model's.
+        info: What the model records about itself.
+        memory_lookup: Its translation memory, if it reads one.
+    """
 
     def __init__(
         self,
-        models: Sequence[Model],
-        backend: Backend,
-        vocabularies: Vocabularies | None = None,
-        warn: Callable[[str], None] = log.warning,
-        rules: Sequence[Rule] = (),
+        engine: Engine,
+        vocabularies: Vocabularies,
+        info: ModelInfo,
+        memory_lookup: MemoryLookup | None = None,
     ) -> None:
-        self._networks = networks = [model.network.to(backend.device).eval() for model in models]
-        self._info, self._vocabularies = models[0].info, vocabularies or networks[0].vocabularies
-        self._runner = TorchEngine(networks, self._vocabularies.target, backend, rules)
-        self._warn, memory = warn, models[0].memory
-        self.memory_lookup = None if memory is None else MemoryLookup(memory, networks[0], backend)
+        self._engine = engine
+        self._vocabularies = vocabularies
+        self._info = info
+        self.memory_lookup = memory_lookup
+
+    @classmethod
+    def from_models(
+        cls,
+        models: Sequence["Model"],
+        backend: "Backend",
+        check_stop: Callable[[], None] | None = None,
+    ) -> Self:
+        """Make a translator of torch models that are loaded already.
+
+        Args:
+            models: One, or an ensemble. Their networks are put into evaluation mode.
+            backend: The device.
+            check_stop: Called often during each search, in any thread. It raises to end it.
+        """
+        from ..search.torch_engine import TorchEngine
+        from .retrieving import lookup_for
+
+        engine = TorchEngine([model.network for model in models], backend, check_stop)
+        first = models[0]
+        lookup = None if first.memory is None else lookup_for(first.memory, first.network, backend)
+        return cls(engine, first.network.vocabularies, first.info, lookup)
 
     @classmethod
     def load(
@@ -78,33 +105,24 @@ class Translator:
         With `memory=False`, a model's translation memory starts empty. A pretrained decoder-only
         model reads its sources in the form `prompt`, or as so many `turns` of a dialogue.
         """
-        if not models:
-            raise InputError("name a model to load")
-        if precision not in PRECISIONS:
-            log.warning(f"unknown precision {precision!r}; using fp32, not tf32, bf16 or fp16")
-            precision = "fp32"
-        if threads and not (isinstance(threads, Integral) and 0 < threads <= MOST_THREADS):
-            raise InputError(
-                f"threads cannot be {threads!r}; give a number from 1 to {MOST_THREADS:,}"
-            )
-        backend = choose_backend(device, precision, threads)
+        from . import loading
+
+        backend = loading.checked_backend(device, precision, threads)
         with backend.working():
-            loaded = [load_model(name, "generation") for name in models]
-            if not memory:
-                loaded = [replace(each, memory=each.memory and Entries()) for each in loaded]
-            _check_ensemble(models, loaded)
-            vocabularies = loaded[0].network.vocabularies
-            if prompt is not None or turns:
-                vocabularies = vocabularies.prompted(prompt, turns or (prompt or "").count("{}"))
-            adapted = vocabularies.adapted(source_prefix, source_lang, target_lang)
-            for model in loaded:
-                model.network.vocabularies = adapted
-                backend = backend.suited_to(model.network.to(backend.device))
-            for model in loaded:
-                backend.speed_up(model.network)
-            codes = {"source_lang": source_lang, "target_lang": target_lang}
-            info = loaded[0].info.model_copy(update={k: v for k, v in codes.items() if v})
-            return cls([replace(loaded[0], info=info), *loaded[1:]], backend)
+            loaded = loading.adapt_input(
+                loading.load_ensemble(models, keep_memory=memory),
+                source_prefix=source_prefix,
+                source_lang=source_lang,
+                target_lang=target_lang,
+                prompt=prompt,
+                turns=turns,
+            )
+            return cls.from_models(loaded, loading.speed_up(loaded, backend))
+
+    @property
+    def tags(self) -> tuple[str, ...] | None:
+        """The tags of the training corpora, with "" for none; or None if they are not recorded."""
+        return self._vocabularies.tags
 
     @property
     def sources(self) -> int:
@@ -173,19 +191,25 @@ class Translator:
         detail: bool = False,
         first_line: int = 1,
         line_numbers: Sequence[int] | None = None,
-        line_warnings: LineWarnings | None = None,
+        warnings: WarningCounter | None = None,
+        between_steps: Callable[[], None] | None = None,
         **options: Any,
     ) -> list[list[Translation]]:
         """The `nbest` translations or samples of each line. `options` are the command's flags.
 
         Lines count from `first_line` or have `line_numbers`, for warnings and for sampling. The
-        blocks of one input may share their `line_warnings`; the caller then counts the rest.
+        blocks of one input may share their `warnings`, which the caller then reports.
         """
         given = {key: value for key, value in options.items() if value is not None}
         settings = checked(SearchSettings, self._info.decode.model_dump() | given)
-        for warning in settings.ignored(given):
-            self._warn(warning)
-        rows, warnings = as_rows(lines, self.sources), line_warnings or LineWarnings(self._warn)
+        require(self._engine, settings.changed_fields)
+        if detail:
+            require(self._engine, [SCORING])
+        is_own_counter = warnings is None
+        warnings = warnings or WarningCounter()
+        for message in settings.without_effect(given):
+            warnings.add(message, message=message)
+        rows = as_rows(lines, self.sources)
         if self.is_language_model:
             if prefixes and any(prefixes):
                 raise InputError("a language model continues each line, so it takes no prefix")
@@ -197,16 +221,20 @@ class Translator:
             self._vocabularies,
             self._speller,
             self._info,
-            self._runner.predictor.max_positions or 1 << 30,
+            self._engine.max_positions or 1 << 30,
             tag,
             split,
             finder,
             None if glossary is None else Glossary.of(glossary),
             warnings,
         )
-        cut = cutter.cut(rows, self._prefixes(prefixes, len(rows)), numbers)
+        prefixes = self._prefixes(prefixes, len(rows))
+        if any(prefixes):
+            require(self._engine, [PREFIX])
+        cut = cutter.cut(rows, prefixes, numbers)
+        searched = self._search(cut, tag, settings, warnings, between_steps)
         results = []
-        for line, outcomes in zip(cut, self._search(cut, tag, settings), strict=True):
+        for line, outcomes in zip(cut, searched, strict=True):
             for outcome in outcomes:
                 check_outcome(outcome, line.number, "max_length" in given, warnings)
             found = [
@@ -217,13 +245,15 @@ class Translator:
                 matches = tuple(match for each in outcomes for match in each.matches)
                 found = [replace(each, matches=matches) for each in found]
             if detail:
-                more = Detail(self._runner, self._vocabularies, self._speller, tag)
+                more = Detail(
+                    self._engine, self.memory_lookup, self._vocabularies, self._speller, tag
+                )
                 found = [more.add(each, line, outcomes, rank) for rank, each in enumerate(found)]
             if not finder and _has_lost_any(line.source, found[0].text):
-                warnings.tally(LOST, line.number)
+                warnings.add(LOST, line.number)
             results.append(found)
-        if not line_warnings:
-            warnings.count_the_rest()
+        if is_own_counter:
+            warnings.report()
         return results
 
     def score(
@@ -234,17 +264,21 @@ class Translator:
         tag: str = "",
         batch_tokens: int | None = None,
         first_line: int = 1,
+        warnings: WarningCounter | None = None,
     ) -> list[Translation]:
         """How likely the model finds each target, given its line."""
         rows = self._rows(lines, self.sources)
         texts = self._targets(targets, len(rows), "targets")
-        self._check_known(rows, tag, texts, "target", range(first_line, first_line + len(rows)))
+        require(self._engine, [SCORING])
+        numbers = range(first_line, first_line + len(rows))
+        with _counting(warnings) as warnings:
+            self._check_known(rows, tag, texts, "target", numbers, warnings)
         if not rows:
             return []
         encoded = self._vocabularies.encode([*map(list, zip(*rows, strict=True)), texts], tag)
         if self.memory_lookup:
             encoded[0], _ = self.memory_lookup.marked([row[0] for row in rows], encoded[0])
-        found = self._runner.token_logprobs(list(zip(*encoded, strict=True)), batch_tokens)
+        found = self._engine.score(list(zip(*encoded, strict=True)), batch_tokens)
         return [
             Translation(text, float(each.sum()), len(each), float(each.mean()))
             for text, each in zip(texts, found, strict=True)
@@ -268,26 +302,37 @@ class Translator:
         return [clean and clean + " " * text[-1].isspace() for clean, text in pairs]
 
     def _check_known(
-        self, rows: list[Row], tag: str, targets: list[str], what: str, numbers: Sequence[int]
+        self,
+        rows: list[Row],
+        tag: str,
+        targets: list[str],
+        what: str,
+        numbers: Sequence[int],
+        warnings: WarningCounter,
     ) -> None:
         vocabularies = self._vocabularies
-        warnings = list(unfamiliar_tag(vocabularies, tag, [row[0] for row in rows], numbers))
+        warn_of_unfamiliar_tag(warnings, vocabularies, tag, [row[0] for row in rows], numbers)
         for vocabulary, lines in zip(vocabularies.sources, zip(*rows, strict=True), strict=False):
-            warnings += dropped_text(vocabulary, lines, "source", numbers)
+            warn_of_dropped_text(warnings, vocabulary, lines, "source", numbers)
         if any(targets):
-            warnings += dropped_text(vocabularies.target, targets, what, numbers)
-        for warning in warnings:
-            self._warn(warning)
+            warn_of_dropped_text(warnings, vocabularies.target, targets, what, numbers)
 
     def _search(
-        self, lines: list[Line], tag: str, settings: SearchSettings
+        self,
+        lines: list[Line],
+        tag: str,
+        settings: SearchSettings,
+        warnings: WarningCounter,
+        between_steps: Callable[[], None] | None,
     ) -> Iterator[list[Outcome]]:
         """For each line, the outcome of each of its parts."""
         places = [(line.number, at) for line in lines for at in range(len(line.parts))]
         parts, numbers = [part for line in lines for part in line.parts], [n for n, _ in places]
         prefixes = [part.prefix.rstrip() for part in parts]
-        self._check_known([part.shown for part in parts], tag, prefixes, "prefix", numbers)
-        model, target = self._runner.predictor, self._vocabularies.target
+        self._check_known(
+            [part.shown for part in parts], tag, prefixes, "prefix", numbers, warnings
+        )
+        model, target = self._engine, self._vocabularies.target
         requests = [
             request_for(*each, settings, target, model) for each in zip(parts, places, strict=True)
         ]
@@ -302,8 +347,12 @@ class Translator:
                 for r, ids in zip(requests, marked, strict=True)
             ]
         samples = range(settings.nbest if settings.sample else 1)
-        every = [replace(each, key=(*each.key, sample)) for each in requests for sample in samples]
-        found = iter(self._runner.search(every, settings))
+        every = [
+            replace(each, sampling_key=(*each.sampling_key, sample))
+            for each in requests
+            for sample in samples
+        ]
+        found = iter(search_with_constraints(self._engine, every, settings, between_steps))
         outcomes = (
             Outcome(part, request, [each for _ in samples for each in next(found)], own)
             for part, request, own in zip(parts, requests, matches, strict=True)
@@ -316,24 +365,6 @@ def _has_lost_any(source: str, translation: str) -> bool:
     return bool(wanted and wanted - Counter(placeholders_and_numbers(translation)))
 
 
-def _check_ensemble(names: Sequence[str | os.PathLike[str]], models: Sequence[Model]) -> None:
-    def reading(model: Model) -> tuple[object, ...]:
-        return model.network.matches, model.network.matches_by_source, model.memory
-
-    fingerprints = [model.network.vocabularies.fingerprint for model in models]
-    for name, model, fingerprint in zip(names, models, fingerprints, strict=True):
-        if model.network.task != "generation":
-            advice = "; use 'h5nmt predict'" * bool(model.info.labelling)
-            raise InputError(
-                f"{name} is a model for {model.network.task}, and writes no text{advice}"
-            )
-        if reading(model) != reading(models[0]):
-            raise InputError(
-                f"{names[0]} and {name} differ in their memories or in memory.matches, "
-                "but the models of an ensemble must read the same input"
-            )
-        if fingerprint != fingerprints[0]:
-            raise InputError(
-                f"{names[0]} and {name} have different vocabularies or sources; "
-                "an ensemble needs models prepared with --vocab-from"
-            )
+def _counting(warnings: WarningCounter | None) -> AbstractContextManager[WarningCounter]:
+    """Use the caller's counter, or else one that reports at the end of the call."""
+    return nullcontext(warnings) if warnings else WarningCounter()

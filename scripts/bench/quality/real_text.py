@@ -16,9 +16,9 @@ import sacrebleu
 
 from transformer import Translator
 from transformer.corpus.parallel import collect, read_parallel
+from transformer.log import WarningCounter
 from transformer.text.placeholders import Finder
 from transformer.translation.glossary import Glossary, occurrences
-from transformer.translation.warnings import LineWarnings
 
 RARE, LEAST_DICE = 10, 0.5
 
@@ -51,8 +51,8 @@ def main(args: argparse.Namespace) -> None:
     sources, references = collect(read_parallel([args.sources, args.references]))
 
     def translate(label: str, lines: list[str], wanted: list[str], **options: object) -> list[str]:
-        began, quiet = time.perf_counter(), LineWarnings(lambda _: None)
-        texts = translator.translate(lines, line_warnings=quiet, **options)
+        began, quiet = time.perf_counter(), WarningCounter.silent()
+        texts = translator.translate(lines, warnings=quiet, **options)
         bleu = sacrebleu.corpus_bleu(texts, [wanted], tokenize=translator.bleu_tokenizer).score
         print(f"{label}: {bleu:.2f} BLEU, {time.perf_counter() - began:.0f} s", flush=True)
         return texts

@@ -21,7 +21,7 @@ import numpy as np
 from scripts.bench.lib.common import H5NMT, Figures, alternate
 from transformer import Translator
 from transformer.corpus.parallel import collect, read_parallel
-from transformer.translation.warnings import LineWarnings
+from transformer.log import WarningCounter
 
 CLIENTS = 32
 MALFORMED = [b"{", b'{"q": 1}', b"\xff\xfe", b"[]", b'{"q": "a", "source": "x", "target": "y"}']
@@ -95,7 +95,7 @@ def main(args: argparse.Namespace) -> None:
 
             def directly() -> Figures:
                 began = time.perf_counter()
-                translator.translate(lines, line_warnings=LineWarnings(lambda _: None))
+                translator.translate(lines, warnings=WarningCounter.silent())
                 return {"lines/s": len(lines) / (time.perf_counter() - began)}
 
             requests: list[tuple[bytes, int | None]] = [(asking(line), 200) for line in lines]

@@ -1,0 +1,18 @@
+"""What a model records besides its weights and vocabularies. This module does not import torch."""
+
+from ..config import Count, DecodeConfig, Section
+from ..vocabulary.labels import Labelling
+
+
+class ModelInfo(Section):
+    """The key `info` of a model file. A fact that is None was not recorded."""
+
+    decode: DecodeConfig = DecodeConfig()
+    tokenize: str = "13a"  # sacreBLEU's tokenizer for the target language
+    longest_source: Count  # in the training data, in tokens
+    single_sentences: bool | None = None  # whether it should get one sentence at a time
+    source_lang: str | None = None
+    target_lang: str | None = None
+    labelling: Labelling | None = None  # if it labels text, and writes none
+    update: int = 0
+    merit: float | None = None  # the validation metric, signed so that more is better

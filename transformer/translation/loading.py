@@ -1,0 +1,93 @@
+"""Loading torch models for a `Translator`. It is imported only when one is loaded."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+
+from ..backends import Backend, choose_backend
+from ..errors import InputError
+from ..log import log
+from ..memory.entries import Entries
+from ..model.file import Model, load_model
+
+MAX_THREADS = 4_096
+PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
+ModelName = str | os.PathLike[str]
+
+
+def checked_backend(device: str, precision: str, threads: int | None) -> Backend:
+    """Choose a backend by a user's arguments, which may be of any type."""
+    if precision not in PRECISIONS:
+        log.warning(f"unknown precision {precision!r}; using fp32, not tf32, bf16 or fp16")
+        precision = "fp32"
+    if threads and not (isinstance(threads, Integral) and 0 < threads <= MAX_THREADS):
+        raise InputError(f"threads cannot be {threads!r}; give a number from 1 to {MAX_THREADS:,}")
+    return choose_backend(device, precision, threads)
+
+
+def load_ensemble(names: Sequence[ModelName], keep_memory: bool) -> list[Model]:
+    """Load one model that writes text, or several that can work together."""
+    if not names:
+        raise InputError("name a model to load")
+    models = [load_model(name, "generation") for name in names]
+    if not keep_memory:
+        models = [
+            model if model.memory is None else replace(model, memory=Entries()) for model in models
+        ]
+    for name, model in zip(names, models, strict=True):
+        if model.network.task != "generation":
+            raise InputError(
+                f"{name} is a model for {model.network.task}, and writes no text; "
+                "'h5nmt predict' runs the models that classify, tag or extract"
+            )
+        if _memory_input(model) != _memory_input(models[0]):
+            raise InputError(
+                f"{names[0]} and {name} differ in their memories or in memory.matches, "
+                "but the models of an ensemble must read the same input"
+            )
+        if model.network.vocabularies.fingerprint != models[0].network.vocabularies.fingerprint:
+            raise InputError(
+                f"{names[0]} and {name} have different vocabularies or sources; "
+                "an ensemble needs models prepared with --vocab-from"
+            )
+    return models
+
+
+def adapt_input(
+    models: Sequence[Model],
+    *,
+    source_prefix: str | None,
+    source_lang: str | None,
+    target_lang: str | None,
+    prompt: str | None,
+    turns: int | None,
+) -> list[Model]:
+    """Make the models read and write as the user asks. The arguments are `Translator.load`'s."""
+    vocabularies = models[0].network.vocabularies
+    if prompt is not None or turns:
+        vocabularies = vocabularies.prompted(prompt, turns or (prompt or "").count("{}"))
+    vocabularies = vocabularies.adapted(source_prefix, source_lang, target_lang)
+    for model in models:
+        model.network.vocabularies = vocabularies
+
+    info = models[0].info
+    languages = {
+        "source_lang": source_lang or info.source_lang,
+        "target_lang": target_lang or info.target_lang,
+    }
+    return [replace(models[0], info=info.model_copy(update=languages)), *models[1:]]
+
+
+def speed_up(models: Sequence[Model], backend: Backend) -> Backend:
+    """Move the models to the device and onto its fast paths. Return the backend that suits them."""
+    for model in models:
+        backend = backend.suited_to(model.network.to(backend.device))
+    for model in models:
+        backend.speed_up(model.network)
+    return backend
+
+
+def _memory_input(model: Model) -> tuple[object, ...]:
+    """Return all that decides which matches from its memory a model reads."""
+    return model.network.matches, model.network.matches_by_source, model.memory
