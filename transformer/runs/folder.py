@@ -1,10 +1,10 @@
-"""The files of a run."""
+"""The files of a run. docs/training.md lists them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..config import TrainConfig
+from ..config import Config, TrainConfig
 from ..errors import DamagedFileError, InputError, RunError
 from ..log import log
 from ..model.file import Model
@@ -18,54 +18,69 @@ def _file_name(update: int) -> str:
 
 
 class RunFolder:
+    """Names a run's files, and keeps its models in step with its states."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.best, self.last = path / "best.h5", path / "last.h5"
-        self.config, self.metrics = path / "config.yaml", path / "metrics.jsonl"
-        self.log, self.kept = path / "train.log", path / "models"
-        self.base = path / "states" / "base.h5"
-        self._held: Callable[[], bool] = lambda: True
+        self.best = path / "best.h5"
+        self.last = path / "last.h5"
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.log = path / "train.log"
+        self.models_folder = path / "models"
+        self.states_folder = path / "states"
+        self.base = self.states_folder / "base.h5"
+        self._lock_is_held: Callable[[], bool] = lambda: True
+
+    # The lock
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        with locked(self.path) as self._held:
+        """Keep other trainers out of the folder during the block."""
+        with locked(self.path) as self._lock_is_held:
             yield
 
     def check_held(self) -> None:
-        """Call it before each write: by now the path may lead to another run."""
-        if not self._held():
+        """Raise if the path no longer leads to the locked folder. Call it before each write."""
+        if not self._lock_is_held():
             raise RunError(
                 f"{self.path} was moved or deleted, or its .lock was, so training stops; "
                 "if the run is elsewhere now, give that place as --out to resume"
             )
 
+    # States
+
     def state(self, update: int) -> Path:
-        return self.path / "states" / _file_name(update)
+        """Return the path of the state after so many updates."""
+        return self.states_folder / _file_name(update)
 
     def states(self) -> list[Path]:
-        """Oldest first."""
-        return sorted((self.path / "states").glob("update-*.h5"))
+        """List the states, oldest first."""
+        return sorted(self.states_folder.glob("update-*.h5"))
+
+    def resume_point(self) -> Path | None:
+        """Return the newest state, or None if the run has no update to lose and may start over."""
+        states = self.states()
+        if not states or (states == [self.state(0)] and not self.last.exists()):
+            return None
+        return states[-1]
+
+    def rotate_states(self, keep: int) -> None:
+        """Delete all states but the newest `keep`."""
+        for path in self.states()[:-keep]:
+            remove(path)
 
     def recover(self) -> None:
         """Clear up after a kill, and set damaged states aside until the newest one is sound."""
-        for path in (self.config, self.metrics):
-            if path.exists() and not (self.path / "states").is_dir() and not self.last.exists():
-                raise InputError(f"{path} would be overwritten; move it, or choose another --out")
-        for folder in (self.path, self.path / "states", self.kept):
+        self._refuse_foreign_files()
+        for folder in (self.path, self.states_folder, self.models_folder):
             sweep(folder)
-        damaged: dict[Path, DamagedFileError] = {}
+        damaged: list[Path] = []
         for path in reversed(self.states()):
-            try:
-                with Reader(path, "state") as file:
-                    file.verify()
-            except DamagedFileError as error:
-                damaged[path] = error
-                continue
-            for bad in damaged:
-                log.warning(f"{bad} is damaged; falling back to {path.name}")
-                with writing(bad):
-                    bad.replace(bad.with_suffix(".damaged"))
-            return
+            if _is_sound(path):
+                self._set_aside(damaged, fallback=path)
+                return
+            damaged.append(path)
         if damaged or self.best.exists() or self.last.exists():
             problem = "every state in it is damaged" if damaged else "it has models but no state"
             raise InputError(
@@ -73,43 +88,26 @@ class RunFolder:
                 "or choose another --out and set train.init_from to one of its models"
             )
 
-    def resume_point(self) -> Path | None:
-        """None also if there has been no update to lose, so that the settings may still change."""
-        states = self.states()
-        if not states or (states == [self.state(0)] and not self.last.exists()):
-            return None
-        return states[-1]
+    def _refuse_foreign_files(self) -> None:
+        """Refuse a folder that is no run, but has files under the names that a run writes."""
+        if self.states_folder.is_dir() or self.last.exists():
+            return
+        for path in (self.config, self.metrics):
+            if path.exists():
+                raise InputError(f"{path} would be overwritten; move it, or choose another --out")
 
-    def check_best(self, progress: Progress) -> None:
-        try:
-            if progress.validations:
-                with Reader(self.best, "model") as file:
-                    file.verify()
-        except InputError:
-            raise InputError(
-                f"{self.best}, from update {progress.ranking()[0]:,}, is missing or damaged; "
-                f"restore it, or go on without it by copying {self.last} there"
-            ) from None
+    @staticmethod
+    def _set_aside(damaged: list[Path], fallback: Path) -> None:
+        for path in damaged:
+            log.warning(f"{path} is damaged; falling back to {fallback.name}")
+            with writing(path):
+                path.replace(path.with_suffix(".damaged"))
 
-    def kept_models(self, count: int, by_merit: bool) -> list[Path]:
-        """The files of the `count` best or last validated models."""
-        if not self.states():
-            raise InputError(f"{self.path} is not a run; give the --out folder of 'h5nmt train'")
-        with Reader(self.states()[-1], "state") as file:
-            ranking = Progress(**file.meta["progress"]).ranking()
-        wanted = (ranking if by_merit else sorted(ranking, reverse=True))[:count]
-        paths = [path for update in wanted if (path := self.kept / _file_name(update)).exists()]
-        if len(paths) < count:
-            which = "best" if by_merit else "last"
-            raise InputError(
-                f"{self.path} has kept {len(paths)} of its {count} {which} validated models; "
-                f"train with train.keep_{which}={count}"
-            )
-        return paths
+    # Models
 
-    def rotate_states(self, keep: int) -> None:
-        for path in self.states()[:-keep]:
-            remove(path)
+    def kept_model(self, update: int) -> Path:
+        """Return the path under which the model of a validated update may be kept."""
+        return self.models_folder / _file_name(update)
 
     def publish(self, model: Model, progress: Progress, config: TrainConfig) -> None:
         """Write the model files that belong to the state just saved or loaded.
@@ -120,18 +118,77 @@ class RunFolder:
         if not progress.updates:
             return
         model.save(self.last)
-        ranking = progress.ranking()
-        if ranking[:1] == [progress.updates]:
+        if progress.best_update == progress.updates:
             model.save(self.best)
         if config.keep_best or config.keep_last:
-            wanted = ranking[: config.keep_best] + sorted(ranking)[::-1][: config.keep_last]
-            with writing(self.kept):
-                self.kept.mkdir(exist_ok=True)
-            if progress.updates in wanted:
-                model.save(self.kept / _file_name(progress.updates))
-            for update in set(ranking) - set(wanted):
-                remove(self.kept / _file_name(update))
+            self._update_kept_models(model, progress, config)
 
-    def write_hypotheses(self, name: str, lines: list[str]) -> None:
+    def _update_kept_models(self, model: Model, progress: Progress, config: TrainConfig) -> None:
+        best_first = progress.ranking()
+        latest_first = sorted(best_first, reverse=True)
+        wanted = {*best_first[: config.keep_best], *latest_first[: config.keep_last]}
+        with writing(self.models_folder):
+            self.models_folder.mkdir(exist_ok=True)
+        if progress.updates in wanted:
+            model.save(self.kept_model(progress.updates))
+        for update in set(best_first) - wanted:
+            remove(self.kept_model(update))
+
+    def check_best(self, progress: Progress) -> None:
+        """Refuse to go on if the run has a best model, but its file cannot be read."""
+        if progress.best_update is None:
+            return
+        try:
+            with Reader(self.best, "model") as file:
+                file.verify()
+        except InputError:
+            raise InputError(
+                f"{self.best}, from update {progress.best_update:,}, is missing or damaged; "
+                f"restore it, or go on without it by copying {self.last} there"
+            ) from None
+
+    def kept_models(self, count: int, by_score: bool) -> list[Path]:
+        """Return the files of the `count` best validated models, or else of the `count` last."""
+        states = self.states()
+        if not states:
+            raise InputError(f"{self.path} is not a run; give the --out folder of 'h5nmt train'")
+        with Reader(states[-1], "state") as file:
+            updates = Progress(**file.meta["progress"]).ranking()
+        if not by_score:
+            updates.sort(reverse=True)
+        paths = [path for path in map(self.kept_model, updates[:count]) if path.exists()]
+        if len(paths) < count:
+            which = "best" if by_score else "last"
+            remedy = f"train with train.keep_{which}={count}"
+            if len(updates) < count:
+                remedy = f"it was validated only {len(updates)} time(s), so {remedy} and a lower "
+                remedy += "train.validate_every"
+            raise InputError(
+                f"{self.path} has kept {len(paths)} of its {count} {which} validated models; "
+                + remedy
+            )
+        return paths
+
+    # Text files
+
+    def write_config(self, config: Config, reasons: Sequence[str]) -> None:
+        """Write every setting, below the `reasons` for those that `auto` chose."""
+        with writing(self.path):
+            self.states_folder.mkdir(exist_ok=True)  # first, as it marks the folder as a run
+        comments = "".join(f"# auto: {reason}\n" for reason in reasons)
+        write_text(self.config, comments + config.to_yaml())
+
+    def write_hypotheses(self, set_name: str, lines: list[str]) -> None:
+        """Replace the latest output for a dev or test set."""
         self.check_held()
-        write_text(self.path / f"{name}.hyp", "".join(f"{line}\n" for line in lines))
+        write_text(self.path / f"{set_name}.hyp", "".join(f"{line}\n" for line in lines))
+
+
+def _is_sound(state: Path) -> bool:
+    """Return whether every part of a state passes its checksums."""
+    try:
+        with Reader(state, "state") as file:
+            file.verify()
+    except DamagedFileError:
+        return False
+    return True

@@ -2,12 +2,23 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..config import Config
 
 
+class Validation(NamedTuple):
+    """The means over the dev sets at one update. None stands for no set, or no finite value."""
+
+    update: int
+    score: float | None  # the validation metric, signed so that higher is better
+    loss: float | None
+
+
 @dataclass
 class Progress:
+    """A run's counters. Each state stores them, under these names."""
+
     updates: int = 0
     position: int = 0  # batches taken from the stream, discarded and skipped ones included
     tokens: int = 0  # their target tokens
@@ -16,58 +27,93 @@ class Progress:
     discards_in_a_row: int = 0
     # (updates, position, seconds) when warm-up ended
     warm_at: tuple[int, int, float] | None = None
-    # (updates, merit, loss) at each validation; more merit is better, and None is not a number
-    validations: list[tuple[int, float | None, float | None]] = field(default_factory=list)
+    validations: list[Validation] = field(default_factory=list)
     validated_position: int = 0
     concluded_position: int | None = None  # where the run last reached a limit and was scored
 
+    def __post_init__(self) -> None:
+        self.validations = [Validation(*values) for values in self.validations]  # lists, in JSON
+
     def ranking(self) -> list[int]:
-        """The validated updates, best first. Ties, as at BLEU 0, go by loss and then by age."""
-        scored = [
-            (-merit, math.inf if loss is None else round(loss, 4), update)
-            for update, merit, loss in self.validations
-            if merit is not None
-        ]
-        unscored = [update for update, merit, _ in self.validations if merit is None]
+        """Return the validated updates, best first.
+
+        Ties, as at BLEU 0, go to the lower loss and then to the earlier update. Those without a
+        score come last, the latest first.
+        """
+        scored = []
+        unscored = []
+        for update, score, loss in self.validations:
+            if score is None:
+                unscored.append(update)
+            else:
+                scored.append((-score, math.inf if loss is None else round(loss, 4), update))
         return [update for *_, update in sorted(scored)] + unscored[::-1]
+
+    def score_at(self, update: int) -> float | None:
+        """Return the validation score of an update, if it has one."""
+        scores = {validation.update: validation.score for validation in self.validations}
+        return scores.get(update)
+
+    @property
+    def best_update(self) -> int | None:
+        """The update that gave the best model. None before the first validation."""
+        return self.ranking()[0] if self.validations else None
 
     @property
     def validated_update(self) -> int:
-        return self.validations[-1][0] if self.validations else 0
+        """The update of the latest validation."""
+        return self.validations[-1].update if self.validations else 0
 
     @property
     def stale_validations(self) -> int:
-        best = self.ranking()[:1]
-        return sum(update > best[0] for update, *_ in self.validations)
+        """How many validations have followed the best one."""
+        best_update = self.best_update or 0
+        return sum(validation.update > best_update for validation in self.validations)
+
+    @property
+    def concluded(self) -> bool:
+        """Whether the run has ended at a limit, and has not gone on since."""
+        return self.concluded_position == self.position
 
 
 class Limits:
+    """When a run ends, and when it validates."""
+
     def __init__(self, config: Config, epoch_batches: int) -> None:
-        train, self.epoch_batches = config.train, epoch_batches
-        self.updates, self.epochs, self.minutes = (
-            train.max_updates,
-            train.epoch_limit,
-            train.max_minutes,
-        )
-        self.position = self.epochs * epoch_batches if self.epochs else None
-        self.patience, self.validate_every = config.validation.patience, train.validate_every
+        self.epoch_batches = epoch_batches
+        self.updates = config.train.max_updates
+        self.epochs = config.train.epoch_limit
+        self.minutes = config.train.max_minutes
+        self.position = (
+            self.epochs * epoch_batches if self.epochs else None
+        )  # at the last epoch's end
+        self.patience = config.validation.patience
+        self.validate_every = config.train.validate_every
 
     def __str__(self) -> str:
         limits = {"updates": self.updates, "epochs": self.epochs, "minutes": self.minutes}
         return " or ".join(f"{value:,} {unit}" for unit, value in limits.items() if value)
 
     def epoch(self, position: int) -> int:
-        """The epoch, from 1, of the batch just before `position`."""
+        """Return the epoch, counted from 1, of the batch just before `position`."""
         return max(0, position - 1) // self.epoch_batches + 1
 
     def share(self, updates: int, position: int, seconds: float) -> float:
-        """How much of the run is over. The clock counts only if nothing repeatable limits it."""
-        shares = [updates / self.updates] if self.updates else []
-        shares += [position / self.position] if self.position else []
-        return min(1.0, max(shares) if shares else seconds / 60 / (self.minutes or 1))
+        """Return how much of the run is over, from 0 to 1.
+
+        The clock counts only if nothing else limits the run, as it is not repeatable.
+        """
+        shares = []
+        if self.updates:
+            shares.append(updates / self.updates)
+        if self.position:
+            shares.append(position / self.position)
+        if not shares:
+            shares.append(seconds / 60 / (self.minutes or 1))
+        return min(1.0, max(shares))
 
     def reached(self, progress: Progress) -> str | None:
-        """The setting that ends the run here, if one does."""
+        """Return the setting that ends the run here, as `KEY=VALUE`, if one does."""
         if self.updates and progress.updates >= self.updates:
             return f"train.max_updates={self.updates}"
         if self.position and progress.position >= self.position:
@@ -79,11 +125,12 @@ class Limits:
         return None
 
     def validation_due(self, progress: Progress) -> bool:
+        """Return whether to validate before the next update."""
         if progress.updates == progress.validated_update:
             return False
         if self.reached(progress):
             return True
         if self.validate_every:
             return progress.updates % self.validate_every == 0
-        positions = progress.position, progress.validated_position
-        return positions[0] // self.epoch_batches > positions[1] // self.epoch_batches
+        epochs_done = progress.position // self.epoch_batches
+        return epochs_done > progress.validated_position // self.epoch_batches
