@@ -8,7 +8,7 @@ from .base import Count, Positive, Section, Seed, checked
 from .decode import DecodeConfig
 from .gate import GateConfig
 from .inheritance import Inheritance, as_when_started
-from .loading import UNNAMED, Given, load_config, parse_assignments, presets, read_settings
+from .loading import GivenSettings, load_config, parse_assignments, presets, read_settings
 from .lora import LoraConfig
 from .memory import MOST_MATCHES, MemoryConfig
 from .model import ModelConfig, ModelSettings, RetrieverSettings
@@ -18,12 +18,11 @@ from .train import TrainConfig
 
 __all__ = [
     "MOST_MATCHES",
-    "UNNAMED",
     "Config",
     "Count",
     "DecodeConfig",
     "GateConfig",
-    "Given",
+    "GivenSettings",
     "Inheritance",
     "LoraConfig",
     "MemoryConfig",

@@ -7,41 +7,61 @@ from typing import Any
 
 import yaml
 
-from .loading import UNNAMED, Given
+from .loading import UNNAMED, GivenSettings
 from .run import Config, flatten
 
 
 @dataclass(frozen=True)
 class Inheritance:
-    """The settings of a run that its user did not choose. Each state holds them."""
+    """The settings of a run that its user did not choose. Each state holds them.
+
+    Attributes:
+        preset: That of the command that started the run, as in `GivenSettings`.
+        values: Every setting that this command did not give explicitly, by its flat key.
+        reasons: For the values that `auto` chose, a line each.
+    """
 
     preset: str | None
     values: dict[str, Any]
-    reasons: Sequence[str] = ()  # see `Given`
+    reasons: Sequence[str] = ()
 
-    def completed(self, given: Given, config: Config) -> "Inheritance":
-        """With what this command inherits besides, such as settings newer than the run."""
-        if given.preset != self.preset:
+    def completed(self, given: GivenSettings, config: Config) -> "Inheritance":
+        """Add what else the command inherits, such as settings that are newer than the run."""
+        if not given.has_preset(self.preset):
             return self
-        inherited = {key: value for key, value in config.flat().items() if key not in given.own}
+        values = config.flat()
+        inherited = {key: value for key, value in values.items() if key not in given.explicit}
         return replace(self, values=inherited | self.values)
 
 
-def as_when_started(given: Given, state_meta: dict[str, Any]) -> tuple[Given, Inheritance]:
-    """Read a command as the h5nmt that started the run did."""
+def as_when_started(
+    given: GivenSettings, state_meta: dict[str, Any]
+) -> tuple[GivenSettings, Inheritance]:
+    """Read a command as the h5nmt that started the run did.
+
+    Args:
+        given: The command that resumes the run.
+        state_meta: The header of the run's newest state.
+
+    Returns:
+        The command over what the run inherited, and that inheritance. A command with another
+        preset than the run's comes back as it was, and must match the run by itself.
+    """
     saved = flatten(state_meta["config"])
     if "inheritance" in state_meta:
         inheritance = Inheritance(**state_meta["inheritance"])
     else:
-        inheritance = _of_first_release(given.preset, saved)
-    if given.preset != inheritance.preset:  # another command, which must match by itself
+        inheritance = _inheritance_in_first_release(given.preset, saved)
+    if not given.has_preset(inheritance.preset):
         return given, inheritance
     # A setting newer than the run takes its default, which is what the run has done so far.
     known = {key: value for key, value in given.inherited.items() if key in saved}
     return replace(given, inherited=known | inheritance.values), inheritance
 
 
-def _of_first_release(preset: str | None, saved: dict[str, Any]) -> Inheritance:
+def _inheritance_in_first_release(preset: str | None, saved: dict[str, Any]) -> Inheritance:
+    """Infer the inheritance of a state that records none: all that equals its preset's values."""
     table = yaml.safe_load(files(__package__).joinpath("version1.yaml").read_bytes())
-    values = table["defaults"] | table.get("tiny" if preset == UNNAMED else preset, {})
-    return Inheritance(preset, {key: saved[key] for key in values if values[key] == saved[key]})
+    preset_values = table["defaults"] | table.get("tiny" if preset == UNNAMED else preset, {})
+    inherited = {key: saved[key] for key, value in preset_values.items() if value == saved[key]}
+    return Inheritance(preset, inherited)

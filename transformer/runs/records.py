@@ -12,7 +12,7 @@ Row = dict[str, Any]
 
 
 def read_rows(run: Path) -> Iterator[Row]:
-    """The complete rows of `metrics.jsonl`; a run may be writing the last one right now."""
+    """Yield the complete rows of `metrics.jsonl`; a run may be writing the last one right now."""
     with suppress(OSError), (run / "metrics.jsonl").open("rb") as file:
         for line in file:
             with suppress(ValueError):
@@ -20,7 +20,7 @@ def read_rows(run: Path) -> Iterator[Row]:
 
 
 def chosen_metric(run: Path) -> str:
-    """The one that picks the best model. A `metrics.jsonl` may have been copied by itself."""
+    """Return a run's `validation.metric`, or the default if only its metrics were copied here."""
     path = run / "config.yaml"
-    settings = read_settings(path).own if path.is_file() else {}
+    settings = read_settings(path).explicit if path.is_file() else {}
     return str(settings.get("validation.metric", Config().validation.metric))

@@ -23,10 +23,11 @@ from ..storage.hdf5 import Reader
 from ..tasks.base import Task
 from ..tasks.choosing import make_task
 from .base_weights import network_of
+from .optim.groups import freeze
 from .optim.learner import Learner
 from .optim.loss_scaler import LossScaler
 from .optim.moving_average import WeightAverage
-from .optim.optimizer import Optimizer, freeze
+from .optim.optimizer import Optimizer
 from .periodic import PeriodicRunner
 from .report import Reporter
 from .resume import check_same_run

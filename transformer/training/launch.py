@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +13,27 @@ from .. import extras, signals
 from ..backends import Backend, choose_backend
 from ..backends.determinism import deterministic
 from ..backends.memory import is_out_of_memory
-from ..config import Config, read_settings
+from ..config import Config, Inheritance, read_settings
 from ..data.dataset import DataSet
 from ..errors import InputError, RunError
 from ..log import log
 from ..model.cost import operations_per_token
 from ..runs.folder import RunFolder
-from ..storage.atomic import write_text, writing
+from ..runs.log_file import logging_to
 from ..storage.hdf5 import Reader
 from ..tasks.choosing import task_class
 from .assembly import Setup, assemble, connect, policy_kind
 from .auto import fitted
-from .pitfalls import check_shape, ignored, pitfalls
-from .report import FolderReporter, logging_to
+from .loggers import MetricsFile, TensorBoard
+from .pitfalls import check_shape, ineffective_settings, pitfalls
+from .report import LeadingReporter, Throughput
 from .resume import settings_of_run
 from .trainer import Trainer
 from .update.ranks import join_ranks
 from .update.watchdog import watching
 
-_one_run = threading.Lock()
 PathName = str | os.PathLike[str]
+_process_in_use = threading.Lock()
 
 
 def train(
@@ -41,69 +42,168 @@ def train(
     config: PathName | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Train on the data set `data`, or resume the run in `out`. Return the best model's path.
+    """Train a model, or resume the run that `out` holds.
 
-    `config` is a preset (by default `auto`) or a YAML file; `overrides` holds settings such as
-    `{"optim.lr": 0.001}`.
+    Args:
+        data: A folder written by `prepare`.
+        out: The run's folder.
+        config: A preset or a YAML file. By default `auto`, which fits the settings to the data.
+        overrides: Settings that win over `config`, such as `{"optim.lr": 0.001}`.
+
+    Returns:
+        The path of the best model.
+
+    Raises:
+        InputError: If the data or the settings are wrong, or are not those of the run in `out`.
+        RunError: If training fails, as when it diverges or the disk is full.
+        Stopped: After a signal. The same call resumes the run.
     """
-    given, folder = read_settings(config, overrides), RunFolder(Path(out))
+    given = read_settings(config, overrides)
+    folder = RunFolder(Path(out))
     settings, inheritance = settings_of_run(folder, fitted(given, Path(data)))
-    policy_kind(settings)
-    if settings.lora.rank and not settings.train.init_from:
-        raise InputError("lora.rank is for pretrained models; set train.init_from=hf:NAME")
-    if settings.train.tensorboard:
-        extras.require("tensorboard", "tensorboard")
+    _check_settings(settings)
     with ExitStack() as cleanup:
-        stop = signals.StopRequest()
-        backend = cleanup.enter_context(_claiming_process(settings))
-        ranks = cleanup.enter_context(join_ranks(backend.device))
-        with ranks.together():
-            data_set = cleanup.enter_context(DataSet(Path(data), settings.train.batch_tokens))
-            task_class(settings, data_set).check_settings(settings)
-            if ranks.leads:
-                cleanup.enter_context(folder.holding())
-                cleanup.enter_context(logging_to(folder))
-                folder.recover()
-        setup = Setup(settings, inheritance, data_set, folder, backend, ranks, stop, cleanup)
-        with ranks.together(), _explaining_memory():
-            newest = folder.resume_point()
-            with Reader(newest, "state") if newest else nullcontext() as state:
-                trainer = assemble(setup, state)
-                metrics_bytes = state.meta["metrics_bytes"] if state else None
-            unused = check_shape(settings, trainer.learner.network, given.own, overrides or {})
-        progress = trainer.progress
-        if len(set(map(str, ranks.gather([progress.position, data_set.identity()])))) > 1:
-            raise InputError(f"the ranks see different files; {data} and {out} must be shared")
+        setup = _open_run(settings, inheritance, Path(data), folder, cleanup)
+        with setup.ranks.together(), _explaining_memory():
+            trainer, metrics_bytes = _build_trainer(setup)
+            warnings = check_shape(settings, trainer.learner.network, given, overrides or {})
+        warnings += ineffective_settings(trainer, given)
+        _check_shared_files(trainer)
         with _explaining_memory():
             connect(trainer, cleanup)
 
-        cleanup.enter_context(signals.handling(stop))  # up to here, there was nothing to save
-        cleanup.enter_context(watching(ranks))
-        limit = trainer.limits.reached(progress)
-        finished = limit and progress.concluded_position == progress.position
-        with ranks.together():
-            if ranks.leads:
-                if not finished or not folder.best.exists():
-                    trainer.publish()
-                folder.check_best(progress)
-                if finished:
-                    log.info(f"{out} has already finished, at {limit}; raise that limit to go on")
-                else:
-                    _open_reports(trainer, metrics_bytes, cleanup)
-                    for warning in (*unused, *ignored(settings, given.own), *pitfalls(trainer)):
-                        log.warning(warning)
-        if metrics_bytes is None:
-            trainer.save()
-        if not finished:
-            with _explaining_memory():
-                trainer.run()
+        cleanup.enter_context(signals.handling(setup.stop))  # so far, there was nothing to save
+        cleanup.enter_context(watching(setup.ranks))
+        _run(trainer, metrics_bytes, warnings, cleanup)
     return folder.best
+
+
+def _check_settings(config: Config) -> None:
+    """Refuse, before anything is written, what is wrong whatever the data."""
+    policy_kind(config)
+    if config.lora.rank and not config.train.init_from:
+        raise InputError("lora.rank is for pretrained models; set train.init_from=hf:NAME")
+    if config.train.tensorboard:
+        extras.require("tensorboard", "tensorboard")
+
+
+def _open_run(
+    config: Config, inheritance: Inheritance, data: Path, folder: RunFolder, cleanup: ExitStack
+) -> Setup:
+    """Take hold of the device, the other ranks, the data and the run's folder."""
+    backend = cleanup.enter_context(_claiming_process(config))
+    ranks = cleanup.enter_context(join_ranks(backend.device))
+    with ranks.together():
+        data_set = cleanup.enter_context(DataSet(data, config.train.batch_tokens))
+        task_class(config, data_set).check_settings(config)
+        if ranks.leads:
+            cleanup.enter_context(folder.holding())
+            cleanup.enter_context(logging_to(folder))
+            folder.recover()
+    stop = signals.StopRequest()
+    return Setup(config, inheritance, data_set, folder, backend, ranks, stop, cleanup)
+
+
+def _build_trainer(setup: Setup) -> tuple[Trainer, int | None]:
+    """Return the trainer and, if it resumes, the size that the metrics had at its state."""
+    newest_state = setup.folder.resume_point()
+    if not newest_state:
+        return assemble(setup, None), None
+    with Reader(newest_state, "state") as state:
+        return assemble(setup, state), state.meta["metrics_bytes"]
+
+
+def _check_shared_files(trainer: Trainer) -> None:
+    """Refuse ranks that have not all read the same state and the same data."""
+    views = trainer.ranks.gather([trainer.progress.position, trainer.data.identity()])
+    if any(view != views[0] for view in views):
+        raise InputError(
+            f"the ranks see different files; {trainer.data.folder} and {trainer.folder.path} "
+            "must be shared"
+        )
+
+
+def _run(
+    trainer: Trainer, metrics_bytes: int | None, warnings: Sequence[str], cleanup: ExitStack
+) -> None:
+    """Put the folder in order, and train unless the run has already finished."""
+    folder = trainer.folder
+    is_new = metrics_bytes is None
+    limit = trainer.limits.reached(trainer.progress)
+    finished = limit and trainer.progress.concluded
+    with trainer.ranks.together():
+        if trainer.ranks.leads:
+            if not finished or not folder.best.exists():
+                trainer.publish()
+            folder.check_best(trainer.progress)
+            if finished:
+                log.info(
+                    f"{folder.path} has already finished, at {limit}; raise that limit to go on"
+                )
+            else:
+                folder.write_config(trainer.config, trainer.inheritance.reasons)
+                trainer.reporter = _open_reporter(trainer, metrics_bytes or 0, cleanup)
+                _announce(trainer, is_new, warnings)
+    if is_new:
+        trainer.save()
+    if not finished:
+        with _explaining_memory():
+            trainer.run()
+
+
+def _open_reporter(trainer: Trainer, metrics_bytes: int, cleanup: ExitStack) -> LeadingReporter:
+    loggers = []
+    if trainer.config.train.tensorboard:
+        board = TensorBoard(trainer.folder.path, trainer.progress.updates + 1)
+        loggers.append(cleanup.enter_context(closing(board)))
+    reporter = LeadingReporter(
+        metrics=MetricsFile(trainer.folder, metrics_bytes),
+        loggers=loggers,
+        limits=trainer.limits,
+        progress=trainer.progress,
+        log_every=trainer.config.train.log_every,
+        throughput=_throughput(trainer),
+    )
+    return cleanup.enter_context(closing(reporter))
+
+
+def _throughput(trainer: Trainer) -> Throughput:
+    unit = trainer.task.unit
+    if unit != "tokens":  # the operations are known per token only
+        return Throughput(unit)
+    tokens_by_side = trainer.data.train.tokens.sum(axis=1).tolist()
+    operations = operations_per_token(trainer.learner.network, tokens_by_side)
+    backend = trainer.accumulator.worker.executor.backend
+    return Throughput(unit, backend.meter(operations / trainer.ranks.size))
+
+
+def _announce(trainer: Trainer, is_new: bool, warnings: Sequence[str]) -> None:
+    """Say what will be trained, on what, how, and what about it looks like a mistake."""
+    if is_new:
+        for reason in trainer.inheritance.reasons:
+            log.info(f"auto: {reason}")
+    worker = trainer.accumulator.worker
+    backend = worker.executor.backend
+    parameters = sum(weight.numel() for weight in trainer.learner.optimizer.named.values())
+    log.info(
+        f"training {parameters:,} parameters on {trainer.data.train.meta['examples']:,} examples "
+        f"for {trainer.limits}; {backend.device}, {backend.precision}, "
+        f"{trainer.ranks.size} rank(s) of {torch.get_num_threads()} thread(s)"
+    )
+    path = ", ".join(worker.executor.path)
+    if pass_tokens := worker.passes.state():
+        path += f"; a pass has up to {pass_tokens:,} tokens"
+    log.info(f"path: {path}")
+    if not is_new:
+        log.info(f"resuming from update {trainer.progress.updates:,}")
+    for warning in (*warnings, *pitfalls(trainer)):
+        log.warning(warning)
 
 
 @contextmanager
 def _claiming_process(config: Config) -> Iterator[Backend]:
     """Set up what all threads of a process share, and put it back afterwards."""
-    if not _one_run.acquire(blocking=False):
+    if not _process_in_use.acquire(blocking=False):
         raise RunError(
             "another train() is under way in this process, and the two would share torch's "
             "random numbers; wait for it, or use a process for each"
@@ -113,49 +213,18 @@ def _claiming_process(config: Config) -> Iterator[Backend]:
         with deterministic(config.deterministic), backend.keeping_seeds(), backend.working():
             yield backend
     finally:
-        _one_run.release()
+        _process_in_use.release()
 
 
 @contextmanager
 def _explaining_memory() -> Iterator[None]:
+    """Explain a shortage of memory outside the passes, which cannot be met by splitting them."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
         raise RunError(
-            "out of memory for the model and its optimizer; choose a smaller model"
+            "out of memory for the model and its optimizer; choose a smaller model, or train "
+            "fewer of its weights with optim.freeze or, if it is a pretrained one, lora.rank"
         ) from None
-
-
-def _open_reports(trainer: Trainer, metrics_bytes: int | None, cleanup: ExitStack) -> None:
-    config, folder, progress = trainer.config, trainer.folder, trainer.progress
-    with writing(folder.path):
-        folder.state(0).parent.mkdir(exist_ok=True)
-    reasons = trainer.inheritance.reasons
-    write_text(folder.config, "".join(f"# auto: {each}\n" for each in reasons) + config.to_yaml())
-    for reason in reasons if metrics_bytes is None else ():
-        log.info(f"auto: {reason}")
-    worker, train, task = trainer.accumulator.worker, trainer.data.train, trainer.validator.task
-    backend, tokens = worker.executor.backend, train.tokens.sum(axis=1)
-    operations = operations_per_token(trainer.learner.network, tokens.tolist())
-    trainer.reporter = FolderReporter(
-        folder,
-        config.train,
-        trainer.limits,
-        progress,
-        metrics_bytes or 0,
-        cleanup,
-        backend.meter(operations / trainer.ranks.size) if task.unit == "tokens" else None,
-        task.unit,
-    )
-    parameters = sum(weight.numel() for weight in trainer.learner.optimizer.named.values())
-    log.info(
-        f"training {parameters:,} parameters on {train.meta['examples']:,} examples for "
-        f"{trainer.limits}; {backend.device}, {backend.precision}, "
-        f"{trainer.ranks.size} rank(s) of {torch.get_num_threads()} thread(s)"
-    )
-    size = f"; a pass has up to {most:,} tokens" if (most := worker.passes.state()) else ""
-    log.info(f"path: {', '.join(worker.executor.path)}{size}")
-    if metrics_bytes is not None:
-        log.info(f"resuming from update {progress.updates:,}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..config import Config, LoraConfig
+from ..config import Config, GivenSettings, LoraConfig
 from ..errors import InputError
 from ..model.interface import Network
 from .trainer import Trainer
@@ -22,55 +22,73 @@ NEEDS: dict[str, tuple[str, tuple[Any, ...]]] = {
 }
 
 
-def ignored(config: Config, own: Mapping[str, Any]) -> Iterator[str]:
-    """A value at its default passes, as a run's `config.yaml` spells out every setting."""
-    values, defaults = config.flat(), Config().flat()
-    for key, (switch, acting) in NEEDS.items():
-        if key in own and values[key] != defaults[key] and values[switch] not in acting:
+def ineffective_settings(trainer: Trainer, given: GivenSettings) -> Iterator[str]:
+    """Name the user's settings that another setting switches off.
+
+    A value at its default passes, as a run's `config.yaml` spells out every setting.
+    """
+    config = trainer.config
+    values = config.flat()
+    defaults = Config().flat()
+    changed = {key for key in given.explicit if values.get(key) != defaults.get(key)}
+    for key, (switch, enabling_values) in NEEDS.items():
+        if key in changed and values[switch] not in enabling_values:
             yield f"{key} has no effect with {switch}={str(values[switch]).lower()}"
     if not config.lora.rank and config.lora != LoraConfig():
         yield "the settings under lora have no effect with lora.rank=0"
-    review = "train.review_batches"
-    if values[review] != defaults[review] and config.train.select_batches == 1:
-        yield f"{review} has no effect with train.select_batches=1"
+    if "train.review_batches" in changed and config.train.select_batches == 1:
+        yield "train.review_batches has no effect with train.select_batches=1"
 
 
 def check_shape(
-    config: Config, network: Network, own: Mapping[str, Any], overrides: Mapping[str, Any]
+    config: Config, network: Network, given: GivenSettings, overrides: Mapping[str, Any]
 ) -> list[str]:
-    """A fine-tuned model keeps its shape. To ask for another in a flat override is an error.
+    """Refuse overrides of a fine-tuned model's shape, and return a warning if a file has any.
 
     A file or a nested override may well be shared with runs that start from scratch.
     """
     if not config.train.init_from:
         return []
-    shape, defaults = network.settings.shape(), Config().model.shape()
+    reason = f"the shape comes from {config.train.init_from}"
+    # A pretrained model names its sizes otherwise, so none of ours can agree with it.
     pretrained = network.settings.pretrained
-    reason, unused = f"the shape comes from {config.train.init_from}", []
+    unremarkable = Config().model.shape() if pretrained else network.settings.shape()
+    unused = []
     for name, value in config.model.shape().items():
         key = f"model.{name}"
-        if key in own and (pretrained or value != shape.get(name)):
-            if key in overrides:
-                raise InputError(f"{key} cannot be set: {reason}")
-            if not pretrained or value != defaults.get(name):
-                unused.append(key)
+        if key not in given.explicit:
+            continue
+        differs = value != unremarkable.get(name)
+        if key in overrides and (differs or pretrained):
+            raise InputError(f"{key} cannot be set: {reason}")
+        if differs:
+            unused.append(key)
     return [f"{', '.join(unused)} can have no effect: {reason}"] if unused else []
 
 
 def pitfalls(trainer: Trainer) -> Iterator[str]:
+    """Name what does not go well with this data, or this model."""
     config = trainer.config
     if not trainer.data.held_out("dev"):
         yield "the data has no dev set, so the last model counts as the best"
         if config.validation.patience:
             yield "validation.patience has no effect without a dev set"
-    yield from trainer.validator.task.warnings(trainer.model())
-    train = trainer.data.train
-    mean = trainer.validator.task.count(train.tokens.mean(axis=1), int(train.examples.mean()))
-    round_tokens = trainer.ranks.size * mean
-    if config.train.subword_dropout and not any(any(v.cuts()) for v in train.vocabularies.distinct):
+    yield from trainer.task.warnings(trainer.model())
+    vocabularies = trainer.data.train.vocabularies.distinct
+    if config.train.subword_dropout and not any(any(side.cuts()) for side in vocabularies):
         yield "train.subword_dropout has no effect: the vocabulary has no subwords to cut"
-    if config.gate.enabled and config.train.update_tokens <= 3 * round_tokens:
+    if config.gate.enabled:
+        yield from _gate_pitfalls(trainer)
+
+
+def _gate_pitfalls(trainer: Trainer) -> Iterator[str]:
+    split = trainer.data.train
+    batch_tokens = trainer.task.count(split.tokens.mean(axis=1), int(split.examples.mean()))
+    round_tokens = trainer.ranks.size * batch_tokens
+    # The second round gives the first angle, and the third one to compare it with.
+    if trainer.config.train.update_tokens <= 3 * round_tokens:
         yield (
             f"the gate cannot end an update early, which takes three rounds of {round_tokens:,.0f} "
-            "tokens; start a run with a higher train.update_tokens or a lower train.batch_tokens"
+            f"{trainer.task.unit}; start a run with a higher train.update_tokens or a lower "
+            "train.batch_tokens"
         )

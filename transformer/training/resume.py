@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ..config import Config, Given, Inheritance, as_when_started
+from ..config import Config, GivenSettings, Inheritance, as_when_started
 from ..errors import InputError
 from ..runs.folder import RunFolder
 from ..storage.hdf5 import Reader, interpreting
@@ -31,8 +31,8 @@ MAY_CHANGE = (
 )
 
 
-def settings_of_run(folder: RunFolder, given: Given) -> tuple[Config, Inheritance]:
-    """What a command means for the run in `folder`, which may be older than today's presets."""
+def settings_of_run(folder: RunFolder, given: GivenSettings) -> tuple[Config, Inheritance]:
+    """Work out what a command means for a run, which may be older than today's presets."""
     inheritance = Inheritance(given.preset, {}, given.reasons)
     for path in reversed(folder.states() if folder.resume_point() else []):
         # A damaged state is reported later, by whoever gets the folder's lock.
@@ -43,27 +43,42 @@ def settings_of_run(folder: RunFolder, given: Given) -> tuple[Config, Inheritanc
     return config, inheritance.completed(given, config)
 
 
-def check_same_run(
-    run: Path, saved: dict[str, Any], config: Config, data_identity: dict[str, Any]
-) -> None:
-    before = saved["data"]
-    if changed := [
-        key for key in before | data_identity if before.get(key) != data_identity.get(key)
-    ]:
+def changed_settings(state_meta: dict[str, Any], config: Config) -> dict[str, str]:
+    """Describe each setting that differs between a state and `config`, by its key."""
+    # Through `Config`, so that settings newer than the state take their defaults.
+    saved = Config.model_validate(state_meta["config"]).flat()
+    return {
+        key: f"{key} was {saved[key]} and is now {value}"
+        for key, value in config.flat().items()
+        if saved.get(key, value) != value
+    }
+
+
+def matches_any(key: str, patterns: tuple[str, ...]) -> bool:
+    """Return whether a setting's key matches one of the shell `patterns`."""
+    return any(fnmatchcase(key, pattern) for pattern in patterns)
+
+
+def check_same_data(run: Path, state_meta: dict[str, Any], identity: dict[str, Any]) -> None:
+    """Refuse data, given by its `identity`, whose training or dev sets are not those of `run`."""
+    saved = state_meta["data"]
+    changed = [key for key in saved | identity if saved.get(key) != identity.get(key)]
+    if changed:
         raise InputError(
             f"{run} was trained on other data ({', '.join(changed)} differs); give the same data, "
             "or choose another --out and set train.init_from to go on from this run's model"
         )
-    # Through `Config`, so that settings newer than the state take their defaults.
-    then, now = Config.model_validate(saved["config"]).flat(), config.flat()
-    differences = [
-        f"{key} was {then[key]} and is now {now[key]}"
-        for key in now
-        if then.get(key, now[key]) != now[key]
-        and not any(fnmatchcase(key, free) for free in MAY_CHANGE)
-    ]
-    if differences:
+
+
+def check_same_run(
+    run: Path, state_meta: dict[str, Any], config: Config, data_identity: dict[str, Any]
+) -> None:
+    """Refuse to resume `run` on other data, or with a change that is not in `MAY_CHANGE`."""
+    check_same_data(run, state_meta, data_identity)
+    changes = changed_settings(state_meta, config)
+    refused = [change for key, change in changes.items() if not matches_any(key, MAY_CHANGE)]
+    if refused:
         raise InputError(
-            f"{run} was started with other settings: {'; '.join(differences)}. "
+            f"{run} was started with other settings: {'; '.join(refused)}. "
             f"Resume it with --config {run / 'config.yaml'}, or choose another --out"
         )

@@ -84,7 +84,9 @@ class Accumulator:
             with self.reduction.attempt(busy_ranks):
                 last_round, loss = self._attempt(start, end, scale)
             with self.ranks.communicating():  # the one place where the host waits for a GPU
-                figures = torch.stack([executor.gradients.norm(), loss]).tolist()
+                figures = torch.stack(
+                    [executor.gradients.norm(), loss, *executor.loss_sums]
+                ).tolist()
             totals = self._exchange(time.perf_counter() - began, figures)
             if not totals.failed:
                 return self._conclude(start, last_round, totals, scale)
@@ -149,6 +151,7 @@ class Accumulator:
         if selection:
             losses = self._batch_losses(last_round.all_positions) if math.isfinite(loss) else {}
             selection.record(losses, start, last_round.after)
+        named_sums = zip(self.worker.executor.loss.names, totals.named_losses, strict=True)
         return Update(
             batches=len(last_round.all_positions),
             after=last_round.after,
@@ -158,6 +161,7 @@ class Accumulator:
             divisor=divisor,
             grad_norm=grad_norm,
             verdict=verdict,
+            named_losses={name: total / tokens for name, total in named_sums},
         )
 
     def _batch_losses(self, positions: list[int]) -> dict[int, float]:

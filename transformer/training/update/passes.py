@@ -12,11 +12,11 @@ from ...data.sequences import Sequences
 from ...data.stream import Stream
 from ...errors import RunError
 from ...log import log
-from ...model.batch import Batch
+from ...model.batch import AnyBatch
 from ...seeds import SeedStream, torch_seed
 from ...signals import StopRequest
 
-Collate = Callable[[Sequence[Sequences]], Batch]
+Collate = Callable[[Sequence[Sequences]], AnyBatch]
 SHRINK_FACTOR = 0.7  # of a packed pass that ran out of memory
 NOTHING_FITS = (
     "out of memory even for a single example; resume with train.checkpoint_activations=true if "
@@ -46,7 +46,7 @@ class PlannedPass:
         run_seed = self.planner.stream.seed
         return torch_seed(run_seed, SeedStream.DROPOUT, first.position, first.number)
 
-    def load(self) -> Batch:
+    def load(self) -> AnyBatch:
         return self.planner.load(self.parts)
 
     def learned(self, loss: Tensor) -> None:
@@ -65,7 +65,7 @@ class PaddedPasses:
         self.keeps_losses = False  # if set, `losses` is filled, and no pass has several batches
         self.losses: dict[Part, Tensor] = {}
         self._part_counts: dict[int, int] = {}  # of the batches that had to be split, by position
-        self._preloaded: dict[tuple[Part, ...], Batch] = {}
+        self._preloaded: dict[tuple[Part, ...], AnyBatch] = {}
 
     def plan(self, positions: Sequence[int]) -> list[PlannedPass]:
         """Return the passes that cover the batches at `positions`."""
@@ -93,7 +93,7 @@ class PaddedPasses:
         """Forget how the last update's batches were split."""
         self._part_counts.clear()
 
-    def load(self, parts: tuple[Part, ...]) -> Batch:
+    def load(self, parts: tuple[Part, ...]) -> AnyBatch:
         """Read and collate the examples of one pass."""
         self.stop.check()
         if parts in self._preloaded:
