@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
             models += RunFolder(Path(name)).kept_models(count, bool(args.best))
     elif len(models) < 2:
         raise InputError("name two or more models, or a run with --last N or --best N")
-    refuse_input(args.out, [*args.models, *(getattr(args, "imports", None) or ())])
+    refuse_input(args.out, [*args.models, *args.imports])
     if not is_average(args.out):
         refuse_stored(args.out)
     write_average(models, args.out)

@@ -1,6 +1,7 @@
 """Laws that hold for every format, and what is particular to each."""
 
 import gzip
+import json
 from unittest.mock import patch
 
 import pytest
@@ -182,12 +183,15 @@ REFUSED = [
     ("a.csv", "en,de\na,b\na, too,b\n", "line 3: 3 field"),
     ("a.csv", 'en,de\n"a,b\nc,d\n', "line 2: not valid CSV"),
     ("a.jsonl", '{"en": "a", "de": "b"}\n\n{"en": "a"}', "line 3: there is no field 'de'"),
-    ("a.jsonl", '{"en": "a", "de": ["b"]}', "'de' holds a list"),
+    ("a.jsonl", '{"en": ["a"], "de": "b"}', "'en' holds a list"),
     ("a.jsonl", '{"en": "a", "de": "\\ud800"}', "surrogate"),
     ("a.jsonl", '{"en": "a", "de": "\\u0000"}', "NUL"),
     ("a.jsonl", '{"a": {"en": "a"}, "b": {"en": "b"}}', "'a.en', 'b.en'"),
     ("a.jsonl", '{"en": ' + "[" * 100_000, "nested too deeply"),
-    ("a.json", '[{"en": "a", "de": "b"}]', "a JSON array"),
+    ("a.json", '[{"en": "a", "de": "b"},\n{"en": "a",\n "de": b}]', "line 3: not valid JSON"),
+    ("a.json", '[{"en": "a", "de": "b"},\n{"en": "c", "de": "d"}', "line 2: .* ']' is missing"),
+    ("a.json", '[{"en": "a", "de": "b"}]\n[{"en": "c", "de": "d"}]', "line 2: .* more follows"),
+    ("a.json", '[\n["a", "b"]]', "line 2: not an object"),
     ("a.tmx", tmx("<tu>" + "<hi>" * 5000), "nested over"),
     ("a.tmx", tmx(TMX_UNIT.format(1, "a" * 1_100_000, "b")), "line 4: a text of over"),
     ("a.tmx", "<html/>", "not a <tmx>"),
@@ -202,6 +206,27 @@ REFUSED = [
 def test_refusals_name_the_cause(read, name, content, message):
     with pytest.raises(InputError, match=message):
         read(name, content, **BY_NAME)
+
+
+def test_a_json_array_is_read_like_json_lines(read):
+    objects = [{"en": source, "de": target} for source, target in PAIRS]
+    for indent in (None, 2):
+        assert read("a.json", json.dumps(objects, indent=indent), **BY_NAME) == PAIRS
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_list_of_answers_holds_references(read, nested):
+    answers = {"Who?": ["Ann", "She"], "When?": ["Now"], "Why?": []}
+    content = "\n".join(
+        json.dumps({"q": question, "a": {"text": texts} if nested else texts})
+        for question, texts in answers.items()
+    )
+    first = [("Who?", "Ann"), ("When?", "Now"), ("Why?", "")]
+    assert read("a.jsonl", content, columns=["q", "a"]) == first
+    every = read("a.jsonl", content, Shape(1, 1, all_references=True), columns=["q", "a"])
+    assert every == [("Who?", "Ann", "She"), ("When?", "Now", ""), ("Why?", "", "")]
+    with pytest.raises(InputError, match="holds a list"):
+        read("a.jsonl", content, Shape(1, 1, answer_lists=False), columns=["q", "a"])
 
 
 def test_an_extension_alone_does_not_make_a_format(tmp_path):

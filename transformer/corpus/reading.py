@@ -27,6 +27,7 @@ class Shape:
     expected_marks: Collection[str] = ()  # of subword pieces, which then need no warning
     among_others: bool = False  # as in `prepare`, where `columns` may be meant for another corpus
     header_warnings: bool = True  # off for a caller that deals with an unnamed header itself
+    answer_lists: bool = True  # off where a list would be several labels, not several references
 
 
 @dataclass(frozen=True)
@@ -183,6 +184,7 @@ def _make_requests(inputs: Sequence[_Input], shape: Shape, options: ReadOptions)
             all_references=shape.all_references,
             format_named=source.is_named,
             header_warnings=shape.header_warnings,
+            answer_lists=shape.answer_lists,
         )
         requests.append(request)
     if sides_given < sides_needed or (sides_given > sides_needed and not shape.all_references):

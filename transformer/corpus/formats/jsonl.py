@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line, flat or with the texts one level down."""
+"""Reads JSON objects, flat or with the texts one level down: one on each line, or in an array."""
 
 import json
 import re
@@ -9,46 +9,87 @@ from typing import Any
 from ...text.lines import is_blank
 from ..lines import read_lines
 from ..streams import TextFile
-from .fields import FieldPath, find, paths_in, text_at, wanted_names
-from .rows import Record, Request, Rows, in_blocks
+from .fields import NumberedObject, rows_of
+from .rows import Request, Rows
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_ADVICE = "JSON Lines has one whole object on each line, as `jq -c '.[]'` makes of an array"
+_ADVICE = "give one whole object on each line, or one array of objects"
+_SPACE = re.compile(r"\s*")
 # Numbers stay as they are written, and NaN, which pandas writes for a missing text, is a null.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
+_NUMBERS_AS_TEXT = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
+_NUMBERS_AS_NUMBERS = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 def read(file: TextFile, request: Request) -> Iterator[Rows]:
-    if file.head.lstrip().startswith("["):
-        raise file.error(1, f"a JSON array; {_ADVICE}")
-    yield from in_blocks(file, _records(file, request))
+    """Yield the requested fields of each object."""
+    return rows_of(file, records(file), request)
 
 
-def _records(file: TextFile, request: Request) -> Iterator[Record]:
-    known: list[FieldPath] | None = None
-    chosen: list[FieldPath] = []
-    for number, line in enumerate(chain.from_iterable(read_lines(file)), 1):
-        if is_blank(line):
+def records(file: TextFile, numbers_as_text: bool = True) -> Iterator[NumberedObject]:
+    """Yield each object of JSON Lines or of a JSON array, with the line on which it starts.
+
+    Args:
+        file: JSON Lines are read as they arrive, and an array whole.
+        numbers_as_text: Whether a number is given as it is written, so that 1.10 is not 1.1.
+    """
+    decoder = _NUMBERS_AS_TEXT if numbers_as_text else _NUMBERS_AS_NUMBERS
+    values = _array_items if file.head.lstrip().startswith("[") else _line_values
+    for line, value in values(file, decoder):
+        if not isinstance(value, dict):
+            raise file.error(line, f"not an object; {_ADVICE}")
+        yield line, value
+
+
+def _line_values(file: TextFile, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
+    for line, text in enumerate(chain.from_iterable(read_lines(file)), 1):
+        if is_blank(text):
             continue
-        record = _parse(file, number, line.removeprefix("\ufeff"))
-        if (paths := paths_in(record)) != known:
-            known = paths
-            names = wanted_names(file, request, paths)
-            chosen = [find(file, number, name, paths) for name in names]
-        texts = [text_at(file, number, record, path) for path in chosen]
-        if ("\\ud" in line or "\\uD" in line) and any(map(_SURROGATE.search, texts)):
-            raise file.error(number, "half of a surrogate pair, which is not text; mend that row")
-        yield number, texts
+        # Files that were joined with `cat` may have a byte-order mark on any line.
+        text = text.removeprefix("\ufeff").rstrip()
+        value, end = _parse(file, decoder, text, _skip_space(text, 0), line)
+        if end < len(text):
+            raise file.error(line, f"not valid JSON, as more follows a value; {_ADVICE}")
+        yield line, value
 
 
-def _parse(file: TextFile, number: int, line: str) -> dict[str, Any]:
+def _array_items(file: TextFile, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
+    """Parse the items one by one, as only then are their lines known."""
+    text = file.read()
+    line = 1
+    counted = 0  # the characters in which the lines have been counted
+    position = _skip_space(text, text.index("[") + 1)
+    while not text.startswith("]", position):
+        line += text.count("\n", counted, position)
+        counted = position
+        item, end = _parse(file, decoder, text, position, line)
+        yield line, item
+        position = _skip_space(text, end)
+        if text.startswith(",", position):
+            position = _skip_space(text, position + 1)
+        elif not text.startswith("]", position):
+            line += text.count("\n", counted, position)
+            raise file.error(line, f"not valid JSON, as a ',' or ']' is missing; {_ADVICE}")
+    rest = _skip_space(text, position + 1)
+    if rest < len(text):
+        line += text.count("\n", counted, rest)
+        raise file.error(line, f"not valid JSON, as more follows the array; {_ADVICE}")
+
+
+def _parse(
+    file: TextFile, decoder: json.JSONDecoder, text: str, start: int, line: int
+) -> tuple[Any, int]:
+    """Return the value at `text[start]`, which is on `line` of the file, and where it ends."""
     try:
-        record = _DECODER.decode(line)
+        return decoder.raw_decode(text, start)
     except json.JSONDecodeError as error:
-        problem = f"not valid JSON at character {error.pos + 1:,} ({error.msg})"
-        raise file.error(number, f"{problem}; {_ADVICE}") from None
+        line += text.count("\n", start, error.pos)
+        problem = f"not valid JSON at character {error.colno:,} ({error.msg}); {_ADVICE}"
     except RecursionError:
-        raise file.error(number, "nested too deeply; mend or remove that row") from None
-    if not isinstance(record, dict):
-        raise file.error(number, f"not an object; {_ADVICE}")
-    return record
+        problem = "nested too deeply; mend or remove that row"
+    except ValueError:
+        problem = "a number with too many digits; mend or remove that row"
+    raise file.error(line, problem)
+
+
+def _skip_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position

@@ -24,6 +24,7 @@ class Request:
     all_references: bool = False  # whether a file that has more targets should give them too
     format_named: bool = False  # by the user, so that its structure needs no second guess
     header_warnings: bool = True  # whether to warn of a first row that looks like a header
+    answer_lists: bool = True  # whether a list in place of the target holds its references
 
     @property
     def sides(self) -> int:
@@ -91,6 +92,14 @@ def in_blocks(file: TextFile, records: Iterable[Record]) -> Iterator[Rows]:
             size = 0
     if pending:
         yield _transposed(pending)
+
+
+def padded(records: list[Record]) -> Iterator[Record]:
+    """Add blank references, so that every record has as many as the one with the most."""
+    width = max((len(texts) for _, texts in records), default=0)
+    for line, texts in records:
+        blanks = [""] * (width - len(texts))
+        yield line, [*texts, *blanks]
 
 
 def _transposed(records: list[Record]) -> Rows:

@@ -7,7 +7,7 @@ from ...log import WarningCounter
 from ..streams import TextFile
 from .columns import listed
 from .languages import ADVICE, closest, none_found, wanted_codes
-from .rows import Record, Request, Rows, in_blocks
+from .rows import Record, Request, Rows, in_blocks, padded
 from .xml_units import read_units, segment_text
 
 _Version = dict[str, str]  # the source or one reference of a document: its texts by segment id
@@ -17,16 +17,8 @@ def read(file: TextFile, request: Request) -> Iterator[Rows]:
     """Yield a row for each segment that has all the requested languages."""
     records = _records(file, request)
     if request.all_references:
-        records = _padded(list(records))
+        records = padded(list(records))
     yield from in_blocks(file, records)
-
-
-def _padded(records: list[Record]) -> Iterator[Record]:
-    """Add blank references, so that every record has as many as the one with the most."""
-    width = max(len(texts) for _, texts in records)
-    for line, texts in records:
-        blanks = [""] * (width - len(texts))
-        yield line, [*texts, *blanks]
 
 
 def _records(file: TextFile, request: Request) -> Iterator[Record]:

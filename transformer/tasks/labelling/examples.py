@@ -72,7 +72,9 @@ def _from_sides(
     """A table, or a file for each side."""
     if not answered and len(paths) == 1 and len(options.columns) == texts + 1:
         options = replace(options, columns=options.columns[:texts])  # as given to `prepare`
-    for rows in read_corpus(paths, Shape(texts, int(answered), task == "extract"), options):
+    is_extract = task == "extract"
+    shape = Shape(texts, int(answered), all_references=is_extract, answer_lists=is_extract)
+    for rows in read_corpus(paths, shape, options):
         block = []
         for line, row in zip(rows.lines, zip(*rows.sides, strict=True), strict=True):
             given, answers = tuple(map(normalize, row[:texts])), tuple(map(normalize, row[texts:]))
