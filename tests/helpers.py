@@ -139,7 +139,7 @@ def loss_and_gradients(network, batches, backend=PLAIN, settings=None, seed=0, l
     passes = [
         SimpleNamespace(seed=seed, load=lambda batch=batch: batch, learned=id) for batch in batches
     ]
-    with backend.working(), backend.training(loss, network, config.train) as executor:
+    with backend.working(), backend.training(loss, config.train) as executor:
         (total,) = executor.accumulate(iter([passes]), scale=1)
         return total.cpu(), executor.gradients.flat.cpu()
 

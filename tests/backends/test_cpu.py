@@ -13,11 +13,10 @@ from torch.testing import assert_close
 from tests.helpers import loss_and_gradients, relative_error, to_batch, toy_examples, toy_network
 from tests.model.test_network import VARIANTS
 from transformer.backends import choose_backend, cpu
-from transformer.backends.cpu import layers, loss
-from transformer.backends.cpu import matmul as products
+from transformer.backends.cpu import layers, libraries, loss
 from transformer.backends.cpu.attention import ShortAttention
-from transformer.backends.cpu.functions import DropoutCalls
-from transformer.backends.cpu.matmul import Matmul
+from transformer.backends.cpu.dropout import DropoutCalls, Noise, WindowDropout
+from transformer.backends.cpu.matmul import Matmul, large_linear
 from transformer.backends.patching import replace_by_type
 from transformer.model.attention import DotProductAttention
 from transformer.model.batch import Layout
@@ -51,7 +50,7 @@ def test_a_fused_residual_equals_the_plain_one_with_the_same_mask():
         toy_network(dropout=0.4).train().decoder.layers[0].feed_forward,
         torch.randn(3, 2, 16),
     )
-    dropout = layers.WindowDropout(layers.Noise(), None)
+    dropout = WindowDropout(Noise(), None)
     torch.manual_seed(0)
     ours = layers.residual(dropout, block, x)
     with replace_by_type(block, {nn.Dropout: dropout}):
@@ -64,8 +63,8 @@ def test_a_fused_residual_equals_the_plain_one_with_the_same_mask():
 @torch.inference_mode()
 def test_a_large_linear_map_equals_the_plain_one(bias):
     module, x = nn.Linear(64, 2**13, bias), torch.randn(9, 5, 64).transpose(0, 1)
-    with products.lend_openblas():
-        assert_close(products.large_linear(module, x), module(x))
+    with libraries.lend_openblas():
+        assert_close(large_linear(module, x), module(x))
 
 
 def test_the_context_undoes_what_it_changed():
@@ -118,7 +117,7 @@ def test_short_attention_equals_the_plain_one(causal, time, rate, openblas):
     visible = torch.arange(time) < torch.tensor([1, time])[:, None, None, None]
     layout = Layout(torch.arange(time), torch.where(visible, 0.0, -torch.inf))
     inputs, slope = (query, key, value, layout, layout, causal), torch.randn(time, 2, 2, 4)
-    short = ShortAttention(layers.WindowDropout(layers.Noise(), None), openblas)
+    short = ShortAttention(WindowDropout(Noise(), None), openblas)
     ours = short(DotProductAttention(rate), *inputs)
     plain = DotProductAttention(0.0)(*inputs) * ((ours != 0) / (1 - rate) if rate else 1)
     assert_close(ours, plain)
@@ -139,8 +138,8 @@ def test_a_call_of_attention_with_dropout_equals_the_plain_one(options):
     torch.manual_seed(0)
     query, key = (torch.randn(9, 5, 4, 8, requires_grad=True) for _ in range(2))
     inputs, slope = (query, key, torch.eye(4).expand(9, 5, 4, 4)), torch.randn(9, 5, 4, 4)
-    noise = layers.Noise()
-    with DropoutCalls(layers.WindowDropout(noise, None)):
+    noise = Noise()
+    with DropoutCalls(WindowDropout(noise, None)):
         ours = nn.functional.scaled_dot_product_attention(*inputs, dropout_p=0.3, **options)
         assert nn.functional.dropout(slope, 0.5, training=False) is slope
     plain = nn.functional.scaled_dot_product_attention(*inputs, **options)
@@ -170,15 +169,15 @@ def test_openblas_gets_the_threads_only_where_it_is_ahead(
     openblas = SimpleNamespace(info=lambda: [{"architecture": kernels}])
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: processor, raising=False)
     monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
-    assert products.openblas_deserves_threads(openblas, toy_network()) == expected
-    assert not products.openblas_deserves_threads(None, toy_network())
-    assert not products.openblas_deserves_threads(openblas, nn.LSTM(2, 2))
+    assert libraries.openblas_deserves_threads(openblas, toy_network()) == expected
+    assert not libraries.openblas_deserves_threads(None, toy_network())
+    assert not libraries.openblas_deserves_threads(openblas, nn.LSTM(2, 2))
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3])
 def test_window_dropout_is_dropout(rate):
     module, x = nn.Dropout(rate), (torch.rand(400, 500) + 1).requires_grad_()
-    dropout = layers.WindowDropout(layers.Noise(), torch.Generator().manual_seed(0))
+    dropout = WindowDropout(Noise(), torch.Generator().manual_seed(0))
     first, second = dropout(module, x), dropout(module, x)
     assert (first == 0).float().mean() == pytest.approx(rate, abs=0.005)
     assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(rate**2, abs=0.005)

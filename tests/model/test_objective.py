@@ -83,7 +83,7 @@ def test_weighted_losses_have_the_plain_gradients_on_each_fast_path(path, kind, 
     def collate(sides, packing):
         return Batch.pack(sides) if packing else Batch.pad(sides)
 
-    with backend.working(), backend.training(fast, fast.network, config) as executor:
+    with backend.working(), backend.training(fast, config) as executor:
         assert isinstance(executor, LanesExecutor) == (path == "two lanes")
         assert (executor.packing is not None) == (path == "packed")
         assert "forward" in vars(fast.losses[0]) or (kind, path) == ("pointer", "packed")

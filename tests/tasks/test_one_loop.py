@@ -115,7 +115,7 @@ def test_the_gradient_is_the_same_however_an_update_is_cut(cases, name):
     }.items():
         batches = [task.collate([side.take(cut) for side in sides]) for cut in cuts]
         passes = [SimpleNamespace(seed=0, load=lambda b=b: b, learned=id) for b in batches]
-        with backend.training(task.loss(network), network, config.train) as executor:
+        with backend.training(task.loss(network), config.train) as executor:
             (loss,) = executor.accumulate(iter([passes]), scale=1)
             results.append(torch.cat([loss[None], executor.gradients.flat]))
     assert results[0][1:].any() and results[0][0] == pytest.approx(float(results[1][0]), rel=1e-5)

@@ -213,7 +213,7 @@ def poison(monkeypatch, positions):
     def run(self, planned, scale):
         loss = original(self, planned, scale)
         if planned.parts[0].position in positions:
-            self.gradients.each[-1].fill_(torch.nan)
+            self.gradients.views[-1].fill_(torch.nan)
         return loss
 
     monkeypatch.setattr(Executor, "run", run)

@@ -19,7 +19,7 @@ from tests.helpers import (
     write_lines,
 )
 from transformer import Corpus, Stopped, Translator, prepare, train
-from transformer.backends.cpu import matmul as products
+from transformer.backends.cpu import libraries
 from transformer.backends.cpu.loss import ChunkedLoss
 from transformer.backends.executor import Executor
 from transformer.data.dataset import DataSet
@@ -84,7 +84,7 @@ def test_lanes_make_the_same_updates_as_one_thread_and_resume_exactly(fit, monke
 
 
 def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(fit, monkeypatch):
-    with products.lend_openblas() as lent:
+    with libraries.lend_openblas() as lent:
         if not lent:
             pytest.skip("this NumPy has no OpenBLAS")
     settings = {"optim.name": "adamw", "model.dim": 272, "train.max_updates": 6}
@@ -96,7 +96,7 @@ def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(fi
         return backward(*call, **named)
 
     monkeypatch.setattr("transformer.backends.cpu.mkl_leads", lambda: False)
-    monkeypatch.setattr(products, "_most_openblas_threads", lambda _: 4)
+    monkeypatch.setattr(libraries, "_most_openblas_threads", lambda _: 4)
     monkeypatch.setattr(ChunkedLoss, "loss", watched)
     unbroken = fit(settings, "unbroken").run
     assert seen == {(1, 2)}

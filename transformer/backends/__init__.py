@@ -13,6 +13,13 @@ __all__ = ["Backend", "choose_backend"]
 def choose_backend(
     device: str = "auto", precision: str = "auto", threads: int | None = None
 ) -> Backend:
+    """Make the backend for a device.
+
+    Args:
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        precision: `fp32`, `tf32`, `bf16` or `fp16`; `auto` and `fastest` leave it to the backend.
+        threads: The number of CPU threads. None takes the usable cores.
+    """
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cpu":

@@ -23,14 +23,16 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Backend:
+    """A device and a precision. This class is the plain twin of its faster subclasses."""
+
     device: torch.device
     precision: str = "fp32"
-    threads: int | None = None
-    chose_precision: bool = False  # whether the user left that to the backend
+    threads: int | None = None  # None takes the usable cores
+    chose_precision: bool = False  # whether the user left the precision to the backend
 
     search_tokens: ClassVar[int] = 4_096  # in a batch: source tokens times the beam
     labelling_tokens: ClassVar[int] = 1_024  # in a batch
-    steps_between_checks: ClassVar[int] = 1  # of a search, for sentences that are done
+    steps_between_checks: ClassVar[int] = 1  # of a search, for finished sentences
     runs_ahead: ClassVar[bool] = False  # whether the host goes on while the device works
 
     @property
@@ -40,21 +42,23 @@ class Backend:
 
     @property
     def muon_dtype(self) -> torch.dtype:
+        """The type in which Muon orthogonalises its updates."""
         return torch.float32
 
     def suited_to(self, network: Network) -> Self:
-        """With another precision, if the one that it chose would overflow in `network`."""
+        """Return a backend with another precision, if the one it chose overflows in `network`."""
         return self
 
     def free_memory(self) -> int | None:
-        """In bytes, if the device has memory of its own."""
+        """Return the free bytes, if the device has memory of its own."""
         return None
 
     def meter(self, operations_per_token: float) -> Callable[[float], str] | None:
-        """A function from tokens per second to a remark on how well the device is used."""
+        """Return a function from tokens per second to a remark on how well the device is used."""
         return None
 
     def autocast(self) -> AbstractContextManager[Any]:
+        """Return a context in which products use the backend's precision."""
         half = HALF_TYPES.get(self.precision)
         return torch.autocast(self.device.type, half, enabled=half is not None)
 
@@ -63,9 +67,11 @@ class Backend:
         return map_tensors(lambda tensor: tensor.to(self.device), value)
 
     def seed(self, seed: int) -> None:
+        """Seed the default generators of the host and of the device."""
         torch.default_generator.manual_seed(seed)
 
     def keeping_seeds(self) -> AbstractContextManager[Any]:
+        """Return a context after which the default generators are as they were before."""
         return torch.random.fork_rng(devices=[])
 
     @contextmanager
@@ -86,22 +92,28 @@ class Backend:
             work(item)
 
     def top_k(self, values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        best, places = values.topk(min(k, values.shape[-1]))
-        return best, places
+        """Return the largest values of each row, at most `k`, and their indices."""
+        best, indices = values.topk(min(k, values.shape[-1]))
+        return best, indices
 
     def training(
-        self, loss: Objective, network: Network, config: TrainConfig, sample: Sample | None = None
+        self, objective: Objective, config: TrainConfig, sample: Sample | None = None
     ) -> AbstractContextManager[Executor]:
-        """The executor for `loss`, a module around `network`. Both are plain again afterwards."""
-        return self.plain_training(loss, network, config)
+        """Return a context with the fastest executor. The objective is plain again afterwards.
+
+        Args:
+            objective: The network, which is on the device, with its losses.
+            config: The settings that choose among the speed-ups.
+            sample: Examples on which a fast path is compared with the plain one before it is used.
+        """
+        return self.plain_training(objective, config)
 
     @contextmanager
-    def plain_training(
-        self, loss: Objective, network: Network, config: TrainConfig
-    ) -> Iterator[Executor]:
+    def plain_training(self, objective: Objective, config: TrainConfig) -> Iterator[Executor]:
+        """Train on padded passes, with only the compiling and recomputing that `config` asks."""
         with ExitStack() as changes:
             if config.compile:
-                changes.enter_context(compile_layers(network))
+                changes.enter_context(compile_layers(objective.network))
             if config.checkpoint_activations:
-                changes.enter_context(checkpoint_layers(network))
-            yield Executor(self, loss)
+                changes.enter_context(checkpoint_layers(objective.network))
+            yield Executor(self, objective)

@@ -11,7 +11,7 @@ _WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
 
 @contextmanager
 def deterministic(wanted: bool) -> Iterator[None]:
-    """If not `wanted`, the mode stays as the caller has it."""
+    """Use deterministic kernels within the context. If not `wanted`, change nothing."""
     with ExitStack() as undo:
         if wanted:
             undo.callback(

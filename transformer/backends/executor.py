@@ -79,7 +79,7 @@ class Executor:
     Attributes:
         gradients: The sums since `accumulate` began.
         loss_sums: (losses,): the weighted sum of each of the objective's losses since then.
-        last_loss: What a stage's last pass calls: the objective, unless the ranks wrap it in order
+        last_pass_module: What a stage's last pass calls: the objective, unless the ranks wrap it
             to sum their gradients during that backward pass.
         path: The names of the speed-ups in use, for the log.
     """
@@ -89,9 +89,9 @@ class Executor:
     def __init__(self, backend: "Backend", objective: Objective) -> None:
         objective.loss_modules.to(backend.device)  # they may hold frozen helpers
         self.backend = backend
-        self.loss = objective
-        self.last_loss: nn.Module = objective
-        self.current: nn.Module = objective
+        self.objective = objective
+        self.last_pass_module: nn.Module = objective
+        self.current_module: nn.Module = objective
         self.gradients = Gradients(objective)
         self.loss_sums = torch.zeros(len(objective.names), device=backend.device)
         self.path = ["padded passes"]
@@ -113,7 +113,9 @@ class Executor:
         """Run the passes of one stage, and return their summed loss."""
         total = torch.zeros((), device=self.backend.device)
         for next_pass in passes:
-            self.current = self.last_loss if next_pass is passes[-1] else self.loss
+            self.current_module = (
+                self.last_pass_module if next_pass is passes[-1] else self.objective
+            )
             losses = self._run_within_memory(next_pass, scale)
             self.loss_sums += losses
             loss = losses.sum()
@@ -146,7 +148,7 @@ class Executor:
     def backward(self, batch: AnyBatch, scale: float) -> Tensor:
         """Add `scale` times a batch's gradient, and return its weighted losses: (losses,)."""
         with self.backend.autocast():
-            losses: Tensor = self.current(batch)
+            losses: Tensor = self.current_module(batch)
         total = losses.sum()
         (total if scale == 1 else total * scale).backward()
         return losses.detach()

@@ -7,18 +7,19 @@ ALIGNMENT = 64  # elements; vectorised kernels want their tensors to start on su
 
 
 class Gradients:
+    """Makes each trained weight's `grad` a view of the one tensor `flat`."""
+
     def __init__(self, module: nn.Module) -> None:
         self.weights = [weight for weight in module.parameters() if weight.requires_grad]
         sizes = [weight.numel() + -weight.numel() % ALIGNMENT for weight in self.weights]
         self.flat = self.weights[0].new_zeros(sum(sizes))
-        self.each = [
-            part[: weight.numel()].view_as(weight)
-            for weight, part in zip(self.weights, self.flat.split(sizes), strict=True)
-        ]
-        for weight, gradient in zip(self.weights, self.each, strict=True):
-            weight.grad = gradient
+        self.views = []
+        for weight, part in zip(self.weights, self.flat.split(sizes), strict=True):
+            weight.grad = part[: weight.numel()].view_as(weight)
+            self.views.append(weight.grad)
 
     def norm(self) -> Tensor:
+        """Return the L2 norm of all gradients together."""
         # Tensor by tensor: a CPU loses digits in one sum over many millions.
-        norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(self.each)))
+        norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(self.views)))
         return norm

@@ -1,4 +1,4 @@
-"""Frozen linear maps that keep their weights in bf16, and compute in the precision of the run."""
+"""Frozen linear layers that keep their weights in bf16, and compute in the run's precision."""
 
 from functools import partial
 from types import MethodType
@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 
-class _Product(torch.autograd.Function):
-    """Widens the weight again in the backward pass. Autograd would keep each wide copy for that."""
+class _UpcastMatmul(torch.autograd.Function):
+    """Casts the weight again in the backward pass. Autograd would keep each cast copy for that."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
@@ -17,25 +17,27 @@ class _Product(torch.autograd.Function):
         return x @ weight.to(x.dtype)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient @ context.saved_tensors[0].to(gradient.dtype).T, None
+    def backward(context: Any, grad_output: Tensor) -> tuple[Tensor, None]:
+        (weight,) = context.saved_tensors
+        return grad_output @ weight.to(grad_output.dtype).T, None
 
 
 def _forward(module: Any, x: Tensor, *, transposed: bool) -> Tensor:
     device = x.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
     weight = module.weight if transposed else module.weight.T
-    output: Tensor = _Product.apply(x.to(dtype), weight)  # type: ignore[no-untyped-call]
+    output: Tensor = _UpcastMatmul.apply(x.to(dtype), weight)  # type: ignore[no-untyped-call]
     return output if module.bias is None else output + module.bias.to(dtype)
 
 
 def store_in_half(module: Any, transposed: bool) -> None:
-    """A `transposed` weight is (inputs, outputs)."""
+    """Keep a frozen linear layer's weight in bf16. A `transposed` one is (inputs, outputs)."""
     module.weight.data = module.weight.data.bfloat16()
     module.forward = MethodType(partial(_forward, transposed=transposed), module)
 
 
 def store_in_full(root: nn.Module) -> None:
+    """Undo `store_in_half` for all modules under `root`."""
     for module in root.modules():
         weight = getattr(module, "weight", None)
         if "forward" in vars(module) and weight is not None and weight.dtype == torch.bfloat16:

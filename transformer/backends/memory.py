@@ -1,4 +1,4 @@
-"""Running out of memory."""
+"""Running out of RAM, on the host or on a device."""
 
 import os
 from collections.abc import Callable
@@ -10,10 +10,12 @@ from ..errors import RunError
 
 
 def host_memory() -> int:
+    """Return the machine's RAM in bytes."""
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether an error is a failed allocation, on any device."""
     from_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
     return from_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
 

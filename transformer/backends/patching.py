@@ -23,7 +23,9 @@ def replace_forwards(replacements: Iterable[tuple[nn.Module, Forward]]) -> ExitS
 
 
 def replace_by_type(root: nn.Module, table: Mapping[type[nn.Module], Forward]) -> ExitStack:
-    """`table` has functions of (module, *inputs).
+    """Replace the `forward` of each module under `root` whose type is in `table`.
+
+    The functions take the module, and then its inputs. Closing the returned stack undoes it.
 
     A subclass may compute something else, and so may a module whose `forward` was replaced before,
     so both are left alone. The functions are bound as methods: with partials, the compiler would

@@ -132,7 +132,7 @@ def _accumulator(
     editor = task.batch_editor(network)
     stream = Stream(split, config.train, config.seed, network.max_positions, editor)
     executor = setup.cleanup.enter_context(
-        backend.training(task.loss(network), network, config.train, _sample(setup.data, task))
+        backend.training(task.loss(network), config.train, _sample(setup.data, task))
     )
     passes = PaddedPasses(stream, task.collate, stop)
     if packing := executor.packing:

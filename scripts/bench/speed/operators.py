@@ -38,7 +38,7 @@ def count(config: Config) -> None:
         loss = Objective(network.to(backend.device), [CrossEntropy(train.label_smoothing)])
         optimizer = Optimizer(network, config.optim, backend.muon_dtype)
         average = WeightAverage(network, train.ema_decay)
-        with backend.working(), backend.training(loss, network, train) as executor:
+        with backend.working(), backend.training(loss, train) as executor:
             executor.expect_hooks()  # without graphs, whose replays would hide the operators
             groups = [joined(stored)] if executor.packing else stored
             passes = [Sample(group, collate).as_pass(executor.packing) for group in groups]

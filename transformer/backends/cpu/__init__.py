@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
 
 from ...config import TrainConfig
 from ...model.interface import Network
@@ -21,22 +22,20 @@ from .accelerate import (
     speed_up_training,
 )
 from .allocator import reusing_freed_memory
+from .dropout import Noise
 from .executors import LanesExecutor, OpenBlasExecutor
 from .lanes import lane_count, open_lanes
-from .layers import Noise
-from .matmul import Matmul, lend_openblas, mkl_leads, openblas_deserves_threads
+from .libraries import has_bf16, lend_openblas, mkl_leads, openblas_deserves_threads
+from .matmul import Matmul
 from .top_k import grouped_top_k
 
 
-def has_bf16() -> bool:
-    """Whether the hardware multiplies in bf16. Emulating it is many times slower than fp32."""
-    known = hasattr(torch.cpu, "get_capabilities")
-    return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 class CpuBackend(Backend):
+    """A CPU, with all speed-ups that suit it."""
+
     @classmethod
     def choose(cls, precision: str = "auto", threads: int | None = None) -> Self:
+        """Make the backend. `auto` is fp32, and `fastest` is bf16 if the hardware has it."""
         if precision in AUTOMATIC:
             precision = "bf16" if precision == "fastest" and has_bf16() else "fp32"
         return cls(torch.device("cpu"), precision, threads)
@@ -63,35 +62,50 @@ class CpuBackend(Backend):
         return grouped_top_k(values, k) or super().top_k(values, k)
 
     def training(
-        self, loss: Objective, network: Network, config: TrainConfig, sample: Sample | None = None
+        self, objective: Objective, config: TrainConfig, sample: Sample | None = None
     ) -> AbstractContextManager[Executor]:
-        if config.pack_tokens and can_pack(network, config):
-            return fast_training(self, loss, network, config, sample, packs=True)
+        if config.pack_tokens and can_pack(objective.network, config):
+            return fast_training(self, objective, config, sample, packs=True)
         if config.compile or self.dtype == torch.float16:  # the speed-ups suit neither
-            return super().training(loss, network, config)
-        return self._tuned(loss, network, config)
+            return self.plain_training(objective, config)
+        return self._tuned_training(objective, config)
 
     @contextmanager
-    def _tuned(self, loss: Objective, network: Network, config: TrainConfig) -> Iterator[Executor]:
-        threads, noise, recomputes = torch.get_num_threads(), Noise(), config.checkpoint_activations
-        # Recomputing a layer restores only torch's global generator, and lanes have their own.
-        lanes = 1 if recomputes else lane_count([loss])
+    def _tuned_training(self, objective: Objective, config: TrainConfig) -> Iterator[Executor]:
+        """Train on padded passes, with the faster `forward` functions of this package."""
+        network = objective.network
+        noise = Noise()
         with ExitStack() as changes:
             openblas = changes.enter_context(lend_openblas())
-            generators: dict[nn.Module, torch.Generator | None] = {loss: None}
-            executor: Executor
-            if lanes > 1:
-                executor, threads = LanesExecutor(self, loss, lanes), threads // lanes
-                generators = {lane.loss: lane.generator for lane in executor.lanes}
-            elif self.dtype == torch.float32 and openblas_deserves_threads(openblas, loss):
-                executor, threads = OpenBlasExecutor(self, loss, openblas), 1
+            executor, threads = self._share_cores(objective, config, openblas)
+            matmul = Matmul(
+                self.dtype,
+                has_openblas=openblas is not None,
+                threads=threads,
+                prefers_torch=mkl_leads(),
+            )
+            if isinstance(executor, LanesExecutor):
+                for lane in executor.lanes:
+                    changes.enter_context(
+                        speed_up_training(lane.objective, matmul, noise, lane.generator)
+                    )
             else:
-                executor = Executor(self, loss)
-            products = Matmul(self.dtype, openblas is not None, threads, mkl_leads())
-            for module, generator in generators.items():
-                changes.enter_context(speed_up_training(module, products, noise, generator))
+                changes.enter_context(speed_up_training(objective, matmul, noise))
             changes.enter_context(skip_unread_tokens(network))
             changes.enter_context(speed_up_dropout_calls(network, noise))
-            if recomputes:
+            if config.checkpoint_activations:
                 changes.enter_context(checkpoint_layers(network))
             yield executor
+
+    def _share_cores(
+        self, objective: Objective, config: TrainConfig, openblas: ThreadpoolController | None
+    ) -> tuple[Executor, int]:
+        """Choose an executor. Return it with the number of threads that torch has in each pass."""
+        threads = torch.get_num_threads()
+        # Recomputing a layer restores only torch's global generator, and lanes have their own.
+        lanes = 1 if config.checkpoint_activations else lane_count([objective])
+        if lanes > 1:
+            return LanesExecutor(self, objective, lanes), threads // lanes
+        if self.dtype == torch.float32 and openblas_deserves_threads(openblas, objective):
+            return OpenBlasExecutor(self, objective, openblas), 1
+        return Executor(self, objective), threads

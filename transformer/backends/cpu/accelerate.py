@@ -1,4 +1,4 @@
-"""Which module gets which speed-up."""
+"""Which module gets which speed-up. Closing a returned stack makes the modules plain again."""
 
 import sys
 from contextlib import ExitStack
@@ -16,63 +16,70 @@ from ...model.positions import Rotary
 from ..patching import Forward, replace_by_type, replace_forwards
 from . import layers
 from .attention import ShortAttention
-from .functions import DropoutCalls
+from .dropout import DropoutCalls, Noise, WindowDropout
+from .libraries import mkl_holds_back
 from .loss import ChunkedLoss
-from .matmul import Matmul, large_linear, mkl_holds_back
+from .matmul import Matmul, large_linear
+
+Replacements = dict[type[nn.Module], Forward]
 
 
-def _of_pretrained_models() -> dict[type[nn.Module], Forward]:
-    """Where there is such a model, its library has been imported."""
+def _pretrained_replacements() -> Replacements:
+    """Return the speed-ups for modules of `transformers`, without importing that library."""
     activations = sys.modules.get("transformers.activations")
     return {activations.NewGELUActivation: layers.tanh_gelu} if activations else {}
 
 
 def skip_unread_tokens(network: Network) -> ExitStack:
-    found = filter(None, [network.before_first_token_only()])
-    return replace_forwards((module, MethodType(layers.first_token, module)) for module in found)
+    """Drop all tokens but the first, from the point on where only that one reaches the result."""
+    module = network.before_first_token_only()
+    if module is None:
+        return ExitStack()
+    return replace_forwards([(module, MethodType(layers.first_token, module))])
 
 
-def speed_up_dropout_calls(network: Network, noise: layers.Noise) -> ExitStack:
-    """Layer by layer, so that recomputing one draws the same masks."""
-    calls = DropoutCalls(layers.WindowDropout(noise, None))
-    found = network.layers().values() if network.settings.pretrained else ()
-    return replace_forwards((layer, partial(calls.around, layer.forward)) for layer in found)
+def speed_up_dropout_calls(network: Network, noise: Noise) -> ExitStack:
+    """Give a pretrained model the fast dropout where it calls torch's functions directly."""
+    if not network.settings.pretrained:
+        return ExitStack()
+    calls = DropoutCalls(WindowDropout(noise, None))
+    # Layer by layer, so that recomputing one draws the same masks.
+    return replace_forwards(
+        (layer, partial(calls.around, layer.forward)) for layer in network.layers().values()
+    )
 
 
 def speed_up_inference(module: nn.Module) -> ExitStack:
-    return replace_by_type(
-        module,
-        {
-            Rotary: layers.rotary,
-            nn.LogSoftmax: layers.log_softmax_in_place,
-            **_of_pretrained_models(),
-            **({nn.Linear: large_linear} if mkl_holds_back() else {}),
-        },
-    )
+    """Speed up search and scoring."""
+    replacements: Replacements = {Rotary: layers.rotary, nn.LogSoftmax: layers.log_softmax_in_place}
+    if mkl_holds_back():
+        replacements[nn.Linear] = large_linear
+    return replace_by_type(module, replacements | _pretrained_replacements())
 
 
 def speed_up_training(
-    module: nn.Module,
-    products: Matmul,
-    noise: layers.Noise,
-    generator: torch.Generator | None = None,
+    module: nn.Module, matmul: Matmul, noise: Noise, generator: torch.Generator | None = None
 ) -> ExitStack:
-    """Weights that have a `grad` get their gradients added to it directly, past their hooks."""
-    dropout = layers.WindowDropout(noise, generator)
+    """Speed up training. Gradients are added to each weight's `grad` directly, past its hooks.
+
+    Args:
+        module: The objective, with its network.
+        matmul: How to multiply matrices.
+        noise: The dropout masks, which all lanes share.
+        generator: What chooses among the masks. None is torch's global generator.
+    """
+    dropout = WindowDropout(noise, generator)
     # For matrices this small, OpenBLAS on one thread beats torch on two.
-    attention = ShortAttention(dropout, products.has_openblas and products.threads <= 2)
-    return replace_by_type(
-        module,
-        {
-            nn.Linear: partial(layers.linear, products),
-            nn.Embedding: layers.embedding,
-            nn.Dropout: dropout,
-            FeedForward: layers.feed_forward,
-            Residual: partial(layers.residual, dropout),
-            WordDropout: partial(WordDropout.forward, generator=generator),
-            DotProductAttention: attention,
-            Rotary: layers.rotary,
-            CrossEntropy: ChunkedLoss(products),
-            **_of_pretrained_models(),
-        },
-    )
+    attention = ShortAttention(dropout, by_openblas=matmul.has_openblas and matmul.threads <= 2)
+    replacements: Replacements = {
+        nn.Linear: partial(layers.linear, matmul),
+        nn.Embedding: layers.embedding,
+        nn.Dropout: dropout,
+        FeedForward: layers.feed_forward,
+        Residual: partial(layers.residual, dropout),
+        WordDropout: partial(WordDropout.forward, generator=generator),
+        DotProductAttention: attention,
+        Rotary: layers.rotary,
+        CrossEntropy: ChunkedLoss(matmul),
+    }
+    return replace_by_type(module, replacements | _pretrained_replacements())

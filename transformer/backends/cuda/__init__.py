@@ -24,6 +24,8 @@ from .switches import switched
 
 
 class CudaBackend(Backend):
+    """One CUDA device."""
+
     search_tokens = 65_536
     labelling_tokens = 16_384
     steps_between_checks = 6
@@ -31,19 +33,21 @@ class CudaBackend(Backend):
 
     @classmethod
     def choose(cls, index: int | None, precision: str, threads: int | None) -> Self:
+        """Make the backend. Without an `index`, it takes the device of this process's rank."""
         count = torch.cuda.device_count()
         if index is None:
             # A scheduler may show each task just its own GPU. torchrun shows all ranks the same.
-            bound = count == 1 and "TORCHELASTIC_RUN_ID" not in os.environ
-            index = 0 if bound else int(os.environ.get("LOCAL_RANK", "0"))
+            sees_only_own = count == 1 and "TORCHELASTIC_RUN_ID" not in os.environ
+            index = 0 if sees_only_own else int(os.environ.get("LOCAL_RANK", "0"))
         if index >= count:
             raise InputError(
                 f"there is no device cuda:{index}, as torch sees {count} GPUs; "
                 "choose another device, or start fewer ranks"
             )
-        if automatic := precision in AUTOMATIC:
+        automatic = precision in AUTOMATIC
+        if automatic:
             precision = "bf16" if _is_ampere_or_later(index) else "fp16"
-        return cls(torch.device("cuda", index), precision, threads, automatic)
+        return cls(torch.device("cuda", index), precision, threads, chose_precision=automatic)
 
     @property
     def muon_dtype(self) -> torch.dtype:
@@ -52,7 +56,8 @@ class CudaBackend(Backend):
     def suited_to(self, network: Network) -> Self:
         if not self.chose_precision or self.precision != "fp16":
             return self
-        if (largest := largest_activation(network, self)) <= FP16_SAFE_LIMIT:
+        largest = largest_activation(network, self)
+        if largest <= FP16_SAFE_LIMIT:
             return self
         log.warning(f"this model's activations reach {largest:,.0f}, too much for fp16; using fp32")
         return replace(self, precision="fp32")
@@ -81,15 +86,16 @@ class CudaBackend(Backend):
             yield
 
     def training(
-        self, loss: Objective, network: Network, config: TrainConfig, sample: Sample | None = None
+        self, objective: Objective, config: TrainConfig, sample: Sample | None = None
     ) -> AbstractContextManager[Executor]:
+        network = objective.network
         problem = kernel_problem(network, self.dtype, _is_ampere_or_later(self.device.index))
         packs = config.pack_tokens != 0 and can_pack(network, config, problem)
         if not packs and not network.projection():  # nothing is known about this kind of model
-            return self.plain_training(loss, network, config)
-        return fast_training(self, loss, network, config, sample, packs)
+            return self.plain_training(objective, config)
+        return fast_training(self, objective, config, sample, packs)
 
 
 def _is_ampere_or_later(index: int) -> bool:
-    """Those cards multiply in bf16, and have the kernel for packed attention."""
+    """Tell whether a card multiplies in bf16, and has the kernel for packed attention."""
     return bool(torch.cuda.get_device_properties(index).major >= 8)

@@ -39,10 +39,10 @@ class PackedExecutor(Executor):
             fused = FusedLoss(
                 *projection, self.copies, on_gpu if config.compile is None else compiles
             )
-            changes.enter_context(replace_by_type(self.loss, {CrossEntropy: fused}))
+            changes.enter_context(replace_by_type(self.objective, {CrossEntropy: fused}))
         if on_gpu and packs:
             changes.enter_context(
-                replace_by_type(self.loss, {DotProductAttention: packed_attention()})
+                replace_by_type(self.objective, {DotProductAttention: packed_attention()})
             )
         if compiles:
             dropout = _switchable_dropout(self._dropping)
@@ -51,12 +51,12 @@ class PackedExecutor(Executor):
             changes.enter_context(compile_layers(network))
         if config.checkpoint_activations:  # it sets the generator's state, which no graph can hold
             changes.enter_context(checkpoint_layers(network))
-        elif on_gpu and packs and all(loss.capturable for loss in self.loss.losses):
+        elif on_gpu and packs and all(loss.capturable for loss in self.objective.losses):
             self.graphs = Graphs(self.backward, self.gradients.flat)
             changes.callback(self.graphs.clear)
         features = {
             "packed passes" if packs else "padded passes": True,
-            "fused loss": projection and CrossEntropy in map(type, self.loss.losses),
+            "fused loss": projection and CrossEntropy in map(type, self.objective.losses),
             "compiled layers": compiles,
             "CUDA graphs": self.graphs is not None,
         }
@@ -71,14 +71,14 @@ class PackedExecutor(Executor):
     @contextmanager
     def without_dropout(self) -> Iterator[None]:
         """In compiled layers and graphs too, which stay the very ones that will train."""
-        was_training = self.loss.training
-        self.loss.eval()
+        was_training = self.objective.training
+        self.objective.eval()
         self._dropping.zero_()
         try:
             yield
         finally:
             self._dropping.fill_(1)
-            self.loss.train(was_training)
+            self.objective.train(was_training)
             if self.graphs:  # they lack the dropout outside the layers
                 self.graphs.clear()
 

@@ -41,19 +41,19 @@ def can_pack(network: Network, config: TrainConfig, problem: str | None = None) 
 @contextmanager
 def fast_training(
     backend: Backend,
-    loss: Objective,
-    network: Network,
+    objective: Objective,
     config: TrainConfig,
     sample: Sample | None,
     packs: bool,
 ) -> Iterator[Executor]:
+    network = objective.network
     packing = None
     if packs:
         length_step = BLOCK if backend.device.type == "cuda" else 4
         packing = Packing(config.pack_tokens or _tokens_that_fit(backend, network), length_step)
     with ExitStack() as changes:
         try:
-            executor = PackedExecutor(backend, loss, packing)
+            executor = PackedExecutor(backend, objective, packing)
             with executor.without_dropout():
                 # The larger first, as the compiler tunes for what it meets first.
                 trials = [sample, sample.few()] if sample else []
@@ -72,7 +72,7 @@ def fast_training(
             yield executor
             return
     plain_config = config.model_copy(update={"compile": False})
-    with backend.plain_training(loss, network, plain_config) as plain_engine:
+    with backend.plain_training(objective, plain_config) as plain_engine:
         plain_engine.path = ["plain", "padded passes"]
         yield plain_engine
 

@@ -151,7 +151,7 @@ class Accumulator:
         if selection:
             losses = self._batch_losses(last_round.all_positions) if math.isfinite(loss) else {}
             selection.record(losses, start, last_round.after)
-        named_sums = zip(self.worker.executor.loss.names, totals.named_losses, strict=True)
+        named_sums = zip(self.worker.executor.objective.names, totals.named_losses, strict=True)
         return Update(
             batches=len(last_round.all_positions),
             after=last_round.after,

@@ -75,7 +75,7 @@ class OverlappedReduction(Reduction):
         """
         self.close()
         with self.ranks.communicating():
-            self._parallel = DistributedDataParallel(self.executor.loss)
+            self._parallel = DistributedDataParallel(self.executor.objective)
         self._parallel.register_comm_hook(self._sent, _average)
         for _ in range(2):
             with self._wrapped():
@@ -94,13 +94,13 @@ class OverlappedReduction(Reduction):
         """Send the executor's last pass through the wrapper, within the block."""
         assert self._parallel is not None
         self._sent.clear()
-        self.executor.last_loss = self._parallel
+        self.executor.last_pass_module = self._parallel
         try:
             with self.ranks.communicating():
                 yield
         finally:
-            self.executor.last_loss = self.executor.loss
-            self.executor.current = self.executor.loss
+            self.executor.last_pass_module = self.executor.objective
+            self.executor.current_module = self.executor.objective
 
 
 def _average(
