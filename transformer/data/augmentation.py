@@ -168,16 +168,19 @@ class _SubwordDropout:
         """Cut each piece in two with the probability `rate`, and then each half likewise."""
         tokens = side.tokens.astype(np.int32)
         rows = np.repeat(np.arange(len(side)), side.lengths)  # (tokens,): the example of each
+        loss_mask = side.loss_mask
         may_be_cut = np.arange(len(tokens)) - side.offsets[rows] >= prefix_length
         while True:
             is_drawn = random.random(len(tokens)) < self._rate
             is_cut = may_be_cut & (self._cut_counts[tokens] > 0) & is_drawn
             if not is_cut.any():
-                return Sequences(tokens, np.bincount(rows).astype(np.int32))
+                return Sequences(tokens, np.bincount(rows).astype(np.int32), loss_mask)
             pieces = tokens[is_cut]
             chosen_cuts = self._first_cuts[pieces] + random.integers(self._cut_counts[pieces])
             copies = 1 + is_cut
             tokens = np.repeat(tokens, copies)
             rows = np.repeat(rows, copies)
+            if loss_mask is not None:
+                loss_mask = np.repeat(loss_mask, copies)
             may_be_cut = np.repeat(is_cut, copies)  # only the new halves get another turn
             tokens[may_be_cut] = self._cuts[chosen_cuts].ravel()

@@ -44,7 +44,8 @@ class Split:
         tag: The tag of the first corpus, which in a dev or test set is the only one.
         longest: For each side, the tokens of its longest example.
         tokens: (sides, batches): the tokens of each batch, without padding.
-        target_tokens: (batches,): those of the last side.
+        loss_tokens: The same, but of the target's only those that the loss counts.
+        target_tokens: (batches,): the last side of `loss_tokens`.
         examples: (batches,): the examples of each batch.
         corpus_bounds: The first batch of each corpus, and then the number of batches.
     """
@@ -70,8 +71,14 @@ class Split:
             for side, bounds in enumerate(self._token_bounds):
                 if file.shapes("tokens/")[str(side)] != (bounds[-1],):
                     raise ValueError("its lengths do not match its tokens")
-        self.tokens = np.diff(self._token_bounds)
-        self.target_tokens = self.tokens[-1]
+            self.tokens = np.diff(self._token_bounds)
+            self.loss_tokens = self.tokens.copy()
+            self._has_loss_mask = bool(file.shapes("loss/"))
+            if self._has_loss_mask:
+                if file.shapes("loss/")["mask"] != (self.tokens[-1].sum(),):
+                    raise ValueError("its loss mask does not match its tokens")
+                self.loss_tokens[-1] = np.diff(offsets_of(self.loss_lengths())[self._row_bounds])
+        self.target_tokens = self.loss_tokens[-1]
         self.examples = np.diff(self._row_bounds)
         self.corpus_bounds = np.searchsorted(self._row_bounds, np.cumsum([0, *self._corpus_sizes]))
 
@@ -91,6 +98,10 @@ class Split:
                     raise ValueError("a token is not in its vocabulary")
             lengths = self.file.read_slice(f"lengths/{side}", rows.start, rows.stop)
             sides.append(Sequences(tokens, lengths))
+        if self._has_loss_mask:
+            start, stop = self._token_bounds[-1][index : index + 2].tolist()
+            loss_mask = self.file.read_slice("loss/mask", start, stop).astype(bool)
+            sides[-1] = replace(sides[-1], loss_mask=loss_mask)
         return sides
 
     def rows(self, index: int) -> range:
@@ -109,6 +120,14 @@ class Split:
     def lengths(self, side: int) -> np.ndarray:
         """Read the number of tokens in each row of one side."""
         return self.file.read(f"lengths/{side}")
+
+    def loss_lengths(self) -> np.ndarray:
+        """Read the number of target tokens that the loss counts in each row."""
+        return (
+            self.file.read("loss/counts")
+            if self._has_loss_mask
+            else self.lengths(len(self.tokens) - 1)
+        )
 
     def text(self) -> Block:
         """Read the normalised text of a dev or test set: the sources, then the references."""

@@ -79,6 +79,17 @@ class Stream:
         stored: np.ndarray = self.split.tokens[:, self.index(position)]
         return stored
 
+    def loss_tokens(self, position: int) -> np.ndarray:
+        """Count as `tokens` does, but of the target's tokens only those that the loss counts."""
+        if not self._changes_batches:
+            stored: np.ndarray = self.split.loss_tokens[:, self.index(position)]
+            return stored
+        tokens = self.tokens(position)
+        loss_mask = self.batch(position)[-1].loss_mask
+        if loss_mask is not None:
+            tokens[-1] = loss_mask.sum()
+        return tokens
+
     def examples(self, position: int) -> int:
         """Count that batch's examples."""
         if self._augmentation:

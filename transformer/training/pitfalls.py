@@ -83,7 +83,7 @@ def pitfalls(trainer: Trainer) -> Iterator[str]:
 
 def _gate_pitfalls(trainer: Trainer) -> Iterator[str]:
     split = trainer.data.train
-    batch_tokens = trainer.task.count(split.tokens.mean(axis=1), int(split.examples.mean()))
+    batch_tokens = trainer.task.count(split.loss_tokens.mean(axis=1), int(split.examples.mean()))
     round_tokens = trainer.ranks.size * batch_tokens
     # The second round gives the first angle, and the third one to compare it with.
     if trainer.config.train.update_tokens <= 3 * round_tokens:

@@ -33,7 +33,7 @@ class BatchScheduler:
 
     def count_at(self, position: int) -> int:
         """Count the terms in the loss of the batch at `position`."""
-        return self.count(self.stream.tokens(position), self.stream.examples(position))
+        return self.count(self.stream.loss_tokens(position), self.stream.examples(position))
 
     def rounds(self, position: int, end: int | None) -> Iterator[Round]:
         """Yield the rounds of the update that starts at `position`, and does not pass `end`.
