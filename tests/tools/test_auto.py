@@ -68,7 +68,7 @@ def test_the_default_holds_any_alphabet(h5nmt, tmp_path):
     assert len(vocabularies.target) > 8200
     with DataSet(data) as opened:
         facts = CorpusFacts.measure(opened, can_augment=True)
-    assert not facts.single_words and facts.reference_words >= 10
+    assert not facts.single_words and facts.target_words == 10
 
 
 def test_choices_are_explained_stored_overridden_and_kept(h5nmt, text, tmp_path, monkeypatch):
@@ -116,7 +116,7 @@ def test_the_rules_give_valid_settings_at_any_size(tokens, own):
     config = load_config("auto", yaml.safe_load(yaml.safe_dump(chosen)) | own)
     assert config.train.update_tokens <= tokens and config.train.batch_tokens <= 4096
     assert config.optim.lr <= (0.004 if "optim.name" in own else 0.016)
-    assert (config.model.dim == 512) == (tokens == 10**9)
+    assert (config.model.dim == 512) == (tokens >= 10**7)
 
 
 def test_a_gated_run_is_planned_by_the_gates_usual_update_and_not_by_its_cap():

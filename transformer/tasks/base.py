@@ -91,6 +91,8 @@ class Task(ABC):
 
     unit: str  # what `count` counts, for the log
     lower_is_better: ClassVar[tuple[str, ...]] = ("loss",)  # of the validation metrics
+    # Of the sections of the settings that only some tasks read, those that this one does not.
+    unused_sections: ClassVar[tuple[str, ...]] = ("decode", "memory")
 
     def __init__(self, config: Config, data: DataSet) -> None:
         self.config = config
@@ -119,7 +121,9 @@ class Task(ABC):
 
     def warnings(self, model: Model) -> Iterator[str]:
         """Describe what is allowed but unlikely to be meant, at the start of a run."""
-        return iter(())
+        for section in self.unused_sections:
+            if getattr(self.config, section) != getattr(Config(), section):
+                yield f"the settings under {section} have no effect on this task"
 
     # Training.
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -45,6 +45,7 @@ class Generation(Task):
 
     unit = "tokens"
     lower_is_better = (*LOSS_METRICS, "ter")
+    unused_sections: ClassVar[tuple[str, ...]] = ("memory",)
 
     @classmethod
     def auto_choices(cls, data: DataSet, user_settings: Settings) -> list[Choice]:
@@ -97,9 +98,12 @@ class Generation(Task):
             lengths = [split.lengths(side) for side in range(len(split.longest))]
             needed = most_positions(network, lengths)
             if needed > network.max_positions:
+                # No filter applies to a dev or test set.
+                is_filtered = split is self.data.train
+                advice = "with a lower --max-length" if is_filtered else "without that line"
                 raise InputError(
-                    f"{split.file.path} has a line of {needed:,} tokens, but this "
-                    f"model takes only {network.max_positions:,}; shorten it, or lower --max-length"
+                    f"{split.file.path} has a line of {needed:,} tokens, but this model takes "
+                    f"only {network.max_positions:,}; prepare the data again {advice}"
                 )
 
     def _model_info(self, parent: ModelInfo | None) -> ModelInfo:
@@ -123,6 +127,7 @@ class Generation(Task):
         )
 
     def warnings(self, model: Model) -> Iterator[str]:
+        yield from super().warnings(model)
         dev_sets = self.data.held_out("dev")
         if dev_sets and self.config.validation.metric == "bleu":
             problem = bleu_problem(model.info.tokenize, dev_sets[0].text()[-1])

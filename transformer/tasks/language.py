@@ -18,7 +18,8 @@ class LanguageModelling(Generation):
 
     @classmethod
     def auto_choices(cls, data: DataSet, user_settings: Settings) -> list[Choice]:
-        return writing.without_source(CorpusFacts.measure(data, can_augment=False), user_settings)
+        facts = CorpusFacts.measure(data, can_augment=False, has_source=False)
+        return writing.without_source(facts, user_settings)
 
     @classmethod
     def check_settings(cls, config: Config) -> None:

@@ -7,10 +7,12 @@ import numpy as np
 
 from ...data.preparation.writer import DEFAULT_BATCH_TOKENS
 from . import Choice, Settings
-from .facts import LARGE, MEDIUM, MODEST, SMALL, CorpusFacts
+from .facts import LARGE, MEDIUM, MODEST, SIZABLE, SMALL, CorpusFacts
 
 VALIDATIONS = 12  # in a run
 GATED_BATCHES = 8  # in an update; runs on Multi30k and Sorbian had means of 6 to 11
+TIMED_VALIDATIONS = 8  # they come on top of `train.max_minutes`, and a faster GPU makes more
+GPU_TOKENS_PER_SECOND = 400_000  # about what `base` makes; see docs/benchmarks.md
 LIMITS = ("train.max_updates", "train.max_epochs", "train.max_minutes")
 
 
@@ -24,7 +26,7 @@ def choices(facts: CorpusFacts, user_settings: Settings) -> list[Choice]:
         _regularization(facts),
         update_size,
         _schedule(facts, settings),
-        _learning_rate(settings),
+        _learning_rate(facts, settings),
     ]
     if facts.must_learn_to_copy:
         reason = f"{facts.copied_share:.0%} of the dev words are new and must be copied"
@@ -36,7 +38,7 @@ def choices(facts: CorpusFacts, user_settings: Settings) -> list[Choice]:
 
 
 def _shape(facts: CorpusFacts) -> Choice:
-    if facts.target_tokens >= LARGE:
+    if facts.target_tokens >= SIZABLE:
         shape = _transformer(dim=512, ffn_dim=2048, heads=8, layers=6)
     elif facts.target_tokens >= MEDIUM:
         shape = _transformer(dim=256, ffn_dim=1024, heads=4, layers=6)
@@ -56,15 +58,18 @@ def _transformer(*, dim: int, ffn_dim: int, heads: int, layers: int) -> dict[str
 
 
 def _regularization(facts: CorpusFacts) -> Choice:
+    if SIZABLE <= facts.target_tokens < LARGE:
+        settings = {"model.dropout": 0.2, "optim.weight_decay": 0.05}
+        return Choice(settings, "a wide model overfits a corpus of this size, so dropout is raised")
     if facts.target_tokens >= MODEST:
         settings = {"model.dropout": 0.1, "optim.weight_decay": 0.05}
         return Choice(settings, "a corpus of this size needs little regularisation")
     settings = {"model.dropout": 0.2, "optim.weight_decay": 0.12}
     if facts.single_words:  # of which each letter matters, so none is dropped
         return Choice(settings, "small word lists overfit, so dropout is raised")
-    if facts.target_tokens < SMALL and facts.can_augment:
+    if facts.target_tokens < SMALL and facts.can_augment and facts.has_subwords:
         settings["train.subword_dropout"] = 0.1
-    else:
+    elif facts.has_source:
         settings["model.source_word_dropout"] = 0.1
     return Choice(settings, "small corpora overfit, so dropout is raised")
 
@@ -73,6 +78,8 @@ def _update_size(facts: CorpusFacts, user_settings: Settings) -> Choice:
     batch_tokens = 4096 if facts.target_tokens >= MEDIUM else 1024
     if facts.target_tokens >= LARGE:
         update_tokens = 25_000
+    elif facts.target_tokens >= SIZABLE:
+        update_tokens = 16_000
     elif facts.target_tokens >= MEDIUM:
         update_tokens = 8000
     elif facts.target_tokens >= MODEST:
@@ -85,6 +92,7 @@ def _update_size(facts: CorpusFacts, user_settings: Settings) -> Choice:
         update_tokens *= 2
         reason = "the gate needs several batches an update"
     update_tokens = min(update_tokens, max(1, facts.target_tokens // 4))
+    update_tokens = user_settings.get("train.update_tokens", update_tokens)
     settings = {}
     if facts.stored_batch_tokens == DEFAULT_BATCH_TOKENS:  # else the user chose it in `prepare`
         settings["train.batch_tokens"] = min(batch_tokens, update_tokens)
@@ -92,13 +100,13 @@ def _update_size(facts: CorpusFacts, user_settings: Settings) -> Choice:
     return Choice(settings, reason)
 
 
-def _updates_per_epoch(facts: CorpusFacts, settings: Settings) -> int:
-    batch_tokens = settings.get("train.batch_tokens") or facts.stored_batch_tokens
-    batches = math.ceil(settings["train.update_tokens"] / batch_tokens)
+def _tokens_per_update(facts: CorpusFacts, settings: Settings) -> int:
+    """Estimate an update's size, which is a whole number of batches."""
+    batch_tokens: int = settings.get("train.batch_tokens") or facts.stored_batch_tokens
+    batches: int = math.ceil(settings["train.update_tokens"] / batch_tokens)
     if settings.get("gate.enabled"):
         batches = min(batches, GATED_BATCHES)
-    update_tokens: int = batches * batch_tokens
-    return math.ceil(facts.target_tokens / update_tokens)
+    return batches * batch_tokens
 
 
 def _default_epochs(facts: CorpusFacts) -> int:
@@ -118,18 +126,33 @@ def _schedule(facts: CorpusFacts, settings: Settings) -> Choice:
         if facts.has_dev:
             chosen["validation.patience"] = 8
     epochs = settings.get("train.max_epochs") or settings.get("train.default_epochs") or epochs
-    updates_per_epoch = _updates_per_epoch(facts, settings)
+    tokens_per_update = _tokens_per_update(facts, settings)
+    updates_per_epoch = math.ceil(facts.target_tokens / tokens_per_update)
     updates = settings.get("train.max_updates") or epochs * updates_per_epoch
+    validate_every = max(updates // VALIDATIONS, updates_per_epoch)
+    reason = f"for a run of about {updates:,} updates"
+    is_large = facts.target_tokens >= MEDIUM
+    if [limit for limit in LIMITS if settings.get(limit)] == ["train.max_minutes"]:
+        reason = f"the speed is not known, so as {reason}"
+        if is_large:  # such a corpus is trained on a GPU, whose speed can be guessed
+            tokens = 60 * settings["train.max_minutes"] * GPU_TOKENS_PER_SECOND
+            updates = math.ceil(tokens / tokens_per_update)
+            validate_every = max(updates // TIMED_VALIDATIONS, 100)
+            reason = f"for the {updates:,} updates or so that a fast GPU makes in this time"
+    # The warm-up is no share of the time, which compiling at the first update could use up.
+    shortest_warmup = min(500 if is_large else 100, updates // 10)
     averaged_updates = float(np.clip(updates / 20, 10, 1000))
-    chosen["optim.warmup"] = int(np.clip(updates // 50, min(100, updates // 10), 2000))
+    chosen["optim.warmup"] = int(np.clip(updates // 50, shortest_warmup, 2000))
     chosen["train.ema_decay"] = round(1 - 1 / averaged_updates, 4)
-    chosen["train.validate_every"] = min(max(updates // VALIDATIONS, updates_per_epoch), 2000)
-    return Choice(chosen, f"for a run of about {updates:,} updates")
+    chosen["train.validate_every"] = min(validate_every, 2000)
+    return Choice(chosen, reason)
 
 
-def _learning_rate(settings: Settings) -> Choice:
+def _learning_rate(facts: CorpusFacts, settings: Settings) -> Choice:
     narrowness = 128 / max(128, int(settings["model.dim"]))
-    if settings.get("optim.name", "muon") == "muon":
-        rate = float(f"{0.012 * narrowness**1.8:.2g}")
-        return Choice({"optim.lr": rate}, "for Muon at this width")
-    return Choice({"optim.lr": 0.004 * narrowness}, "for this optimizer at this width")
+    if settings.get("optim.name", "muon") != "muon":
+        return Choice({"optim.lr": 0.004 * narrowness}, "for this optimizer at this width")
+    # At the width of `base`, these give its rate, and twice that for a much shorter run.
+    exponent = 1.3 if MEDIUM <= facts.target_tokens < LARGE else 1.8
+    rate = float(f"{0.012 * narrowness**exponent:.2g}")
+    return Choice({"optim.lr": rate}, "for Muon at this width")

@@ -3,22 +3,25 @@
 import math
 
 from . import Choice, Settings, finetuning, from_scratch
-from .facts import MODEST, SMALL, CorpusFacts
+from .facts import MEDIUM, MODEST, SMALL, CorpusFacts
 
 NOTABLY_LONGER = 1.3  # dev sources over training sources
-FEWEST_WORDS_FOR_BLEU = 4  # its longest n-gram
+USUAL_LENGTH_RATIO = 2.0
+MOST_WORDS_IN_LABEL = 1.2  # on average
 
 
 def with_source(facts: CorpusFacts, user_settings: Settings) -> list[Choice]:
     """Choose the settings for translation, or for another task from text to text."""
     chosen = _training(facts, user_settings)
-    if facts.can_augment and not facts.single_words and facts.dev_length_ratio >= NOTABLY_LONGER:
+    # A large corpus has long sentences of its own, and joining would slow a GPU down.
+    may_join = facts.can_augment and facts.writes_sentences and facts.target_tokens < MEDIUM
+    if may_join and facts.dev_length_ratio >= NOTABLY_LONGER:
         ratio = facts.dev_length_ratio
         reason = f"the dev sentences are {ratio:.1f} times as long as the training ones"
         chosen.append(Choice({"train.join_pairs": 0.5}, reason))
-    chosen += [_metric(facts), _length_limit(facts)]
+    chosen += [_metric(facts), *_length_limit(facts)]
     is_new = not user_settings.get("train.init_from")
-    if is_new and not facts.single_words and facts.target_tokens < MODEST:
+    if is_new and facts.writes_sentences and facts.target_tokens < MODEST:
         reason = "after little text, a model ends too early"
         chosen.append(Choice({"decode.length_penalty": 1.8}, reason))
     return chosen
@@ -40,16 +43,19 @@ def _training(facts: CorpusFacts, user_settings: Settings) -> list[Choice]:
 
 
 def _metric(facts: CorpusFacts) -> Choice:
-    if facts.single_words:
+    if facts.single_words or facts.target_words <= MOST_WORDS_IN_LABEL:
         return Choice({"validation.metric": "accuracy"}, "a single word is right or wrong")
     if facts.target_tokens < SMALL:
         return Choice({"validation.metric": "chrf"}, "after so little text, BLEU is mostly noise")
-    if facts.reference_words < FEWEST_WORDS_FOR_BLEU:
+    if not facts.writes_sentences:
         return Choice({"validation.metric": "chrf"}, "the references have too few words for BLEU")
     return Choice({"validation.metric": "bleu"}, "the references are sentences")
 
 
-def _length_limit(facts: CorpusFacts) -> Choice:
-    ratio = max(2.0, math.ceil(facts.length_ratio * 2) / 2)  # rounded up to a half
-    reason = f"hardly a target is over {facts.length_ratio:.1f} times as long as its source"
-    return Choice({"decode.max_length_ratio": ratio}, reason)
+def _length_limit(facts: CorpusFacts) -> list[Choice]:
+    """Raise the limit of search where the training pairs need more than the usual one."""
+    if facts.length_ratio <= USUAL_LENGTH_RATIO:
+        return []
+    ratio = math.ceil(facts.length_ratio * 2) / 2  # rounded up to a half
+    reason = f"some targets are {facts.length_ratio:.1f} times as long as their sources"
+    return [Choice({"decode.max_length_ratio": ratio}, reason)]

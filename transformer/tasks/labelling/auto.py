@@ -23,25 +23,26 @@ def choices(train: Split, scheme: Scheme, user_settings: Settings) -> list[Choic
     return [
         Choice(settings, finetuning.REASON),
         finetuning.learning_rate(user_settings, full=6e-5, lora=5e-4),
-        _update_size(train, scheme, gated=bool(user_settings.get("gate.enabled"))),
+        _update_size(train, scheme, user_settings),
         Choice({"validation.metric": next(iter(built_in(scheme)))}, "the usual one for this task"),
     ]
 
 
-def _update_size(train: Split, scheme: Scheme, gated: bool) -> Choice:
-    examples = int(train.examples.sum())
-    per_update = int(np.clip(examples // 100, 8, 32 if examples > MANY_EXAMPLES else 16))
+def _update_size(train: Split, scheme: Scheme, user_settings: Settings) -> Choice:
+    windows = int(train.examples.sum())
+    terms = int(train.target_tokens.sum()) if isinstance(scheme, Tags) else windows
+    windows_per_update = int(np.clip(windows // 100, 8, 32 if windows > MANY_EXAMPLES else 16))
     batches = BATCHES_PER_UPDATE
-    if gated:
-        per_update *= 4
+    if user_settings.get("gate.enabled"):
+        windows_per_update *= 4
         batches = GATED_BATCHES_PER_UPDATE
-    settings = {"train.update_tokens": per_update}
-    reason = f"about {per_update} examples an update"
-    if isinstance(scheme, Tags):
-        settings["train.update_tokens"] = per_update * int(train.target_tokens.sum()) // examples
-        reason += ", counted in words"
+    settings = {"train.update_tokens": windows_per_update * terms // windows}
+    if "train.update_tokens" in user_settings:
+        windows_per_update = max(1, user_settings["train.update_tokens"] * windows // terms)
     if train.meta["batch_tokens"] == DEFAULT_BATCH_TOKENS:  # else the user chose it in `prepare`
         # A batch may have twice `batch_tokens` in its source.
-        tokens = per_update * int(train.tokens[0].sum()) / examples / 2
+        tokens = windows_per_update * int(train.tokens[0].sum()) / windows / 2
         settings["train.batch_tokens"] = max(64, int(1.1 * tokens / batches))
-    return Choice(settings, reason)
+    if isinstance(scheme, Tags):
+        return Choice(settings, f"about {windows_per_update} sentences an update, counted in words")
+    return Choice(settings, f"about {windows_per_update} examples an update")

@@ -60,8 +60,9 @@ class Retrieval(Task):
         return Model(network, ModelInfo(longest_source=self.data.train.longest[0]))
 
     def warnings(self, model: Model) -> Iterator[str]:
+        yield from super().warnings(model)
         pairs = float(self.data.train.examples.mean())
-        if pairs < FEWEST_USEFUL_PAIRS:
+        if pairs < FEWEST_USEFUL_PAIRS and len(self.data.train) > 1:
             yield (
                 f"a batch has only {pairs:.0f} pairs to choose from, which teaches a retriever "
                 "little; start a run with a higher train.batch_tokens"

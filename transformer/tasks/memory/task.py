@@ -29,6 +29,8 @@ from .training_matches import TrainingMatches
 class MemoryTranslation(Generation):
     """Translation by a model that reads a line's matches after its source, and copies from them."""
 
+    unused_sections = ()
+
     @staticmethod
     def is_wanted(config: Config, data: DataSet, network: Network | None) -> bool:
         """Whether the data, the settings or the network has anything to do with a memory."""
@@ -94,11 +96,29 @@ class MemoryTranslation(Generation):
             yield "the settings under memory have no effect: the data was prepared without --memory"
         elif model.network.matches:
             yield from self._unused_entries(model.network, self.data.memory)
+            yield from self._unused_settings(model.network)
         elif self.config.memory.matches:
             yield (
-                "the data's memory has no effect: only a new model of h5nmt's own kind can read one"
+                "the data's memory has no effect: only a model of model.kind=transformer that is "
+                "trained from scratch learns to read one"
             )
+        elif self.config.memory != MemoryConfig(matches=0):
+            yield "the other settings under memory have no effect with memory.matches=0"
         yield from super().warnings(model)
+
+    def _unused_settings(self, network: Network) -> Iterator[str]:
+        settings = self.config.memory
+        defaults = MemoryConfig()
+        parent = self.config.train.init_from
+        if settings.matches not in (network.matches, defaults.matches):
+            yield f"memory.matches has no effect: {parent} reads {network.matches}"
+        if not network.matches_by_source:
+            return
+        if settings.retriever:
+            yield f"memory.retriever has no effect: {parent} reads fuzzy matches"
+        for name in ("retriever_lr", "reindex_every"):
+            if getattr(settings, name) != getattr(defaults, name):
+                yield f"memory.{name} has no effect without memory.retriever"
 
     def _unused_entries(self, network: Network, memory: Entries) -> Iterator[str]:
         if self.config.train.init_from:

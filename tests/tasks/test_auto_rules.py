@@ -1,0 +1,143 @@
+"""`auto` chooses only what can help and prints only what acts, and each warning is true."""
+
+import pytest
+
+from tests.helpers import read_lines, write_lines
+from transformer import prepare
+from transformer.config import read_settings
+from transformer.data.dataset import DataSet
+from transformer.tasks.auto import writing
+from transformer.tasks.auto.facts import CorpusFacts
+from transformer.tasks.choosing import make_task
+from transformer.training.auto import fitted
+
+AUGMENTATIONS = {"train.subword_dropout", "train.join_pairs", "train.new_words"}
+
+
+@pytest.fixture(scope="module")
+def corpora(text, tmp_path_factory):
+    """One data set of each kind. Each dev set is long, and has new names that must be copied."""
+    folder = tmp_path_factory.mktemp("kinds")
+    sources, targets = (read_lines(path)[:120] for path in text["train"])
+    names = " ".join(f"Qu{letter}x{letter}z" for letter in "aeiou")
+    dev_sources = [f"{line} {line} {names}" for line in sources[:9]]
+    dev_targets = [f"{line} {line} {names}" for line in targets[:9]]
+    chinese = ["".join(chr(0x4E00 + ord(letter)) for letter in line) for line in targets]
+    words = sorted({word for line in sources for word in line.split() if word.isalpha()})
+    labels = ["buy", "sell", "other"] * 40
+
+    def make(name, train=(sources, targets), dev=(dev_sources, dev_targets), **options):
+        def files(split, sides):
+            return [write_lines(folder / f"{name}.{split}{n}", s) for n, s in enumerate(sides)]
+
+        prepare(files("train", train), dev and files("dev", dev), folder / name, **options)
+
+    make("subwords", vocab_size=400)
+    make("words", tokenizer="words")
+    make("characters", tokenizer="char")
+    make("memory", vocab_size=400, memory=True)
+    make("no-dev", dev=None, dev_size=0, vocab_size=400)
+    make("language", [targets], [dev_targets], task="language", vocab_size=400)
+    make("unspaced", (sources, chinese), (dev_sources, [line + names for line in chinese[:9]]))
+    make("labels", (sources, labels), (dev_sources, labels[:9]), vocab_size=400)
+    make("spelling", (words, [" ".join(word) for word in words]), dev=None, dev_size=0)
+    definitions = [f"{line} {line}" for line in targets[: len(words)]]
+    make("definitions", (words[:60], definitions[:60]), (words[60:69], definitions[60:69]))
+    return folder
+
+
+def run_auto(folder, settings=None):
+    """Return the config, and the keys of the choices that are printed."""
+    given = fitted(read_settings("auto", {"device": "cpu"} | (settings or {})), folder)
+    assignments = [word for line in given.reasons for word in line.partition(": ")[0].split()]
+    return given.resolve(), {assignment.partition("=")[0] for assignment in assignments}
+
+
+def warnings_of(folder, config):
+    with DataSet(folder, config.train.batch_tokens) as data:
+        task = make_task(config, data, None)
+        return list(task.warnings(task.new_model(None)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected", "useless"),
+    [
+        ("subwords", {*AUGMENTATIONS, "decode.length_penalty"}, {"train.compile"}),
+        ("words", {"model.source_word_dropout"}, {"train.subword_dropout", "train.new_words"}),
+        ("characters", {"train.new_words"}, {"train.subword_dropout"}),
+        ("memory", {"model.source_word_dropout"}, AUGMENTATIONS),
+        ("no-dev", set(), {"validation.metric", "validation.patience", "train.validate_every"}),
+        ("language", {"model.kind"}, {*AUGMENTATIONS, "model.source_word_dropout"}),
+        ("unspaced", {"train.join_pairs"}, {"train.new_words"}),
+        ("labels", set(), {"train.join_pairs", "train.new_words", "decode.length_penalty"}),
+        ("spelling", set(), {"decode.length_penalty", "train.subword_dropout"}),
+    ],
+)
+def test_each_kind_of_data_gets_only_what_can_help(corpora, kind, expected, useless):
+    config, printed = run_auto(corpora / kind)
+    assert expected <= printed and not useless & printed
+    assert warnings_of(corpora / kind, config) == []
+
+
+@pytest.mark.parametrize(("kind", "metric"), [("labels", "accuracy"), ("definitions", "chrf")])
+def test_only_words_and_labels_are_right_or_wrong(corpora, kind, metric):
+    assert run_auto(corpora / kind)[0].validation.metric == metric
+
+
+@pytest.mark.parametrize(
+    ("settings", "idle"),
+    [
+        ({"decode.beam": 1}, "decode.length_penalty"),
+        ({"decode.max_length": 50}, "decode.max_length_ratio"),
+        ({"train.max_minutes": 1}, "train.default_epochs"),
+        ({"train.init_from": "parent", "train.max_updates": 9}, "train.default_epochs"),
+        ({"train.init_from": "parent", "optim.schedule": "cosine"}, "optim.decay_share"),
+    ],
+)
+def test_a_choice_that_a_users_setting_makes_idle_is_not_printed(corpora, settings, idle):
+    parent_only = {key: value for key, value in settings.items() if key == "train.init_from"}
+    assert idle in run_auto(corpora / "definitions", parent_only)[1]
+    assert idle not in run_auto(corpora / "definitions", settings)[1]
+
+
+def test_batches_are_no_larger_than_the_users_update(corpora):
+    assert run_auto(corpora / "subwords", {"train.update_tokens": 40})[0].train.batch_tokens == 40
+
+
+def test_a_retriever_gets_its_own_rules(corpora):
+    config, printed = run_auto(corpora / "memory", {"model.kind": "retriever"})
+    assert config.validation.metric == "accuracy" and not AUGMENTATIONS & printed
+    assert warnings_of(corpora / "memory", config) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "expected"),
+    [
+        ("subwords", {"memory.dropout": 0.5}, "prepared without --memory"),
+        ("language", {"memory.retriever": "r"}, "under memory have no effect on this task"),
+        ("memory", {"memory.reindex_every": 5}, "no effect without memory.retriever"),
+        ("memory", {"memory.matches": 0, "memory.dropout": 0.5}, "with memory.matches=0"),
+        ("memory", {"model.kind": "decoder-only"}, "only a model of model.kind=transformer"),
+        ("memory", {"model.kind": "retriever", "decode.beam": 2}, "under decode have no effect"),
+    ],
+)
+def test_a_setting_without_effect_gets_one_warning(corpora, kind, settings, expected):
+    (warning,) = warnings_of(corpora / kind, run_auto(corpora / kind, settings)[0])
+    assert expected in warning
+
+
+def chosen_for(tokens, settings):
+    facts = CorpusFacts(tokens, 512, length_ratio=1.8, has_dev=True, dev_length_ratio=1.5)
+    choices = writing.with_source(facts, settings)
+    return {key: value for choice in choices for key, value in choice.settings.items()}
+
+
+def test_a_large_run_that_time_bounds_is_planned_by_that_time():
+    short, long = (chosen_for(14_500_000, {"train.max_minutes": time}) for time in (1, 8))
+    assert long["model.dim"] == 512 and long["model.dropout"] == 0.2 and long["optim.lr"] == 0.002
+    assert not {"train.default_epochs", "validation.patience", "train.join_pairs"} & long.keys()
+    updates = 8 * 60 * 400_000 / 16_384
+    assert long["optim.warmup"] == 500 and 7 < updates / long["train.validate_every"] < 9
+    assert 1 / (1 - long["train.ema_decay"]) == pytest.approx(updates / 20, rel=0.05)
+    for key in ("optim.warmup", "train.validate_every", "train.ema_decay"):
+        assert short[key] < long[key]
