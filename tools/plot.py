@@ -10,10 +10,15 @@ from .evaluate import metric
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="+", type=Path, metavar="RUN")
-    add("--out", required=True, type=Path, metavar="FILE.png", help="or .svg or .pdf")
+    add("runs", nargs="+", type=Path, metavar="RUN", help="a folder written by train")
+    add("--out", required=True, type=Path, metavar="FILE", help="the picture: .png, .svg or .pdf")
     add("--x", choices=["update", "minutes"], default="update", help="the horizontal axis")
-    add("--metric", type=metric, metavar="NAME", help="default: the first run's validation.metric")
+    add(
+        "--metric",
+        type=metric,
+        metavar="NAME",
+        help="the dev score to draw; default: the first run's validation.metric",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

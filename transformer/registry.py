@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from .errors import InputError
 
 HUB_PREFIX = "hf:"
-OPEN_GROUPS = ("loss", "metric", "model", "policy", "rule")
+OPEN_GROUPS = ("logger", "loss", "metric", "model", "policy", "rule")
 _LABELLING_TASKS = ("classify", "tag", "extract")
 
 # Imported on first use, which also lets a lower layer load what a higher one adapts.
@@ -72,7 +72,14 @@ Kind = TypeVar("Kind", bound=Callable[..., Any])
 
 
 def register(group: str, name: str) -> Callable[[Kind], Kind]:
-    """A decorator that makes a loss, metric, model, policy or rule known to settings as `name`."""
+    """Return a decorator that makes a function or class known to the settings.
+
+    docs/extending.md says what each group expects of it.
+
+    Args:
+        group: `logger`, `loss`, `metric`, `model`, `policy` or `rule`.
+        name: The name by which settings and stored files refer to it.
+    """
     if group not in OPEN_GROUPS:
         raise InputError(f"cannot register a {group!r}; the groups are {', '.join(OPEN_GROUPS)}")
     if name in _RESERVED.get(group, ()):

@@ -50,6 +50,7 @@ class TrainConfig(Section):
     keep_best: Natural = 0
     max_skips: Count = 20
     tensorboard: bool = False
+    loggers: list[str] = Field(default=[])
 
     # Speed and memory
     compile: bool | None = None

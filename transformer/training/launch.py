@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .. import extras, signals
+from .. import signals
 from ..backends import Backend, choose_backend
 from ..backends.determinism import deterministic
 from ..backends.memory import is_out_of_memory
@@ -24,7 +24,7 @@ from ..storage.hdf5 import Reader
 from ..tasks.choosing import task_class
 from .assembly import Setup, assemble, connect, policy_kind
 from .auto import fitted
-from .loggers import MetricsFile, TensorBoard
+from .loggers import MetricsFile, check_loggers, start_loggers
 from .pitfalls import check_shape, ineffective_settings, pitfalls
 from .report import LeadingReporter, Throughput
 from .resume import settings_of_run
@@ -81,10 +81,9 @@ def train(
 def _check_settings(config: Config) -> None:
     """Refuse, before anything is written, what is wrong whatever the data."""
     policy_kind(config)
+    check_loggers(config)
     if config.lora.rank and not config.train.init_from:
         raise InputError("lora.rank is for pretrained models; set train.init_from=hf:NAME")
-    if config.train.tensorboard:
-        extras.require("tensorboard", "tensorboard")
 
 
 def _open_run(
@@ -152,10 +151,8 @@ def _run(
 
 
 def _open_reporter(trainer: Trainer, metrics_bytes: int, cleanup: ExitStack) -> LeadingReporter:
-    loggers = []
-    if trainer.config.train.tensorboard:
-        board = TensorBoard(trainer.folder.path, trainer.progress.updates + 1)
-        loggers.append(cleanup.enter_context(closing(board)))
+    started = start_loggers(trainer.config, trainer.folder.path, trainer.progress.updates + 1)
+    loggers = [cleanup.enter_context(closing(logger)) for logger in started]
     reporter = LeadingReporter(
         metrics=MetricsFile(trainer.folder, metrics_bytes),
         loggers=loggers,

@@ -10,7 +10,7 @@ from typing import Any
 from ..log import log, progress_bar
 from ..runs.progress import Limits, Progress
 from ..tasks.base import Evaluation
-from .loggers import MetricsFile, TensorBoard, without_non_finite
+from .loggers import GuardedLogger, MetricsFile, without_non_finite
 from .update.accumulator import Update
 
 SUMMARY_SECONDS = 30
@@ -70,7 +70,7 @@ class LeadingReporter(Reporter):
         self,
         *,
         metrics: MetricsFile,
-        loggers: Sequence[TensorBoard],
+        loggers: Sequence[GuardedLogger],
         limits: Limits,
         progress: Progress,
         log_every: int,

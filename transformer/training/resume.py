@@ -20,6 +20,7 @@ MAY_CHANGE = (
     "train.default_epochs",
     "train.log_every",
     "train.tensorboard",
+    "train.loggers",
     "train.save_*",
     "train.keep_*",
     "train.pack_tokens",
