@@ -9,51 +9,83 @@ from .output import show
 
 
 class AddCorpus(argparse.Action):
+    """Starts a corpus, as the keywords of a `Corpus`, to which the next flags may add."""
+
     def __call__(self, parser: Any, args: Any, files: Any, flag: str | None = None) -> None:
-        args.latest = {"files": files}
-        setattr(args, self.dest, [*(getattr(args, self.dest) or []), args.latest])
+        args.latest_corpus = {"files": files}
+        earlier_corpora = getattr(args, self.dest) or []
+        setattr(args, self.dest, [*earlier_corpora, args.latest_corpus])
 
 
-class TagCorpus(argparse.Action):
-    def __call__(self, parser: Any, args: Any, tag: Any, flag: str | None = None) -> None:
-        if "tag" in getattr(args, "latest", ["tag"]):
-            parser.error("each --tag must follow the --train, --dev or --test that it is for")
-        args.latest["tag"] = tag
+class DescribeCorpus(argparse.Action):
+    """Sets a field of the corpus that was named last."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
+        corpus = getattr(args, "latest_corpus", None)
+        if corpus is None or self.dest in corpus:
+            parser.error(f"each {flag} must follow the --train, --dev or --test that it is for")
+        args.latest_corpus[self.dest] = value
+
+
+# A switch that is not given stays None, so that `prepare` can tell it from one that is turned off.
+SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
+SWITCH_WITH_NEGATIVE: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
+    _add_corpus_flags(parser)
+    _add_vocabulary_flags(parser)
+    _add_whitespace_flags(parser)
+    _add_filter_flags(parser)
+    flags.add_memory_flags(parser, "*", "make one of the training pairs, and of any files given")
+    flags.add_reference_flags(parser)
+    parser.set_defaults(merge_references=None)
+    flags.add_text_flags(parser)
+
+
+def _add_corpus_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     corpus: dict[str, Any] = {"nargs": "+", "action": AddCorpus, "metavar": "FILE"}
     add("--train", required=True, help="sources then target, or one file; repeatable", **corpus)
     add("--dev", help="sources then references; repeatable", **corpus)
     add("--dev-size", type=int, metavar="N", help="without --dev: sources to hold out of --train")
     add("--test", help="like --dev; scored once, when a run ends", **corpus)
-    add("--tag", action=TagCorpus, type=flags.text, help="for the sources of the corpus just named")
+    add(
+        "--tag",
+        action=DescribeCorpus,
+        type=flags.text,
+        help="a word to put before the sources of the corpus just named",
+    )
     add("--out", required=True, type=Path, metavar="DATA", help="the folder to write")
     add(
         "--task",
         choices=["classify", "tag", "extract", "language"],
         help="default: write a target from its sources",
     )
-    add("--regression", action=argparse.BooleanOptionalAction, help="whether labels are amounts")
+    add("--regression", help="whether labels are amounts", **SWITCH_WITH_NEGATIVE)
     add("--force", action="store_true", help="replace other data in that folder")
     add("--batch-tokens", type=flags.count, metavar="N", help="target tokens a batch (default 512)")
     add("--seed", type=int, metavar="N", help="for the samples, and ties in length")
-    add("--threads", type=flags.count, metavar="N", help="default: the usable cores")
+    add("--threads", type=flags.count, metavar="N", help="for encoding; default: the usable cores")
 
+
+def _add_vocabulary_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("vocabulary").add_argument
-    add("--vocab-size", type=flags.count, metavar="N", help="default: by the amount of text")
+    add(
+        "--vocab-size",
+        type=flags.count,
+        metavar="N",
+        help="the most pieces; default: by the amount of text",
+    )
     add(
         "--tokenizer",
         choices=["bpe", "unigram", "char", "words"],
         help="default: bpe; char for single words",
     )
-    add("--separate-vocabs", action="store_true", help="learn one for each side")
-    add(
-        "--keep-bpe-marks", action="store_true", help="with words: do not join pieces in the output"
-    )
-    add("--protect", action="store_true", help="make each frequent placeholder one piece")
-    add("--keep-no-break-spaces", action="store_true", help="in targets, as French needs")
+    add("--separate-vocabs", help="learn one vocabulary for each side", **SWITCH)
+    add("--keep-bpe-marks", help="with words: do not join pieces in the output", **SWITCH)
+    add("--protect", help="make each frequent placeholder one piece", **SWITCH)
     add(
         "--vocab-from",
         nargs="+",
@@ -61,32 +93,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a data set, a model, hf:NAME, or SentencePiece models (one, or one for each side)",
     )
     add(
-        "--grow-vocab", action="store_true", help="add the tags, codes and characters that it lacks"
+        "--grow-vocab",
+        help="add all tags, language codes and characters that it lacks, or none; "
+        "default: grow it where the text needs that",
+        **SWITCH_WITH_NEGATIVE,
     )
 
+
+def _add_whitespace_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("white space (kept by default)").add_argument
+    add("--keep-layout", help="line breaks and indentation inside a field", **SWITCH_WITH_NEGATIVE)
+    add("--keep-no-break-spaces", help="in targets, as French needs", **SWITCH_WITH_NEGATIVE)
+
+
+def _add_filter_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("filters (for training pairs only)").add_argument
     add("--max-length", type=flags.count, metavar="N", help="tokens on any side (default 256)")
     add("--max-ratio", type=float, metavar="R", help="of source and target tokens, either way")
-    add("--drop-duplicates", action="store_true", help="keep only the first of equal pairs")
-    add("--drop-copies", action="store_true", help="drop pairs whose source equals their target")
-    flags.add_memory_flags(parser, "*", "make one of the training pairs, and of any files given")
-    flags.add_reference_flags(parser)
-    flags.add_text_flags(parser)
+    add("--drop-duplicates", help="keep only the first of equal pairs", **SWITCH)
+    add("--drop-copies", help="drop pairs whose source equals their target", **SWITCH)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Write the data set, and print its summary."""
     from transformer.corpus.named import Corpus
     from transformer.data.preparation.options import Options
     from transformer.data.preparation.prepare import prepare
     from transformer.data.preparation.summary import format_summary
 
-    train, dev, test = (
-        [Corpus(**corpus) for corpus in given or []] for given in (args.train, args.dev, args.test)
+    def corpora(given: list[dict[str, Any]] | None) -> list[Corpus]:
+        return [Corpus(**fields) for fields in given or []]
+
+    # A --memory without files asks for a memory of the training pairs alone.
+    memory_corpora = [files for files in args.memory or () if files]
+    summary = prepare(
+        train=corpora(args.train),
+        dev=corpora(args.dev) or None,
+        out=args.out,
+        test=corpora(args.test),
+        memory=memory_corpora or bool(args.memory),
+        memory_targets=args.memory_targets or (),
+        force=args.force,
+        threads=args.threads,
+        **{name: getattr(args, name) for name in Options.model_fields},
     )
-    values = {key: getattr(args, key) for key in [*Options.model_fields, "force", "threads"]}
-    # A switch that is off was not set by the user, and so is left to the default.
-    options = {key: value for key, value in values.items() if value is not False}
-    options["regression"] = args.regression
-    further = [files for files in args.memory or () if files]
-    options |= {"memory": further or bool(args.memory), "memory_targets": args.memory_targets or ()}
-    show(format_summary(prepare(train, dev or None, args.out, test=test, **options), args.out))
+    show(format_summary(summary, args.out))

@@ -52,6 +52,7 @@ _BUILT_IN = {
     "hub": {
         "model": "interop.huggingface.loading:load_model",
         "task": "interop.huggingface.loading:load_task",
+        "max_positions": "interop.huggingface.positions:load_max_positions",
         "vocabularies": "interop.huggingface.loading:load_vocabularies",
     },
 }

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from tests.corpus.saving import TMX_UNIT, WRITERS, save, tmx, xliff1, xliff2
 from transformer import InputError
 from transformer.corpus.options import ReadOptions
-from transformer.corpus.reading import Shape, joined, normalized, read_corpus
+from transformer.corpus.reading import Shape, joined, read_corpus
 from transformer.text.lines import normalize
+from transformer.text.whitespace import Whitespace
 
 xml_characters = st.characters(codec="utf-8", exclude_categories=["Cc", "Cn"])
 texts = st.text(xml_characters | st.sampled_from("\"',;|\\<>&# ")).map(normalize).filter(bool)
@@ -23,7 +24,7 @@ BY_NAME = {"columns": ["en", "de"]}
 
 def pairs_in(paths, shape=None, **options):
     found = read_corpus(list(map(str, paths)), shape or Shape(1, 1), ReadOptions(**options))
-    return list(zip(*normalized(joined(found), 1).sides, strict=True))
+    return list(zip(*Whitespace().normalize_sides(joined(found).sides, 1), strict=True))
 
 
 @pytest.fixture(scope="module")

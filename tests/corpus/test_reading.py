@@ -15,9 +15,10 @@ from transformer import InputError
 from transformer.corpus.lines import MAX_LINE_BYTES
 from transformer.corpus.options import ReadOptions
 from transformer.corpus.parallel import collect, read_parallel
-from transformer.corpus.reading import Shape, joined, normalized, read_corpus
+from transformer.corpus.reading import Shape, joined, read_corpus
 from transformer.text.lines import normalize
 from transformer.text.splitting import split_row
+from transformer.text.whitespace import Whitespace
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -37,9 +38,8 @@ def read(tmp_path_factory):
         for name, content in zip("abc", contents, strict=False):
             (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         if table:
-            return normalized(
-                joined(read_corpus(paths, Shape(1, 1), ReadOptions(columns or ()))), 1
-            ).sides
+            rows = joined(read_corpus(paths, Shape(1, 1), ReadOptions(columns or ())))
+            return Whitespace().normalize_sides(rows.sides, 1)
         return collect(read_parallel(paths, encoding))
 
     return run

@@ -57,7 +57,10 @@ def test_reordering_out_of_core(tmp_path_factory, rows, rng):
     spool.append(Sequences.from_lists(rows[:2]))
     spool.append(Sequences.from_lists(rows[2:]))
     order = rng.sample(range(len(rows)), len(rows))
-    with patch.multiple("transformer.data.preparation.spool", WINDOW_TOKENS=7, BLOCK_LINES=3):
+    with (
+        patch("transformer.data.preparation.spool.WINDOW_TOKENS", 7),
+        patch("transformer.data.buckets.BLOCK_EXAMPLES", 3),
+    ):
         tokens = np.concatenate(list(spool.drain(np.array(order))))
     assert tokens.tolist() == [token for index in order for token in rows[index]]
 

@@ -15,8 +15,11 @@ from tests.corpus.saving import TMX_UNIT, WRITERS, flags_for, save, tmx
 from tests.helpers import read_lines, write_lines
 from transformer.data import buckets
 from transformer.data.dataset import DataSet
-from transformer.data.preparation import prepare as preparing
+from transformer.data.preparation import options as prepare_options
 from transformer.data.preparation import spool
+from transformer.data.preparation.destination import Destination
+from transformer.data.preparation.encoding import Encoder
+from transformer.data.preparation.recipe import UNRECORDED_DEFAULTS
 
 PAIRS = [
     ("The café opens.", "Das Café öffnet heute schon früh."),
@@ -225,7 +228,7 @@ def test_the_columns_of_a_reference_table(h5nmt, trained, write):
     ("target", "flags", "expected"),
     [
         ("▁ein ▁gro ßes ▁Ha us ▁hier", WORDS, "ein großes Haus hier"),
-        ("il y a 2\u202f345 \xa0ans", ["--keep-no-break-spaces"], "il y a 2\u202f345\xa0ans"),
+        ("il y a 2\u202f345 \xa0ans", [], "il y a 2\u202f345\xa0ans"),
         ("tu viens ce soir\xa0?", [*WORDS, "--keep-no-break-spaces"], "tu viens ce soir\xa0?"),
     ],
 )
@@ -239,15 +242,14 @@ def test_a_model_prints_its_targets_as_text(h5nmt, prepare, fit, write, target, 
     assert "BLEU 100.00" in result.err
 
 
-def test_no_break_spaces_are_lost_only_with_a_word(prepare, stored, write):
-    table = write("t.tsv", ["a\tb", "c\xa0d\te\xa0?"])
-    message = prepare(table).err
-    assert "1 targets have a no-break space (the first is line 2)" in message
-    assert "--keep-no-break-spaces" in message and stored()[1] == "c d\te ?"
-    prepare(table, "--keep-no-break-spaces")
-    shutil.move("data", "first")
-    prepare(table, "--vocab-from", "first")
-    assert stored()[1] == "c d\te\xa0?"
+def test_targets_keep_their_no_break_spaces(prepare, stored, write):
+    table = write("t.tsv", ["a\tb", "c\xa0d\te\xa0?", "f\xa0!\tf\xa0!"])
+    prepare(table, "--no-keep-no-break-spaces")
+    assert stored()[1] == "c d\te ?"
+    shutil.move("data", "without")
+    for flags in ([], ["--keep-no-break-spaces"], ["--vocab-from", "without"]):
+        assert "warning" not in prepare(table, "--drop-copies", *flags).err
+        assert stored() == ["a\tb", "c d\te\xa0?"]
 
 
 def test_normalised_references_get_a_note(h5nmt, trained, write):
@@ -278,13 +280,13 @@ def test_repeated_labels_are_no_overlap(prepare, write):
 def test_blocks_are_bounded_by_size(prepare, write, tmp_path, monkeypatch):
     table = write("a.tsv", [f"{n} {'long ' * 100}\t{'lang ' * n}." for n in range(200)])
     prepare(table, *WORDS)
-    whole, sizes, encode = (tmp_path / "data" / "train.h5").read_bytes(), [], preparing._encode
+    whole, sizes, encode = (tmp_path / "data" / "train.h5").read_bytes(), [], Encoder._encode
 
-    def watched(vocabularies, block, *more):
+    def watched(encoder, block, *more):
         sizes.append(sum(len(line) for side in block for line in side))
-        return encode(vocabularies, block, *more)
+        return encode(encoder, block, *more)
 
-    monkeypatch.setattr(preparing, "_encode", watched)
+    monkeypatch.setattr(Encoder, "_encode", watched)
     monkeypatch.setattr(spool, "BLOCK_CHARACTERS", 10_000)
     monkeypatch.setattr(buckets, "BLOCK_TOKENS", 150)
     prepare(table, *WORDS)
@@ -304,19 +306,24 @@ def test_a_released_command_finds_its_data_after_defaults_change(
 ):
     table = write("a.tsv", ["a b\tc\xa0d", "e\tf"])
     command = ["prepare", "--train", table, "--dev", table, *WORDS, *flags, "--out"]
+
+    class Earlier(prepare_options.Options):
+        keep_layout: bool = False
+        keep_no_break_spaces: bool = False
+
+    class Later(prepare_options.Options):
+        batch_tokens: int = 1024
+
+    monkeypatch.setattr(prepare_options, "Options", Earlier)
     h5nmt(*command, "old")
     with DataSet(Path("old")) as data:
         assert data.train.meta["recipe"].startswith(recipe)
 
-    class Later(preparing.Options):
-        batch_tokens: int = 1024
-        keep_no_break_spaces: bool = True
-
-    monkeypatch.setattr(preparing, "Options", Later)
+    monkeypatch.setattr(prepare_options, "Options", Later)
     for is_recorded in (True, False):  # 0.1.0 did not record its defaults
         with monkeypatch.context() as patch:
             if not is_recorded:
-                patch.setattr(preparing.Destination, "recorded_defaults", lambda _: None)
+                patch.setattr(Destination, "recorded_defaults", lambda _: UNRECORDED_DEFAULTS)
             assert "up to date" in h5nmt(*command, "old").err
             assert "up to date" in h5nmt(*command, "old", "--batch-tokens", 512).err
             for other in (["--batch-tokens", 1024], ["--keep-no-break-spaces"]):

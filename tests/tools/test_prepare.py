@@ -163,7 +163,7 @@ def test_bpe_pieces_are_joined_for_output_and_bleu(prepare, fit, h5nmt, out, tmp
 def test_the_same_input_gives_the_same_bytes_on_any_core_count(
     prepare, text, out, monkeypatch, tokenizer
 ):
-    monkeypatch.setattr("transformer.data.preparation.vocabularies.SAMPLE_CHARACTERS", 20_000)
+    monkeypatch.setattr("transformer.data.preparation.learning.SAMPLE_BYTES", 20_000)
     prepare(text["train"], "--tokenizer", tokenizer, "--threads", 1)
     first = snapshot(out)
     monkeypatch.setattr("transformer.data.preparation.spool.BLOCK_LINES", 70)

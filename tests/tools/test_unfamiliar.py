@@ -46,7 +46,8 @@ def test_unknown_words_are_named_once(h5nmt, fit, text, tmp_path, monkeypatch):
     assert "'yodel', so 1 line(s) lose some of their target (the first is line 2)" in said
 
     borrowed = ["--train", dev, "--dev", *text["dev"], "--vocab-from", run, "--out", tmp_path / "e"]
-    assert "(1; the first is in line 2)" in h5nmt("prepare", *borrowed).err
+    said = h5nmt("prepare", *borrowed, "--no-grow-vocab").err
+    assert "1 of 4 source 1 tokens are unknown to the vocabulary (the first is in line 2)" in said
 
     monkeypatch.setattr(streams, "CHUNK_BYTES", 9)
     lines = "We <unk>\n" + "We yodel\n" * 5

@@ -7,7 +7,6 @@ from itertools import chain
 
 from ..errors import InputError
 from ..log import log
-from ..text.lines import normalize
 from . import formats, structure, unsupported
 from .formats import TEXT, TSV, Format, Holds
 from .formats.columns import listed, looks_like_header
@@ -76,16 +75,6 @@ def read_corpus(
         if index == 0 and is_plain and shape.header_warnings:
             _warn_of_header(files[0], rows)
         yield rows
-
-
-def normalized(rows: Rows, sources: int, keep_no_break_spaces: bool = False) -> Rows:
-    """No-break spaces can be kept in the targets only."""
-    keep = keep_no_break_spaces
-    sides = [
-        [normalize(line, keep and index >= sources) for line in side]
-        for index, side in enumerate(rows.sides)
-    ]
-    return Rows(sides, rows.lines)
 
 
 def joined(blocks: Iterable[Rows]) -> Rows:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from ..storage.hdf5 import Reader, Writer, interpreting
+from ..text.whitespace import join_texts, split_texts
 
 
 class Hit(NamedTuple):
@@ -51,8 +52,8 @@ class Entries:
     def write(self, file: Writer) -> None:
         """Add the entries to a data set's training file, or to a model file."""
         file.meta["memory"] = {"entries": len(self)}
-        file.add_bytes("memory/sources", "\n".join(self.sources).encode())
-        file.add_bytes("memory/targets", "\n".join(self.targets).encode())
+        file.add_bytes("memory/sources", join_texts(self.sources).encode())
+        file.add_bytes("memory/targets", join_texts(self.targets).encode())
 
     @classmethod
     def read(cls, file: Reader) -> Self | None:
@@ -60,8 +61,8 @@ class Entries:
         if "memory" not in file.meta:
             return None
         with interpreting(file.path):
-            sources = file.read_bytes("memory/sources").decode().split("\n")
-            targets = file.read_bytes("memory/targets").decode().split("\n")
+            sources = split_texts(file.read_bytes("memory/sources").decode())
+            targets = split_texts(file.read_bytes("memory/targets").decode())
             if not len(sources) == len(targets) == file.meta["memory"]["entries"]:
                 raise ValueError("the sides of its memory differ in length")
         return cls(sources, targets)

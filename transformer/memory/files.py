@@ -8,10 +8,11 @@ from ..corpus import formats
 from ..corpus.formats.rows import Rows
 from ..corpus.named import Corpora, PathName, as_corpora
 from ..corpus.options import ReadOptions
-from ..corpus.reading import Shape, normalized, read_corpus
+from ..corpus.reading import Shape, read_corpus
 from ..corpus.streams import display_name
 from ..errors import InputError
 from ..log import WarningCounter
+from ..text.whitespace import Whitespace
 from .entries import Entries
 
 MOST_CHARACTERS = 4_000  # of a side
@@ -41,13 +42,13 @@ class MemoryFiles(NamedTuple):
         """All the files."""
         return [*(path for corpus in self.pairs for path in corpus), *self.targets]
 
-    def read(self, sources: int, options: ReadOptions, keep_no_break_spaces: bool) -> Entries:
+    def read(self, sources: int, options: ReadOptions, whitespace: Whitespace) -> Entries:
         """Read all the files, the pairs first.
 
         Args:
             sources: How many sources a corpus has. A memory keeps only the first.
             options: How to read the files. Its columns apply only to tables of pairs.
-            keep_no_break_spaces: Whether the model's targets have them.
+            whitespace: What the model's text keeps of it.
         """
         entries = Entries()
         without_columns = replace(options, columns=())
@@ -55,9 +56,10 @@ class MemoryFiles(NamedTuple):
         def add(paths: Sequence[str], sources: int, options: ReadOptions) -> None:
             blocks = read_corpus(paths, Shape(sources, 1, among_others=True), options)
             name = " + ".join(map(display_name, paths))
-            _add(
-                entries, name, (normalized(rows, sources, keep_no_break_spaces) for rows in blocks)
+            normalized_blocks = (
+                Rows(whitespace.normalize_sides(rows.sides, sources), rows.lines) for rows in blocks
             )
+            _add(entries, name, normalized_blocks)
 
         for paths in self.pairs:
             is_table = len(paths) == 1 or options.formats or any(map(formats.by_extension, paths))

@@ -29,8 +29,8 @@ def sentences(line: str, language: str | None = None) -> list[str]:
 
 def are_single(lines: Iterable[str], language: str | None) -> bool:
     """Whether a model that is trained on these sources expects one sentence at a time."""
-    counts = [len(sentences(line, language)) for line in lines]
-    return sum(count > 1 for count in counts) <= MOST_SEVERAL * len(counts)
+    has_several = ["\n" in line or len(sentences(line, language)) > 1 for line in lines]
+    return sum(has_several) <= MOST_SEVERAL * len(has_several)
 
 
 def joined(parts: Sequence[str]) -> str:

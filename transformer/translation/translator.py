@@ -162,7 +162,7 @@ class Translator:
         reading: ReadOptions | None = None,
     ) -> None:
         """The same for corpora as `prepare` takes them, and for files of target-language text."""
-        recall, keep = self._recalling(), self._vocabularies.target.keeps_no_break_spaces
+        recall, keep = self._recalling(), self._vocabularies.whitespace
         recall.add(
             MemoryFiles.of(pairs, targets).read(self.sources, reading or ReadOptions(), keep)
         )

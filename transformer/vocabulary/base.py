@@ -77,11 +77,6 @@ class Vocabulary(ABC):
         """Return a target or a prefix in the form that the training targets had."""
         return self.whitespace.normalize_target(text)
 
-    @property
-    def keeps_no_break_spaces(self) -> bool:
-        """Whether targets keep their no-break spaces."""
-        return self.whitespace.no_break_spaces
-
     def with_whitespace(self, whitespace: Whitespace) -> Self:
         """Return a vocabulary with the same ids that keeps other white space."""
         changed = copy.copy(self)

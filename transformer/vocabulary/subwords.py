@@ -5,7 +5,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import sentencepiece
 
@@ -108,7 +108,7 @@ class SubwordVocabulary(Vocabulary):
         """
         whole = [text for text in whole if not _RESERVED_PIECE.fullmatch(text)]
         symbols = [*(_WORD_START + word for word in (*tags, *whole)), *whole]
-        layout_options = {}
+        layout_options: dict[str, Any] = {}
         if layout:
             symbols += _LAYOUT_PIECES
             layout_options["remove_extra_whitespaces"] = False

@@ -91,17 +91,3 @@ def quoted_list(units: Sequence[str]) -> str:
     if len(units) > MAX_LISTED:
         listed += f" and {len(units) - MAX_LISTED:,} more"
     return listed
-
-
-def dropped_text(vocabulary: Vocabulary, lines: Sequence[str], side: str) -> list[str]:
-    """Return the messages of `warn_of_dropped_text`."""
-    messages: list[str] = []
-    warn_of_dropped_text(WarningCounter(warn=messages.append), vocabulary, lines, side)
-    return messages
-
-
-def unfamiliar_tag(vocabularies: Vocabularies, tag: str, lines: Sequence[str]) -> list[str]:
-    """Return the messages of `warn_of_unfamiliar_tag`."""
-    messages: list[str] = []
-    warn_of_unfamiliar_tag(WarningCounter(warn=messages.append), vocabularies, tag, lines)
-    return messages

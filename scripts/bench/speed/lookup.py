@@ -19,6 +19,7 @@ from scripts.bench.lib.generated import write_pairs
 from transformer.corpus.options import ReadOptions
 from transformer.memory.files import MemoryFiles
 from transformer.memory.fuzzy import FuzzyIndex
+from transformer.text.whitespace import Whitespace
 
 MEAN_WORDS, LINES, CHECKED = 15, 500, 200
 
@@ -26,7 +27,7 @@ MEAN_WORDS, LINES, CHECKED = 15, 500, 200
 def index_of(args: argparse.Namespace, pairs: int) -> tuple[FuzzyIndex, list[str], float]:
     files = write_pairs(args.work / str(pairs), pairs, MEAN_WORDS)
     began = time.perf_counter()
-    entries = MemoryFiles.of(files, ()).read(1, ReadOptions(), keep_no_break_spaces=False)
+    entries = MemoryFiles.of(files, ()).read(1, ReadOptions(), Whitespace())
     index = FuzzyIndex(entries.sources)
     index.catch_up()
     return index, entries.targets, time.perf_counter() - began

@@ -1,7 +1,14 @@
-"""Setting a dev set aside from the training text, where the user gives none."""
+"""Holding out a dev set from the training corpora, where the user gives none.
+
+Examples that belong together, such as those with one source, share a *key*: a 64-bit hash of what
+they share and of the seed. The lowest keys are a random draw that does not depend on the order of
+the examples, and all examples with one of them leave the training data, in every corpus.
+"""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,61 +17,101 @@ from ...corpus.parallel import collect
 from ...corpus.references import merge_references
 from ...errors import InputError
 from ...log import log
-from .cleaning import Reason
-from .intake import SpooledCorpus
+from .filters import Reason, SpooledCorpus
+from .intake import HeldOutSet
+from .options import Options
+from .recipe import digest
 
-MOST_BY_DEFAULT = 1_000
-SOURCES_PER_HELD_OUT = 20
+MAX_DEFAULT_SIZE = 1_000
+KEYS_PER_HELD_OUT_KEY = 20
+
+Example = TypeVar("Example")
 
 
-def usual_dev_size(sources: int) -> int:
-    return min(MOST_BY_DEFAULT, max(1, sources // SOURCES_PER_HELD_OUT))
-
-
-def hold_out(corpora: Sequence[SpooledCorpus], size: int | None, max_words: int, seed: int) -> Rows:
-    """Draw `size` sources from the first corpus, and take all their pairs out of every corpus.
-
-    Each source's targets in the first corpus become its references.
-    """
+def draw_dev_pairs(corpora: Sequence[SpooledCorpus], options: Options) -> HeldOutSet:
+    """Hold out some sources of the first corpus, with their targets there as the references."""
     first = corpora[0]
-    keys, is_short = _source_keys(first, max_words, seed)
-    candidates = np.unique(keys[is_short])
-    wanted = size or usual_dev_size(len(candidates))
-    if wanted >= len(candidates):
+    first_keys, is_short = _source_keys(first, options)
+    keys = [first_keys, *(_source_keys(corpus, options)[0] for corpus in corpora[1:])]
+    masks = _draw(first.name, keys, first_keys[is_short], options, "source")
+    for corpus, mask in zip(corpora, masks, strict=True):
+        corpus.reasons[np.flatnonzero(corpus.kept)[mask]] = Reason.HELD_OUT
+        corpus.check_not_empty()
+    is_held_out = first.reasons == Reason.HELD_OUT
+    sides = collect(first.spool.blocks(is_held_out))
+    rows = Rows(sides, first.spool.line_numbers()[is_held_out].tolist())
+    rows = merge_references(rows, len(sides) - 1)
+    return HeldOutSet("dev", first.name, first.tag, rows, is_drawn=True)
+
+
+def draw_dev_examples(
+    name: str,
+    corpora: Sequence[Sequence[Example]],
+    group_of: Callable[[Example], object],
+    options: Options,
+) -> tuple[list[list[Example]], list[Example]]:
+    """Hold out some of the first corpus's examples, for a task that has them all in memory.
+
+    Args:
+        name: What the first corpus is called in messages.
+        corpora: The examples of each training corpus.
+        group_of: Gives what the examples that must stay together share, in a form that JSON holds.
+        options: The options of `prepare`.
+
+    Returns:
+        The examples that each corpus keeps, and the dev set.
+    """
+
+    def key_of(example: Example) -> int:
+        return int(digest(options.seed, group_of(example))[:16], 16)
+
+    keys = [np.fromiter(map(key_of, examples), np.uint64) for examples in corpora]
+    masks = _draw(name, keys, keys[0], options, "text")
+    kept = [list(compress(examples, ~mask)) for examples, mask in zip(corpora, masks, strict=True)]
+    return kept, list(compress(corpora[0], masks[0]))
+
+
+def _draw(
+    name: str, keys: Sequence[np.ndarray], eligible_keys: np.ndarray, options: Options, unit: str
+) -> list[np.ndarray]:
+    """Choose the keys to hold out, and return for each corpus a mask of the examples with one.
+
+    Args:
+        name: What the first corpus is called in messages.
+        keys: For each corpus, the key of each example.
+        eligible_keys: The keys to draw from.
+        options: The options of `prepare`.
+        unit: What a key stands for, in messages.
+    """
+    candidates = np.unique(eligible_keys)  # which sorts them
+    default_size = min(MAX_DEFAULT_SIZE, max(1, len(candidates) // KEYS_PER_HELD_OUT_KEY))
+    size = options.dev_size or default_size
+    if size >= len(candidates):
         raise InputError(
-            f"{first.name} has {len(candidates):,} distinct source(s) within --max-length, too few "
-            f"to hold out {wanted:,} and train on the rest; give --dev, or a lower --dev-size"
+            f"{name} has {len(candidates):,} distinct {unit}(s) that could be held out, too few to "
+            f"hold out {size:,} and train on the rest; give --dev, or a lower --dev-size"
         )
-    chosen = candidates[:wanted]  # the keys are seeded hashes, so the lowest are a random draw
-    taken = _take(first, keys, chosen)
-    count = int(taken.sum())
-    for other in corpora[1:]:
-        count += int(_take(other, _source_keys(other, max_words, seed)[0], chosen).sum())
+    masks = [np.isin(corpus_keys, candidates[:size]) for corpus_keys in keys]
+    examples = sum(int(mask.sum()) for mask in masks)
     log.info(
-        f"there is no --dev, so {wanted:,} source(s) of {first.name} are held out as the dev set, "
-        f"with their {count:,} pair(s); --dev-size sets how many"
+        f"there is no --dev, so {size:,} {unit}(s) of {name} are held out as the dev set, "
+        f"with their {examples:,} example(s); --dev-size sets how many"
     )
-    sides = collect(first.spool.blocks(taken))
-    return merge_references(Rows(sides, first.lines()[taken].tolist()), len(sides) - 1)
+    return masks
 
 
-def _source_keys(corpus: SpooledCorpus, max_words: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each kept pair, a hash of its sources, and whether all its sides are short enough."""
-    salt, keys, is_short = seed.to_bytes(8, "little"), bytearray(), bytearray()
-    for row in _rows(corpus):
-        keys += hashlib.blake2b("\t".join(row[:-1]).encode(), digest_size=8, salt=salt).digest()
-        is_short.append(all(text.count(" ") < max_words for text in row))
+def _source_keys(corpus: SpooledCorpus, options: Options) -> tuple[np.ndarray, np.ndarray]:
+    """Return the key of each kept pair, and whether no side has more words than `--max-length`."""
+    salt = options.seed.to_bytes(8, "little")
+    keys = bytearray()
+    is_short = bytearray()
+    for block in corpus.kept_blocks():
+        for texts in zip(*block, strict=True):
+            sources = "\t".join(texts[:-1]).encode()
+            keys += hashlib.blake2b(sources, digest_size=8, salt=salt).digest()
+            is_short.append(max(map(_count_words, texts)) <= options.max_length)
     return np.frombuffer(keys, "<u8"), np.frombuffer(is_short, bool)
 
 
-def _rows(corpus: SpooledCorpus) -> Iterator[tuple[str, ...]]:
-    for block in corpus.spool.blocks(corpus.kept):
-        yield from zip(*block, strict=True)
-
-
-def _take(corpus: SpooledCorpus, keys: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    taken = corpus.kept
-    taken[corpus.kept] = np.isin(keys, chosen)
-    corpus.reasons[taken] = Reason.HELD_OUT
-    corpus.check_not_empty()
-    return taken
+def _count_words(text: str) -> int:
+    return len(text.split()) if "\n" in text else text.count(" ") + 1

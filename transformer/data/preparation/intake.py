@@ -1,122 +1,186 @@
-"""The single pass over the training text: count it, hash it, check it, and spool it to disk."""
+"""The one pass over the user's files. Training text is spooled; held-out text stays in memory."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from ...corpus import structure
 from ...corpus.formats.rows import Rows
-from ...corpus.reading import normalized
+from ...corpus.named import Corpus
+from ...corpus.parallel import Block
+from ...corpus.reading import Shape, joined, read_corpus
+from ...corpus.references import arrange_references
 from ...errors import InputError
 from ...log import progress_bar
 from ...text.lines import NO_BREAK_SPACE, NO_BREAK_SPACES
-from .cleaning import Filters, OverlapDetector, Reason, ShiftDetector, mark_duplicates, pair_hashes
+from ...text.whitespace import Whitespace, join_texts
+from ...vocabulary.base import Vocabularies
+from .filters import SpooledCorpus, mark_duplicates, pair_hashes
+from .inputs import may_have_columns
+from .options import Options
+from .shift import ShiftDetector
 from .spool import TextSpool
 
-NOTABLE_NO_BREAK_SHARE = 0.01
+MAX_WHITESPACE_SAMPLES = 20
 
 
-@dataclass
-class SpooledCorpus:
-    name: str
+@dataclass(frozen=True)
+class HeldOutSet:
+    """A dev or test set.
+
+    Attributes:
+        split: The name of its split, such as "dev2".
+        corpus_name: What its files are called in messages.
+        tag: Goes before each first source.
+        rows: The normalised sources, then the references.
+        is_drawn: Whether it was held out from the training text, and not given by the user.
+    """
+
+    split: str
+    corpus_name: str
     tag: str
-    spool: TextSpool
-    reasons: np.ndarray  # for each line, why it is dropped
-    digests: list[str]
-
-    @property
-    def kept(self) -> np.ndarray:
-        return np.asarray(self.reasons == Reason.KEPT)
-
-    def lines(self) -> np.ndarray:
-        """The line of the corpus's file on which each row starts."""
-        return np.fromfile(self.spool.numbers_path, np.uint32)
-
-    def check_not_empty(self) -> None:
-        if not self.kept.any():
-            labels = ", ".join(Reason(why).label for why in np.unique(self.reasons))
-            problem = f"every pair is dropped ({labels})" if labels else "there are no lines"
-            raise InputError(f"{self.name}: {problem}; check the files and the filters")
-
-
-@dataclass
-class _NoBreakSpaces:
-    """Counts the targets that have one."""
-
-    count: int = 0
-    first: int = 0
-
-    def add(self, rows: Rows) -> None:
-        text = "".join(rows.sides[-1])
-        if any(space in text for space in NO_BREAK_SPACES):
-            pairs = zip(rows.lines, rows.sides[-1], strict=True)
-            found = [line for line, target in pairs if NO_BREAK_SPACE.search(target)]
-            self.count, self.first = self.count + len(found), self.first or found[0]
+    rows: Rows
+    is_drawn: bool = False
 
 
 class Intake:
-    def __init__(self, scratch: Path, sides: int, filters: Filters, held_out: dict[str, Rows]):
-        self.scratch, self.sides, self.filters = scratch, sides, filters
+    """Reads and normalises corpora, and gives the later stages access to the training text.
+
+    Args:
+        scratch: The folder for the spools.
+        sides: The number of sources, plus one for the target.
+        options: The options of `prepare`.
+        borrowed: The vocabularies of `--vocab-from`, if any.
+
+    Attributes:
+        whitespace: What reading keeps.
+        corpora: The training corpora that have been read.
+        warnings: About those, to be shown unless the data turns out to be up to date.
+        layout_samples: By side, a few training texts with line breaks, if it has any.
+        no_break_samples: A few training targets with no-break spaces, if there are any.
+    """
+
+    def __init__(
+        self, scratch: Path, sides: int, options: Options, borrowed: Vocabularies | None
+    ) -> None:
+        self.sides = sides
+        self.options = options
+        inherits_no_break_spaces = borrowed is not None and borrowed.whitespace.no_break_spaces
+        self.whitespace = Whitespace(
+            layout=options.keep_layout,
+            no_break_spaces=options.keep_no_break_spaces or inherits_no_break_spaces,
+        )
         self.corpora: list[SpooledCorpus] = []
         self.warnings: list[str] = []
-        self._overlap = OverlapDetector(held_out, sides)
-        self._hashes: list[np.ndarray] = []
+        self.layout_samples: dict[int, list[str]] = {}
+        self.no_break_samples: list[str] = []
+        self._scratch = scratch
+        self._is_segmented = "words" in (options.tokenizer, borrowed and borrowed.target.kind)
+        self._pair_hashes: list[np.ndarray] = []
 
-    def read(self, name: str, tag: str, blocks: Iterable[Rows], keep_no_break_spaces: bool) -> None:
-        spool = TextSpool(self.scratch / f"corpus{len(self.corpora)}", self.sides)
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The distinct tags of the training corpora, with "" for an untagged one."""
+        return tuple(sorted({corpus.tag for corpus in self.corpora}))
+
+    def read_held_out(self, split: str, corpus: Corpus) -> HeldOutSet:
+        """Read a dev or test set whole."""
+        sources = self.sides - 1
+        rows = joined(self._read_blocks(corpus, all_references=True))
+        if not rows or not any(rows.sides[sources]):
+            raise InputError(f"the {split} set {corpus.name} has no sentences")
+        rows = arrange_references(corpus.name, rows, sources, self.options.merge_references)
+        return HeldOutSet(split, corpus.name, corpus.tag, rows)
+
+    def read_training(self, corpora: Sequence[Corpus]) -> None:
+        """Spool the training corpora, and apply the filters that need only their text."""
+        for corpus in corpora:
+            self.corpora.append(self._spool(corpus))
+        if self.options.drop_duplicates:
+            hashes = np.concatenate(self._pair_hashes)
+            self._pair_hashes.clear()
+            mark_duplicates(self.corpora, hashes)
+
+    def sample(self, sides: Sequence[int], max_bytes: int | None = None) -> Iterator[str]:
+        """Yield the texts of the training examples that are not dropped so far.
+
+        Args:
+            sides: The sides to yield.
+            max_bytes: If given, yield only an even sample of about this size.
+        """
+        size = sum(corpus.spool.size(side) for corpus in self.corpora for side in sides)
+        for index, corpus in enumerate(self.corpora):
+            wanted = corpus.kept
+            if max_bytes is not None and size > max_bytes:
+                random = np.random.default_rng([self.options.seed, index])
+                wanted &= random.random(len(wanted), np.float32) < max_bytes / size
+            for side in sides:
+                yield from corpus.spool.lines(side, wanted)
+
+    def _read_blocks(self, corpus: Corpus, all_references: bool) -> Iterator[Rows]:
+        """Yield the normalised examples of a corpus."""
+        sources = self.sides - 1
+        shape = Shape(
+            sources=sources if self.options.has_source else 0,
+            targets=1,
+            all_references=all_references,
+            expected_marks=structure.PIECES if self._is_segmented else (),
+            among_others=True,
+        )
+        reading = self.options.reading
+        if not may_have_columns(corpus, self.options):
+            reading = replace(reading, columns=())
+        for rows in read_corpus(corpus.paths, shape, reading):
+            sides = rows.sides
+            if not self.options.has_source:
+                # A line stands in for its own source, so that it is filtered, held out and compared
+                # as a pair is. `Vocabularies.encode` leaves that source empty.
+                sides = [sides[0], sides[0]]
+            yield Rows(self.whitespace.normalize_sides(sides, sources), rows.lines)
+
+    def _spool(self, corpus: Corpus) -> SpooledCorpus:
+        """Copy one training corpus into a spool, and digest and check it on the way."""
+        spool = TextSpool(self._scratch / f"corpus{len(self.corpora)}", self.sides)
         digests = [hashlib.sha256() for _ in range(self.sides)]
-        reasons, shift = [np.zeros(0, np.uint8)], ShiftDetector()
-        no_breaks = _NoBreakSpaces()
+        reasons = [np.zeros(0, np.uint8)]
+        shift_detector = ShiftDetector()
         with progress_bar("reading", " lines") as bar:
-            for rows in blocks:
-                if not keep_no_break_spaces:
-                    no_breaks.add(rows)
-                block = normalized(rows, self.sides - 1, keep_no_break_spaces).sides
-                encoded = [("\n".join(lines) + "\n").encode() for lines in block]
+            for rows in self._read_blocks(corpus, all_references=False):
+                block = rows.sides
+                encoded = [f"{join_texts(texts)}\n".encode() for texts in block]
                 spool.append(encoded, rows.lines)
                 for digest, data in zip(digests, encoded, strict=True):
                     digest.update(data)
-                reasons.append(self.filters.judge_text(block))
-                if self.filters.drop_duplicates:
-                    self._hashes.append(pair_hashes(block, tag))
-                shift.add(block)
-                self._overlap.add(block)
-                bar.update(len(block[0]))
+                reasons.append(self.options.judge_text(block))
+                if self.options.drop_duplicates:
+                    self._pair_hashes.append(pair_hashes(block, corpus.tag))
+                shift_detector.add(block)
+                self._sample_whitespace(block)
+                bar.update(len(rows))
         hex_digests = [digest.hexdigest() for digest in digests]
-        self.corpora.append(SpooledCorpus(name, tag, spool, np.concatenate(reasons), hex_digests))
-        self.corpora[-1].check_not_empty()
-        if no_breaks.count > NOTABLE_NO_BREAK_SHARE * len(self.corpora[-1].reasons):
-            self.warnings.append(
-                f"{name}: {no_breaks.count:,} targets have a no-break space (the first is line "
-                f"{no_breaks.first:,}), which is stored as a plain one; to have the model write "
-                "them, add --keep-no-break-spaces"
-            )
-        if row := shift.first_shifted_line():
-            line = self.corpora[-1].lines()[row - 1]
-            self.warnings.append(
-                f"{name}: source and target lengths stop correlating near line {line:,}; "
-                "check whether one file has shifted against the other there"
-            )
+        spooled = SpooledCorpus(
+            corpus.name, corpus.tag, spool, np.concatenate(reasons), hex_digests
+        )
+        spooled.check_not_empty()
+        shift = shift_detector.find_shift()
+        if shift:
+            self.warnings.append(f"{corpus.name}: {shift.describe(spool.line_numbers())}")
+        return spooled
 
-    def finish(self) -> None:
-        self.warnings += self._overlap.warnings()
-        if self._hashes:
-            reasons = np.concatenate([corpus.reasons for corpus in self.corpora])
-            hashes, self._hashes = np.concatenate(self._hashes), []
-            mark_duplicates(hashes, reasons)
-            for corpus in self.corpora:
-                corpus.reasons, reasons = np.split(reasons, [len(corpus.reasons)])
-                corpus.check_not_empty()
+    def _sample_whitespace(self, block: Block) -> None:
+        """Keep a few of the texts that have layout or no-break spaces."""
+        for side, texts in enumerate(block):
+            if "\n" in "".join(texts):
+                samples = self.layout_samples.setdefault(side, [])
+                _fill(samples, (text for text in texts if "\n" in text))
+        all_targets = "".join(block[-1])
+        if any(space in all_targets for space in NO_BREAK_SPACES):
+            _fill(self.no_break_samples, filter(NO_BREAK_SPACE.search, block[-1]))
 
-    def sample(self, sides: Sequence[int], characters: int | None, seed: int) -> Iterator[str]:
-        """The kept lines of `sides`: all, or an even sample of about so many characters."""
-        size = sum(c.spool.paths[side].stat().st_size for c in self.corpora for side in sides)
-        for index, corpus in enumerate(self.corpora):
-            wanted = corpus.kept
-            if characters is not None and size > characters:
-                draws = np.random.default_rng([seed, index]).random(len(wanted), np.float32)
-                wanted &= draws < characters / size
-            for side in sides:
-                yield from corpus.spool.lines(side, wanted)
+
+def _fill(samples: list[str], texts: Iterator[str]) -> None:
+    samples.extend(islice(texts, MAX_WHITESPACE_SAMPLES - len(samples)))

@@ -1,54 +1,87 @@
-"""The options of `prepare`, which are its flags."""
+"""The options of `prepare`, which are its flags. docs/data.md describes each.
+
+A data set records the defaults, so a default may change (see `recipe`). A name may not.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from ...config import Count, Seed, checked
 from ...corpus.options import ReadOptions, parse_columns
 from ...errors import InputError
-from ...vocabulary.labels import LabelTask
-from .cleaning import Filters
-from .vocabularies import VocabularyOptions
+from .filters import Filters
 from .writer import DEFAULT_BATCH_TOKENS
 
 
-class Options(Filters, VocabularyOptions):
-    task: LabelTask | Literal["language"] | None = None
+class Options(Filters):
+    """All options, those of the filters among them."""
+
+    task: Literal["classify", "tag", "extract", "language"] | None = None
     regression: bool | None = None
     batch_tokens: Count = DEFAULT_BATCH_TOKENS
+    dev_size: NonNegativeInt | None = None
+    seed: Seed = 1
+
+    # Reading the text
     columns: list[Count | str] | None = None
     format: list[str] | None = None
     encoding: list[str] | None = None
-    dev_size: NonNegativeInt | None = None
+    source_lang: str | None = None
+    target_lang: str | None = None
     merge_references: bool = False
-    seed: Seed = 1
+    keep_layout: bool = True
+    keep_no_break_spaces: bool = True
+
+    # Learning a vocabulary
+    vocab_size: Count | None = None
+    tokenizer: Literal["bpe", "unigram", "char", "words"] | None = None
+    separate_vocabs: bool = False
+    keep_bpe_marks: bool = False
+    protect: bool = False
+
+    # Borrowing a vocabulary
+    vocab_from: list[str] = Field(default_factory=list)
+    grow_vocab: bool | Literal["auto"] = "auto"  # "auto": only where the text needs it
+    prompt: str | None = None
+
+    source_prefix: str | None = None
+
+    @property
+    def has_source(self) -> bool:
+        """Whether an example has a source, which a language model's has not."""
+        return self.task != "language"
 
     @property
     def reading(self) -> ReadOptions:
+        """The options that the readers of corpora take."""
         return ReadOptions(
-            self.columns or (),
-            self.format or (),
-            self.encoding or (),
-            self.source_lang,
-            self.target_lang,
+            columns=self.columns or (),
+            formats=self.format or (),
+            encodings=self.encoding or (),
+            source_lang=self.source_lang,
+            target_lang=self.target_lang,
         )
 
 
 def checked_options(given: dict[str, Any]) -> Options:
-    options = {key: value for key, value in given.items() if value is not None}
-    if names := options.get("vocab_from"):
-        names = [names] if isinstance(names, str | os.PathLike) else names
-        options["vocab_from"] = [os.fspath(name) for name in names]
+    """Build the options from the keywords of `prepare`, where None stands for the default."""
+    values = {key: value for key, value in given.items() if value is not None}
+    names = values.get("vocab_from")
+    if isinstance(names, str | os.PathLike):
+        names = [names]
+    if names:
+        values["vocab_from"] = [os.fspath(name) for name in names]
     for key in ("format", "encoding"):
-        if isinstance(choice := options.get(key), Mapping):
-            options[key] = [f"{os.fspath(file)}={name}" for file, name in choice.items()]
+        choice = values.get(key)
+        if isinstance(choice, Mapping):
+            values[key] = [f"{os.fspath(file)}={name}" for file, name in choice.items()]
         elif isinstance(choice, str):
-            options[key] = [choice]
-    if isinstance(columns := options.get("columns"), str | Sequence):
-        options["columns"] = parse_columns(columns)
-    if "regression" in options and options.get("task") != "classify":
+            values[key] = [choice]
+    if isinstance(values.get("columns"), str | Sequence):
+        values["columns"] = parse_columns(values["columns"])
+    if "regression" in values and values.get("task") != "classify":
         raise InputError("--regression goes with --task classify")
-    return checked(Options, options)
+    return checked(Options, values)

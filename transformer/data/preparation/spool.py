@@ -31,7 +31,7 @@ class TextSpool:
 
     def __init__(self, stem: Path, sides: int) -> None:
         self.paths = [stem.with_suffix(f".{side}.txt") for side in range(sides)]
-        self.numbers_path = stem.with_suffix(".lines")
+        self._numbers_path = stem.with_suffix(".lines")
 
     def append(self, encoded_sides: list[bytes], line_numbers: Sequence[int]) -> None:
         """Add some examples.
@@ -40,13 +40,17 @@ class TextSpool:
             encoded_sides: For each side, its texts as `join_texts` gives them, and a line feed.
             line_numbers: The line of the corpus's file on which each example starts.
         """
-        _append(self.numbers_path, np.asarray(line_numbers, np.uint32).tobytes())
+        _append(self._numbers_path, np.asarray(line_numbers, np.uint32).tobytes())
         for path, data in zip(self.paths, encoded_sides, strict=True):
             _append(path, data)
 
     def line_numbers(self) -> np.ndarray:
         """Read the line of the corpus's file on which each example starts."""
-        return np.fromfile(self.numbers_path, np.uint32)
+        return np.fromfile(self._numbers_path, np.uint32)
+
+    def size(self, side: int) -> int:
+        """Count the bytes of one side."""
+        return self.paths[side].stat().st_size
 
     def lines(self, side: int, wanted: np.ndarray) -> Iterator[str]:
         """Yield the texts of one side at which the mask `wanted` is true."""

@@ -5,45 +5,58 @@ from typing import Any
 
 from ...vocabulary.labels import LABEL_TASKS
 from ..dataset import DataSet
+from .filters import DROPPED_FILE
 
-_FACTS = ("examples", "tokens", "longest", "batches", "batch_tokens", "padding", "corpora")
+_SPLIT_FACTS = ("examples", "tokens", "longest", "batches", "batch_tokens", "padding", "corpora")
 
 
 def summarize(folder: Path) -> dict[str, Any]:
+    """Describe the data set in a folder, in a form that JSON can hold."""
     with DataSet(folder) as data:
-        return {
-            "kind": "data",
-            "version": data.train.file.version,
-            "vocabularies": data.train.meta["vocabularies"],
-            **({} if data.task == "generation" else {"task": data.task}),
-            "target_lang": data.target_lang,
-            "dropped": data.train.meta["dropped"],
-            **({"memory": data.train.meta["memory"]} if "memory" in data.train.meta else {}),
-            "splits": {
-                name: {fact: split.meta[fact] for fact in _FACTS}
-                for name, split in data.splits.items()
-            },
+        meta = data.train.meta
+        summary = {"kind": "data", "version": data.train.file.version}
+        for key in ("vocabularies", "task", "target_lang", "dropped", "memory"):
+            if key in meta:
+                summary[key] = meta[key]
+        summary["splits"] = {
+            name: {fact: split.meta[fact] for fact in _SPLIT_FACTS}
+            for name, split in data.splits.items()
         }
+    return summary
 
 
 def format_summary(summary: dict[str, Any], folder: Path) -> str:
-    dropped, vocabularies = summary["dropped"], summary["vocabularies"]
-    pairs = f"{summary['splits']['train']['examples']:,} kept, {sum(dropped.values()):,} dropped"
-    if dropped:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-        pairs += f" ({reasons}; their line numbers are in {folder / 'dropped.tsv'})"
-    labels = summary.get("task") in LABEL_TASKS
-    sizes = " + ".join(f"{size:,}" for size in vocabularies["sizes"][: 1 if labels else None])
-    side, tokens = (0, "tokens") if labels else (-1, "target tokens")
+    """Turn the summary of the data set in `folder` into a few lines for the user."""
+    vocabularies = summary["vocabularies"]
+    sizes = vocabularies["sizes"]
+    counted_side = -1
+    unit = "target tokens"
+    if summary.get("task") in LABEL_TASKS:  # only the first side is text
+        sizes = sizes[:1]
+        counted_side = 0
+        unit = "tokens"
+    pieces = " + ".join(f"{size:,}" for size in sizes)
     lines = [
-        f"{'examples' if 'task' in summary else 'pairs'}: {pairs}",
-        f"vocabulary: {sizes} pieces ({vocabularies['kinds'][0]})",
+        _format_counts(summary, folder),
+        f"vocabulary: {pieces} pieces ({vocabularies['kinds'][0]})",
     ]
     if "memory" in summary:
         lines.append(f"memory: {summary['memory']['entries']:,} entries")
-    lines += [
-        f"{name}: {split['examples']:,} examples, {split['tokens'][side]:,} {tokens}, "
-        f"{split['batches']:,} batches, {split['padding']:.1%} padding"
-        for name, split in summary["splits"].items()
-    ]
+    for name, split in summary["splits"].items():
+        lines.append(
+            f"{name}: {split['examples']:,} examples, {split['tokens'][counted_side]:,} {unit}, "
+            f"{split['batches']:,} batches, {split['padding']:.1%} padding"
+        )
     return "\n".join(lines)
+
+
+def _format_counts(summary: dict[str, Any], folder: Path) -> str:
+    """Say how many training examples were kept, and why the others were not."""
+    unit = "examples" if "task" in summary else "pairs"
+    kept = summary["splits"]["train"]["examples"]
+    dropped = summary["dropped"]
+    line = f"{unit}: {kept:,} kept, {sum(dropped.values()):,} dropped"
+    if not dropped:
+        return line
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    return f"{line} ({reasons}; their line numbers are in {folder / DROPPED_FILE})"

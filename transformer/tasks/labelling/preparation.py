@@ -9,15 +9,16 @@ import numpy as np
 from ...corpus.formats.columns import listed
 from ...corpus.formats.rows import Example
 from ...corpus.named import Corpus
-from ...data.preparation.cleaning import Reason
-from ...data.preparation.holdout import usual_dev_size
+from ...data.preparation.borrowing import load_vocabularies
+from ...data.preparation.destination import Destination
+from ...data.preparation.filters import Reason, write_dropped
+from ...data.preparation.growth import grow
+from ...data.preparation.holdout import draw_dev_examples
 from ...data.preparation.options import Options
 from ...data.preparation.recipe import defaults_of, digest, recipe_for
-from ...data.preparation.vocabularies import grow, load_vocabularies
-from ...data.preparation.writer import DROPPED_FILE, DROPPED_HEADER, Destination, SplitWriter
+from ...data.preparation.writer import SplitWriter
 from ...errors import InputError
 from ...log import log, once_of_each_kind
-from ...storage.atomic import write_text
 from ...vocabulary.base import Vocabularies
 from ...vocabulary.labels import (
     USUAL_LONGEST_ANSWER,
@@ -69,9 +70,7 @@ def build_labelled(
         splits,
         options.regression,
     )
-    if target.is_up_to_date(
-        recipe_for(options, target.recorded_defaults() or {}, *contents), splits
-    ):
+    if target.is_up_to_date(recipe_for(options, target.recorded_defaults(), *contents), splits):
         return False
 
     dropped = [
@@ -82,9 +81,9 @@ def build_labelled(
         warn_of_partial(*each, task)
     sets = {name: _whole(*each, task) for name, each in sets.items()}
     everything = [example for _, examples in train for example in examples]
-    if options.grow_vocab:
-        (reader,) = grow([reader], (text for each in everything for text in each.texts), [])
-        assert isinstance(reader, EncoderVocabulary)
+    training_texts = [text for example in everything for text in example.texts]
+    (reader,) = grow([reader], lambda max_bytes: training_texts, [], options)
+    assert isinstance(reader, EncoderVocabulary)
     numbers = NumberVocabulary()
     vocabularies = Vocabularies((reader, numbers, _labels(everything, options) or numbers))
     facts = _facts(everything, options, reader, texts)
@@ -98,8 +97,7 @@ def build_labelled(
     }
     shared |= {"splits": splits, "target_lang": None, "task": task, "labelling": facts.model_dump()}
     scheme, label = scheme_for(facts, vocabularies), Reason.EMPTY.label
-    report = "".join(f"{corpus}\t{line}\t{label}\n" for corpus, line in dropped)
-    write_text(target.stage / DROPPED_FILE, DROPPED_HEADER + report)
+    write_dropped(target.stage, ((corpus, line, label) for corpus, line in dropped))
     for name, parts in {"train": train, **{name: [each] for name, each in sets.items()}}.items():
         writer = SplitWriter(target.scratch, name, vocabularies, by_source=True)
         for part in parts:
@@ -176,23 +174,16 @@ def _facts(
 
 
 def _hold_out(train: list[Named], options: Options) -> Named:
-    """All questions about one context stay together, as do equal texts."""
+    """Move a dev set out of `train`. Equal texts stay together, as do a context's questions."""
 
-    def key(example: Example) -> tuple[str, ...]:
+    def group_of(example: Example) -> tuple[str, ...]:
         return example.texts[-1:] if options.task == "extract" else example.texts
 
-    name, first = train[0]
-    keys = sorted(set(map(key, first)), key=lambda each: digest(options.seed, each))
-    wanted = options.dev_size or usual_dev_size(len(keys))
-    if wanted >= len(keys):
-        raise InputError(f"{name} is too small to hold out {wanted:,} text(s); give --dev")
-    chosen = set(keys[:wanted])
-    train[:] = [(own, [e for e in examples if key(e) not in chosen]) for own, examples in train]
-    log.info(
-        f"there is no --dev, so {wanted:,} text(s) of {name} are held out as the dev set; "
-        "--dev-size sets how many"
-    )
-    return name, [each for each in first if key(each) in chosen]
+    names = [name for name, _ in train]
+    corpora = [examples for _, examples in train]
+    kept, dev = draw_dev_examples(names[0], corpora, group_of, options)
+    train[:] = zip(names, kept, strict=True)
+    return names[0], dev
 
 
 def _check_overlap(train: list[Named], sets: dict[str, Named]) -> None:

@@ -1,0 +1,168 @@
+"""The stages that turn parallel text into a data set.
+
+1. Read the text once, and spool the training corpora to disk (`intake`).
+2. Stop if the folder already holds what would be written (`recipe`).
+3. Hold out a dev set, if the user gave none (`holdout`).
+4. Learn a vocabulary (`learning`), or fit a borrowed one to the text (`borrowing`).
+5. Encode and filter the examples (`encoding`, `filters`), and check them (`overlap`).
+6. Sort each split into batches, and write it (`writer`).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...corpus.named import Corpus
+from ...log import log
+from ...memory.files import MemoryFiles
+from ...text.sentences import are_single
+from ...text.whitespace import Whitespace
+from ...vocabulary.base import Vocabularies
+from .borrowing import borrow, fit_borrowed
+from .destination import Destination
+from .encoding import Encoder
+from .filters import report_dropped
+from .holdout import draw_dev_pairs
+from .intake import HeldOutSet, Intake
+from .learning import learn_vocabularies
+from .memory import MemoryBuilder
+from .options import Options
+from .overlap import warn_of_overlap
+from .positions import position_limit
+from .recipe import defaults_of, digest, recipe_for, under_defaults
+from .writer import SplitWriter
+
+SENTENCE_SAMPLE_CHARACTERS = 1_000_000
+
+
+def build_parallel(
+    target: Destination,
+    corpora: Sequence[Corpus],
+    held_out: dict[str, Corpus],
+    *,
+    draws_dev: bool,
+    options: Options,
+    sides: int,
+    memory_files: MemoryFiles | None,
+    threads: int,
+) -> bool:
+    """Write the splits of parallel text, and return whether that was needed.
+
+    Args:
+        target: Where to write.
+        corpora: The training corpora.
+        held_out: The dev and test sets, by the names of their splits.
+        draws_dev: Whether to hold out a dev set from the training corpora.
+        options: The options of `prepare`.
+        sides: The number of sources, plus one for the target.
+        memory_files: The files that a translation memory adds; None for no memory.
+        threads: The threads that encode.
+    """
+    recorded_defaults = target.recorded_defaults()
+    # Where the text will only be compared with existing data, it is read as it was for that data.
+    read_options = under_defaults(options, recorded_defaults) if target.keeps_data else options
+    borrowed = borrow(read_options, sources=sides - 1 if options.has_source else 0)
+    intake = Intake(target.scratch, sides, read_options, borrowed)
+    held_out_sets = {name: intake.read_held_out(name, corpus) for name, corpus in held_out.items()}
+    intake.read_training(corpora)
+    memory = MemoryBuilder(memory_files, intake) if memory_files else None
+
+    contents = _recipe_contents(intake, held_out_sets, borrowed, draws_dev, memory)
+    splits = ["train", "dev", *held_out] if draws_dev else ["train", *held_out]
+    if target.is_up_to_date(recipe_for(options, recorded_defaults, *contents), splits):
+        return False
+    for warning in intake.warnings:
+        log.warning(warning)
+
+    if draws_dev:
+        held_out_sets["dev"] = draw_dev_pairs(intake.corpora, options)
+    vocabularies = _choose_vocabularies(intake, held_out_sets, borrowed)
+    if memory:
+        memory.check_vocabularies(vocabularies)
+    defaults = defaults_of(options)
+    shared_meta = {
+        "recipe": recipe_for(options, defaults, *contents),
+        "defaults": defaults,
+        "splits": splits,
+        **_describe_text(intake),
+    }
+
+    encoder = Encoder(vocabularies, options, position_limit(options, vocabularies), threads)
+    # The held-out sets go first, so that a fault in one does not wait for the training text.
+    for name, held_out_set in held_out_sets.items():
+        writer = SplitWriter(target.scratch, name, vocabularies)
+        text = encoder.encode_held_out(held_out_set, writer, intake.tags)
+        writer.write(target.stage, shared_meta, options.batch_tokens, options.seed, text)
+
+    writer = SplitWriter(target.scratch, "train", vocabularies)
+    for corpus in intake.corpora:
+        encoder.encode_corpus(corpus, writer)
+    warn_of_overlap(intake.corpora, [held_out_sets[name] for name in held_out], sides)
+    stored_memory = memory.build(held_out_sets, vocabularies.whitespace) if memory else None
+    for corpus in intake.corpora:
+        corpus.spool.delete()
+    train_meta = shared_meta | {"dropped": report_dropped(intake.corpora, target.stage)}
+    writer.write(target.stage, train_meta, options.batch_tokens, options.seed, [], stored_memory)
+    return True
+
+
+def _recipe_contents(
+    intake: Intake,
+    held_out_sets: dict[str, HeldOutSet],
+    borrowed: Vocabularies | None,
+    draws_dev: bool,
+    memory: MemoryBuilder | None,
+) -> list[object]:
+    """List all that the data depends on, besides the options.
+
+    Stored data is recognised by the digest of this list, so its form must not change. Something
+    new is appended, and only where it is used.
+    """
+    borrowed_digests = None
+    if borrowed:
+        side_digests = [digest(vocabulary.stored.hex()) for vocabulary in borrowed.sides]
+        borrowed_digests = [borrowed.source_prefix, *side_digests]
+    contents: list[object] = [
+        borrowed_digests,
+        [(corpus.tag, corpus.digests) for corpus in intake.corpora],
+        [(name, held_out.tag, held_out.rows.sides) for name, held_out in held_out_sets.items()],
+    ]
+    if draws_dev:
+        contents.append("drawn dev set")
+    if memory:
+        contents.append(memory.recipe_content)
+    return contents
+
+
+def _choose_vocabularies(
+    intake: Intake, held_out_sets: dict[str, HeldOutSet], borrowed: Vocabularies | None
+) -> Vocabularies:
+    """Learn vocabularies from the training text, or fit the borrowed ones to it."""
+    options = intake.options
+    held_out_tags = [held_out.tag for held_out in held_out_sets.values()]
+    tags = sorted({*intake.tags, *held_out_tags} - {""})
+    # A model keeps only the white space that it, or the model that it continues, was trained on.
+    inherited = borrowed.whitespace if borrowed else Whitespace()
+    whitespace = Whitespace(
+        layout=bool(intake.layout_samples) or (inherited.layout and options.keep_layout),
+        no_break_spaces=bool(intake.no_break_samples) or inherited.no_break_spaces,
+    )
+    if borrowed:
+        vocabularies = fit_borrowed(borrowed.with_whitespace(whitespace), intake, tags)
+    else:
+        vocabularies = learn_vocabularies(intake, tags, whitespace)
+    return replace(vocabularies, sourceless=not options.has_source)
+
+
+def _describe_text(intake: Intake) -> dict[str, Any]:
+    """Return the facts about the training text that a model records, and `translate` acts on."""
+    options = intake.options
+    sources = intake.sample([0], SENTENCE_SAMPLE_CHARACTERS)
+    facts = {
+        "source_lang": options.source_lang,
+        "target_lang": options.target_lang,
+        "single_sentences": are_single(sources, options.source_lang),
+    }
+    if options.task:
+        facts["task"] = options.task
+    return facts
