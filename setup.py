@@ -23,8 +23,8 @@ EXTRAS = {
     ],
 }
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
-CLIENTS = ["libretranslatepy", "selenium>=4.20"]
-STUBS = ["types-PyYAML", "types-polib", "types-regex", "types-tqdm"]
+CLIENTS = ["icu4py", "polib", "libretranslatepy", "selenium>=4.20"]
+STUBS = ["types-PyYAML", "types-regex", "types-tqdm"]
 
 setup(
     name="h5nmt",
@@ -53,7 +53,6 @@ setup(
         "PyYAML>=6",
         "xopen>=2.1,<3",
         "charset-normalizer>=3.4,<4",
-        "polib>=1.2,<2",
         "Babel>=2.14",
         "regex>=2024.4",
         "sentencex>=1.0,<2",

@@ -2,21 +2,28 @@
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from transformer.errors import InputError
 
-from . import documents, flags
-from .output import results, to_json
+from . import flags
+from .output import input_names, to_json
 
 if TYPE_CHECKING:
-    from transformer.translation.translator import Translation
+    from transformer.translation.results import Translation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_flags(parser)
     add = parser.add_argument
-    add("-o", "--output", default="-", metavar="FILE")
+    add(
+        "-o",
+        "--output",
+        default="-",
+        metavar="FILE",
+        help="default: standard output; a PO or XLIFF file is filled in from -i",
+    )
     add(
         "--nbest",
         type=flags.count,
@@ -30,49 +37,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_search_flags(parser)
     add = parser.add_argument_group("sampling").add_argument
     add("--sample", action="store_true", help="draw translations at random")
-    add("--temperature", type=float, metavar="T")
+    add("--temperature", type=float, metavar="T", help="divides the logits; default: 1")
     add("--top-k", type=flags.count, metavar="K", help="draw from the K likeliest tokens")
     add("--top-p", type=float, metavar="P", help="draw from the likeliest tokens that make up P")
-    add("--seed", type=int, metavar="N")
+    add("--seed", type=int, metavar="N", help="the same seed draws the same samples")
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.log import WarningCounter, progress_bar
+    from transformer.translation.documents.files import translate_file
 
-    translator, options = flags.load_translator(args, args.models), flags.search_options(args)
-    if kind := documents.kind_of(args):
-        return documents.fill(args, kind, translator, options)
     if args.detail and not args.json:
         raise InputError("--detail adds to the output of --json; give both")
-    options["detail"] = args.detail
-    sources, more = translator.sources, [args.prefix_file] if args.prefix_file else []
-    line = 1
-    with (
-        WarningCounter() as warnings,
-        results(args.output, args) as write,
-        progress_bar("translating", " lines", shown=args.output != "-") as bar,
-    ):
-        # Refuse wrong options before waiting for input.
-        translator.search([], warnings=warnings, **options)
-        for read in flags.read_input(args, translator, beside=more):
-            block = read.sides
-            rows = list(zip(*block[:sources], strict=True))
-            prefixes = block[-1] if more else [args.prefix or ""] * len(rows)
-            found = translator.search(
-                rows, prefixes=prefixes, first_line=line, warnings=warnings, **options
-            )
-            write(_format(translations, args) for translations in found)
-            line += len(rows)
-            bar.update(len(rows))
+    translate_file(
+        flags.load_translator(args, args.models),
+        flags.input_files(args),
+        args.output,
+        prefix=args.prefix,
+        prefix_file=args.prefix_file,
+        line_format=partial(_json_line, with_nbest=bool(args.nbest)) if args.json else None,
+        other_inputs=input_names(args),
+        detail=args.detail,
+        **flags.search_options(args),
+    )
 
 
-def _format(translations: "list[Translation]", args: argparse.Namespace) -> str:
-    if not args.json:
-        return "\t".join(each.text for each in translations if each.text)
-    nbest = {"nbest": [_fields(each) for each in translations]} if args.nbest else {}
-    return to_json(_fields(translations[0]) | nbest)
+def _json_line(translations: "list[Translation]", with_nbest: bool) -> str:
+    """Format the best translation of a line as a JSON object, which may list them all."""
+    fields = _fields(translations[0])
+    if with_nbest:
+        fields["nbest"] = [_fields(translation) for translation in translations]
+    return to_json(fields)
 
 
 def _fields(translation: "Translation") -> dict[str, Any]:
+    """Return the fields of a translation that are set."""
     fields = asdict(translation).items()
     return {key: value for key, value in fields if value is not False and value is not None}

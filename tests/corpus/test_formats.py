@@ -244,3 +244,40 @@ def test_an_extension_alone_does_not_make_a_format(tmp_path):
     assert pairs_in(paths, Shape(4, 1)) == [tuple(lines.values())]
     (tmp_path / "a.csv").write_text('"a, b\tc\n')
     assert pairs_in([tmp_path / "a.csv"]) == [('"a, b', "c")]
+
+
+def test_trados_segments_pair_up_one_by_one(read):
+    def marks(*texts):
+        return " ".join(f'<mrk mtype="seg" mid="{n}">{text}</mrk>' for n, text in enumerate(texts))
+
+    unit = (
+        f"<trans-unit><source>a b c d</source><seg-source>{marks(*'abcd')}</seg-source>"
+        f"<target>{marks('A', '', 'C', 'D')}</target><sdl:seg-defs xmlns:sdl='s'>"
+        '<sdl:seg id="2" conf="RejectedTranslation"/><sdl:seg id="3" conf="ApprovedSignOff"/>'
+        "</sdl:seg-defs></trans-unit>"
+    )
+    assert read("a.sdlxliff", xliff1(unit)) == [("a", "A"), ("d", "D")]
+
+
+@pytest.mark.parametrize(
+    ("rule", "forms", "expected"),
+    [
+        ("4; plural=n<3 ? n : 3", ["none", "one", "two", "%d many"], ["one", "%d many"]),
+        ("2; plural=n>1", ["one", "%d many"], ["one", "%d many"]),
+        ("2; plural=n%10!=1", ["%d one", "%d many"], [None, "%d many"]),
+        ("1; plural=0", ["%d any"], [None, "%d any"]),
+    ],
+)
+def test_plural_forms_pair_up_by_their_rule(read, rule, forms, expected):
+    catalogue = f'msgid ""\nmsgstr "Plural-Forms: nplurals={rule};\\n"\n\n'
+    catalogue += 'msgid "One book"\nmsgid_plural "%d books"\n'
+    catalogue += "".join(f'msgstr[{index}] "{form}"\n' for index, form in enumerate(forms))
+    pairs = zip(["One book", "%d books"], expected, strict=True)
+    assert read("a.po", catalogue) == [pair for pair in pairs if pair[1]]
+
+
+def test_sources_that_look_like_keys_get_a_warning(tmp_path, capsys):
+    pairs_in(save(tmp_path, "one.xlf", [("Pay now.", "Zahlen"), ("Open", "Auf")]))
+    assert "keys" not in capsys.readouterr().err
+    pairs_in(save(tmp_path, "one.xlf", [("cart.pay_now", "Zahlen"), ("menu.open", "Auf")]))
+    assert "side 1: 2 of its 2 lines look like keys" in capsys.readouterr().err

@@ -36,7 +36,7 @@ _DOCUMENTS = (
     _Document("TTML subtitles", r"\A(?=<)(?s:.*?)<tt\s[^>]*xmlns", _TIKAL),
     _Document(
         "Android strings",
-        r"\A(?=<)(?s:.*?)<resources[\s>](?s:.*?)<(string|plurals|string-array)\s",
+        r"\A(<\?xml.*?\?>|<!--(?s:.*?)-->|\s)*+<resources[\s>]",
         f"{_TIKAL} -fc okf_xml-AndroidStrings",
     ),
     _Document(

@@ -80,7 +80,7 @@ class IcuMessage:
         text = re.sub(f"[{_SYNTAX_CHARACTERS[argument_type]}]", "", text)
         if not self._is_java:
             # Dialects disagree on doubled apostrophes, but none gives a typographic one a meaning.
-            return re.sub(rf"'(?='|{MASK}|\Z)|(?<={MASK})'(?=\W)", "’", text)
+            return re.sub(rf"'(?='|{MASK}|\Z)|(?<={MASK})'", "’", text)
         return text.replace("'", "’" if argument_type == "choice" else "''")
 
     def _parse_text(self, argument_type: str, depth: int) -> int:

@@ -46,6 +46,12 @@ class PluralForms:
             return cls.parse(get_plural(locale).plural_forms)
         return cls.parse(to_gettext(locale.plural_form))
 
+    @classmethod
+    def of_english(cls) -> Self:
+        """Return the rule that gettext assumes where there is none."""
+        others = tuple(number for number in _NUMBERS_TRIED if number != 1)
+        return cls("nplurals=2; plural=(n != 1);", ((1,), others))
+
     def __len__(self) -> int:
         return len(self.numbers)
 

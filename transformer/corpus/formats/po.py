@@ -64,10 +64,11 @@ class Message:
     def is_header(self) -> bool:
         return not self.singular and "msgctxt" not in self.strings and not self.is_obsolete
 
-    def header_field(self, name: str) -> str:
-        """Return the value of a field such as `Language`, if this message is the header."""
-        match = re.search(rf"(?mi)^{name}:(.*)", self.strings.get("msgstr", ""))
-        return match[1].strip() if match else ""
+
+def header_field(header: str, name: str) -> str:
+    """Return the value of a field such as `Language` in the `msgstr` of a header."""
+    match = re.search(rf"(?mi)^{name}:(.*)", header)
+    return match[1].strip() if match else ""
 
 
 def parse_messages(file: TextFile, lines: Iterable[str]) -> Iterator[Message]:
@@ -165,8 +166,9 @@ def _records(file: TextFile, request: Request) -> Iterator[Record]:
     has_rows = False
     for message in parse_messages(file, chain.from_iterable(read_lines(file))):
         if message.is_header:
-            language = message.header_field("Language")
-            plural_forms = PluralForms.parse(message.header_field("Plural-Forms"))
+            header = message.strings.get("msgstr", "")
+            language = header_field(header, "Language")
+            plural_forms = PluralForms.parse(header_field(header, "Plural-Forms"))
             sides = sides_of_pair(request, wanted, ("", language))
             if not sides:
                 raise none_found(file, wanted, [language])

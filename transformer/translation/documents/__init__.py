@@ -1,1 +1,1 @@
-"""Filling in what a file has left untranslated, and changing nothing else in it."""
+"""Translating files and pages: their text changes, and their structure stays."""
