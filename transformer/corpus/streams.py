@@ -180,7 +180,7 @@ class TextFile:
         if best is not None and not best.multi_byte_usage and _is_utf8_beyond_ascii(head):
             raise InputError(
                 f"{self.name} fits both encodings, UTF-8 and {legacy}; "
-                f"give --encoding {self.path}={legacy} or --encoding {self.path}=utf-8"
+                f"give {self._encoding_flag(legacy)} or {self._encoding_flag('utf-8')}"
             )
         if not head.isascii() or chosen != "utf-8":
             log.info(f"{self.name} is read as {chosen}; --encoding FILE=NAME overrides that")
@@ -189,10 +189,15 @@ class TextFile:
     def _undecodable(self, encoding: str) -> str:
         """Say what to do about bytes that are not valid in `encoding`."""
         if self._encoding and not self._exact:
-            advice = f"name this file's encoding with --encoding {self.path}=NAME"
+            advice = f"name this file's encoding with {self._encoding_flag('NAME')}"
         else:
             advice = ENCODING_ADVICE
         return f"not valid {encoding}; mend that line, or {advice}"
+
+    def _encoding_flag(self, encoding: str) -> str:
+        """Spell the flag that gives exactly this file an encoding."""
+        separator = "=" if self.path == STDIN else " "  # or its "-" would start another flag
+        return f"--encoding{separator}{self.path}={encoding}"
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:

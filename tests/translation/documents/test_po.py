@@ -148,12 +148,19 @@ def test_wrapped_lines_are_translated_whole_and_wrapped_again(translate):
     [
         "apples\noranges",
         "could not open the file\nreason: it is gone",
-        "Usage: copy the files\n  -a  copy all\n  -b  make a backup",
         "First Name Of Owner\nLast Name",
     ],
 )
 def test_lines_of_their_own_stay_apart(translate, msgid):
     assert translate(msgid) == (msgid, msgid.upper())
+
+
+def test_the_help_of_options_keeps_its_columns(translate):
+    usage = "  -a, --all  {}\n             {}\n  -b         {}\n"
+    assert translate(usage.format("copy all the files that", "are here", "back up")) == (
+        "-a, --all\tcopy all the files that are here\n  -b\tback up",
+        usage.format("COPY ALL THE FILES THAT", "ARE HERE", "BACK UP"),
+    )
 
 
 def test_only_the_branches_of_an_icu_message_are_translated(translate, fill, capsys):

@@ -88,17 +88,18 @@ class AcceleratorFinder:
     def _is_accelerator(self, before: str, marker: str, after: str, label: str) -> bool:
         """Judge a `marker` by the parts of its word, `before` and `after` it."""
         word = before + after
-        if not before or word.lower() in self._known_words:
+        if not before:
             return True
         if marker == "&":
-            return not word.isupper()
-        if not word.isalpha():
+            return not word.isupper() or word.lower() in self._known_words
+        if not word.isalpha() or label[0].islower():  # a label starts with a capital
             return False
-        if word.istitle():
+        if word.istitle() or word.lower() in self._known_words:
             return True
-        is_menu_item = 1 < len(label.split()) <= MAX_MENU_ITEM_WORDS and not label.endswith(".")
-        has_short_part = min(len(before), len(after)) <= 2 and after != "id"
-        return word.islower() and is_menu_item and has_short_part
+        shorter, longer = sorted([before, after], key=len)
+        splits_a_word = len(shorter) <= 2 and after != "id" and longer not in self._known_words
+        is_menu_item = len(label.split()) <= MAX_MENU_ITEM_WORDS and not label.endswith(".")
+        return word.islower() and splits_a_word and is_menu_item
 
 
 def _words(label: str) -> list[re.Match[str]]:

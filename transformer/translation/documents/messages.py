@@ -17,6 +17,8 @@ from .wrapping import Wrapping
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|[\x01-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+# The first column of a command's help, as in "  -m, --mode=MODE   set the mode".
+_OPTIONS = re.compile(r"(?m)^( *)(--?\w[ -~]*+)(?=\t)")
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -96,7 +98,8 @@ class _Passage:
         self._codes = codes
         self._directives = directives
         self._wrapping = Wrapping(masked)
-        text = self._wrapping.unwrapped
+        self._options: dict[int, str] = {}  # by the code point of each one's mask
+        text = _OPTIONS.sub(self._mask_options, self._wrapping.unwrapped)
         terminal_codes = [m for m in codes.masks_in(text) if _TERMINAL_CODE.match(codes[m].text)]
         margin = "".join([*filter(str.isspace, set(text)), *terminal_codes])
         body = text.strip(margin)
@@ -116,7 +119,13 @@ class _Passage:
         if self._accelerator:
             text = self._accelerator.put_into(text)
         # The outer line breaks are the source's, as msgfmt demands.
-        return self._wrapping.wrap(self._before + text + self._after)
+        return self._wrapping.wrap(self._before + text.translate(self._options) + self._after)
+
+    def _mask_options(self, match: re.Match[str]) -> str:
+        indent, options = match.groups()
+        mask = self._codes.add(Code(options, Role.VERBATIM))
+        self._options[ord(mask)] = options
+        return indent + mask
 
     def _source_for(self, translation: str) -> str:
         """Return `body`, with numbered directives if that is how `translation` has them."""

@@ -10,7 +10,7 @@ MIN_PROSE_CHARACTERS = 40  # from which a line may go on with a capital
 
 _SENTENCE_END = re.compile(r"""[.!?:;…。！？：]["'”’)\]]*\Z""")
 _NEW_ITEM = re.compile(r"[-*•+]+ |--?\w|\d+[.)] |[\w-]+: ")  # of a list, or an option's help
-_COLUMN_GAP = re.compile(r"[^\s.!?] {2}|[\t\r]")
+_COLUMN_GAP = re.compile(r"(?<=[^\s.!?]) {2,}+(?=\S)|\t")
 _UNBREAKABLE = re.compile(r"<[^<>]*>|\{[^{}]*\}|(?<=\S) {2,}")
 
 
@@ -27,7 +27,8 @@ class Wrapping:
     """Joins the lines of `text` that break in the middle of a sentence, and wraps translations.
 
     Attributes:
-        unwrapped: The text, with a line for each paragraph.
+        unwrapped: The text, with a line for each paragraph, and a tab between the columns of a
+            table. A translator keeps a tab, and would take a run of spaces for one space.
     """
 
     def __init__(self, text: str) -> None:
@@ -39,10 +40,15 @@ class Wrapping:
                 self._paragraphs[-1].lines.append(line)
             else:
                 self._paragraphs.append(_Paragraph([line]))
-        self.unwrapped = "\n".join(map(_joined, self._paragraphs))
+        joined = "\n".join(map(_joined, self._paragraphs))
+        self._column_gaps = _COLUMN_GAP.findall(joined)
+        self.unwrapped = _COLUMN_GAP.sub("\t", joined)
 
     def wrap(self, translation: str) -> str:
         """Wrap those paragraphs of a translation of `unwrapped` that were wrapped in the source."""
+        if translation.count("\t") == len(self._column_gaps):
+            gaps = iter(self._column_gaps)
+            translation = re.sub("\t", lambda _: next(gaps), translation)
         lines = translation.split("\n")
         if len(lines) != len(self._paragraphs):
             return translation

@@ -16,7 +16,7 @@ from ...text.codes import CodeTable
 from ...text.lines import is_blank
 from .accelerators import AcceleratorFinder
 from .base import MALFORMED_ICU, NO_WORDS_WRITTEN, Filled, Job, edited
-from .languages import language_tag, may_be_same
+from .languages import UNDETERMINED, language_tag, may_be_same
 from .messages import Message, translate_messages
 from .xliff_inline import Markup, end_of_protected_span, escape_text, mask_content
 
@@ -195,8 +195,8 @@ def _languages_to_fill(document: _Document, job: Job) -> set[tuple[str, str]]:
                 "with --source-lang and --target-lang"
             )
     # Of pt-BR and pt-PT, a model that is said to write one does not fill in the other.
-    wanted = language_tag(job.target_lang or "").lower()
-    exact = {pair for pair in fitting if language_tag(pair[1]).lower() == wanted}
+    wanted = language_tag(job.target_lang) if job.target_lang else ""
+    exact = {pair for pair in fitting if pair[1] and language_tag(pair[1]) == wanted}
     return exact if exact and "-" in wanted else fitting
 
 
@@ -279,7 +279,9 @@ def _declare_target_language(document: _Document, job: Job) -> None:
         return
     if not job.target_lang:
         log.warning(f'{document.name} gets trgLang="und"; name the language with --target-lang')
-    document.set_attributes(root, {"trgLang": language_tag(job.target_lang or "und")})
+    document.set_attributes(
+        root, {"trgLang": language_tag(job.target_lang) if job.target_lang else UNDETERMINED}
+    )
 
 
 def _keep_reviewed(document: _Document, earlier: _Document, job: Job) -> dict[int, int]:
