@@ -12,7 +12,8 @@ from icu4py.messageformat import MessageFormat
 
 from tests.translation.documents.filling import assert_msgfmt_accepts, filled
 from transformer.corpus.formats.po import quote
-from transformer.translation.documents import po, xliff
+from transformer.translation.documents.po import filling as po
+from transformer.translation.documents.xliff import filling as xliff
 
 # For each format flag, lists of directives that may stand together. They are cut at "  ".
 DIRECTIVES = {

@@ -6,7 +6,7 @@ import pytest
 from tests.translation.documents.filling import assert_msgfmt_accepts, filled, shout
 from transformer import InputError
 from transformer.corpus.formats.po import quote
-from transformer.translation.documents import po
+from transformer.translation.documents.po import filling as po
 
 HEADER = r"""msgid ""
 msgstr ""

@@ -5,7 +5,7 @@ import pytest
 
 from tests.translation.documents.filling import filled
 from transformer import InputError
-from transformer.translation.documents import xliff
+from transformer.translation.documents.xliff import filling as xliff
 
 MARKS_1 = ' state="needs-review-translation" state-qualifier="mt-suggestion"'
 MARKS_2 = ' state="translated" subState="h5nmt:needs-review"'

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ...corpus import formats
@@ -19,11 +18,13 @@ from ..inputs import InputFiles
 from ..results import Translation
 from .base import Filled, Job
 from .messages import SourceText
+from .po.filling import fill as fill_po
+from .xliff.filling import fill as fill_xliff
 
 if TYPE_CHECKING:
     from ..translator import Translator
 
-CATALOGUE_FORMATS = ("po", "xliff")
+CATALOGUE_FORMATS = {"po": fill_po, "xliff": fill_xliff}
 BLOCK_TEXTS = 2_000
 
 LineFormat = Callable[[list[Translation]], str]
@@ -194,8 +195,7 @@ def _fill(
             target_lang=target_lang,
             earlier=TextFile(out, self_declared=True) if has_earlier else None,
         )
-        filled: Filled = import_module(f"{__package__}.{format_name}").fill(job)
-    return filled
+        return CATALOGUE_FORMATS[format_name](job)
 
 
 def _translate_texts(

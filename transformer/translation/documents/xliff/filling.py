@@ -1,71 +1,31 @@
-"""Fills in XLIFF 1.2 and 2. Elements are edited in place, so that all else stays as written."""
+"""Fills in XLIFF 1.2 and 2."""
 
 import re
 from collections.abc import Iterator
 from itertools import groupby
-from xml.sax.saxutils import quoteattr
 
-from ...corpus import structure
-from ...corpus.formats.columns import listed
-from ...corpus.formats.xliff import Segment, read_segments, segment_marks
-from ...corpus.formats.xml_units import Node, segment_text
-from ...corpus.streams import TextFile
-from ...errors import InputError
-from ...log import log
-from ...text.codes import CodeTable
-from ...text.lines import is_blank
-from .accelerators import AcceleratorFinder
-from .base import MALFORMED_ICU, NO_WORDS_WRITTEN, Filled, Job, edited
-from .languages import UNDETERMINED, language_tag, may_be_same
-from .messages import Message, translate_messages
-from .xliff_inline import Markup, end_of_protected_span, escape_text, mask_content
-
-# How machine translations are marked for review. In version 2, "reviewed" comes after this state.
-TARGET_MARKS_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
-SEGMENT_MARKS_2 = {"state": "translated", "subState": "h5nmt:needs-review"}
-TRADOS_MARKS = {"conf": "Draft", "origin": "mt", "origin-system": "h5nmt"}
-
-_UNTOUCHED_STATES = ("new", "needs-translation", "initial")
-_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
-
-
-class _Document:
-    """An XLIFF file's segments, and the edits to be made to its text."""
-
-    def __init__(self, file: TextFile) -> None:
-        self.name = file.name
-        self.markup = Markup(file.read())
-        self.segments = list(read_segments(file))
-        self._edits: list[tuple[int, int, bytes]] = []
-
-    def units(self) -> Iterator[list[Segment]]:
-        """Yield the segments of each unit."""
-        for _, segments in groupby(self.segments, key=lambda segment: segment.unit.start):
-            yield list(segments)
-
-    def replace(self, start: int, stop: int, text: str) -> None:
-        self._edits.append((start, stop, text.encode()))
-
-    def set_attributes(self, node: Node, attributes: dict[str, str]) -> None:
-        start_tag = _start_tag(self.markup.name(node), node.attrib | attributes)
-        if self.markup.is_empty_tag(node):
-            start_tag = f"{start_tag[:-1]}/>"
-        self.replace(node.start, self.markup.content_start(node), start_tag)
-
-    def text(self) -> str:
-        """Return the document with all edits, and declared as UTF-8."""
-        declared = _DECLARED_ENCODING.match(self.markup.data)
-        if declared and declared[1].lower() != b"utf-8":
-            encoding = declared[1].decode()
-            log.info(f"the result is in UTF-8, and its declaration says so instead of {encoding}")
-            self.replace(*declared.span(1), "UTF-8")
-        return edited(self.markup.data, self._edits).decode().lstrip()
+from ....corpus import structure
+from ....corpus.formats.columns import listed
+from ....corpus.formats.xliff import Segment, segment_marks
+from ....corpus.formats.xml_units import Node, segment_text
+from ....errors import InputError
+from ....log import log
+from ....text.codes import CodeTable
+from ....text.lines import is_blank
+from ..accelerators import AcceleratorFinder
+from ..base import MALFORMED_ICU, NO_WORDS_WRITTEN, Filled, Job
+from ..languages import UNDETERMINED, language_tag, may_be_same
+from ..messages import Message, translate_messages
+from .document import Document, start_tag_of
+from .inline import Markup, end_of_protected_span, escape_text, mask_content
+from .reviewed import keep_reviewed
+from .status import SEGMENT_MARKS_2, TARGET_MARKS_1, TRADOS_MARKS, lacks_translation
 
 
 def fill(job: Job) -> Filled:
     """Translate each empty segment in the model's languages, and mark it for review."""
-    document = _Document(job.source)
-    reviewed_units = _keep_reviewed(document, _Document(job.earlier), job) if job.earlier else {}
+    document = Document(job.source)
+    reviewed_units = keep_reviewed(document, Document(job.earlier), job) if job.earlier else {}
     sources = [segment_text(segment.source) for segment in document.segments]
     watch = structure.StructureWatch(document.name, [structure.KEYS])
     watch.add(sources, [segment.line for segment in document.segments])
@@ -146,25 +106,11 @@ def _is_open(segment: Segment, job: Job) -> bool:
         return False
     if is_blank(segment_text(segment.source)):
         return False
-    if _lacks_translation(segment):
+    if lacks_translation(segment):
         return True
     if segment.state in ("new", "needs-translation"):
         job.warnings.add("marked as untranslated, but left with the text in it", segment.line)
     return False
-
-
-def _lacks_translation(segment: Segment) -> bool:
-    """Tell whether the target is empty, or a copy of the source that nobody has touched."""
-    target = segment_text(segment.target)
-    if is_blank(target):
-        return True
-    if target != segment_text(segment.source):
-        return False
-    status = segment.trados_status
-    if status is not None:
-        return "conf" not in status.attrib
-    default_state = "initial" if segment.is_version_2 else ""
-    return (segment.state or default_state) in _UNTOUCHED_STATES
 
 
 def _has_unbounded_protection(unit: Node) -> bool:
@@ -173,7 +119,7 @@ def _has_unbounded_protection(unit: Node) -> bool:
     return any(isinstance(sm, Node) and end_of_protected_span(sm) is None for sm in starts)
 
 
-def _languages_to_fill(document: _Document, job: Job) -> set[tuple[str, str]]:
+def _languages_to_fill(document: Document, job: Job) -> set[tuple[str, str]]:
     """Return those of the document's language pairs that the model translates."""
     present = {segment.languages for segment in document.segments}
     fitting = {
@@ -201,6 +147,7 @@ def _languages_to_fill(document: _Document, job: Job) -> set[tuple[str, str]]:
 
 
 def _check_width(filling: _Filling, job: Job) -> None:
+    """Count a translation that is longer than its unit allows."""
     unit = filling.segment.unit
     limit = unit.inherited("maxwidth")
     length = sum(len(message.translation or "") for message in filling.messages)
@@ -208,7 +155,7 @@ def _check_width(filling: _Filling, job: Job) -> None:
         job.warnings.add("with a translation that is longer than its maxwidth", unit.line)
 
 
-def _write_target(document: _Document, fillings: list[_Filling]) -> None:
+def _write_target(document: Document, fillings: list[_Filling]) -> None:
     """Write the translations that belong into one `target`, and mark them for review."""
     markup = document.markup
     segment = fillings[0].segment
@@ -237,7 +184,7 @@ def _write_target(document: _Document, fillings: list[_Filling]) -> None:
     else:
         content = fillings[0].content()
     name = re.sub("[^:]+$", "target", markup.name(source))
-    element = f"{_start_tag(name, attributes)}{content}</{name}>"
+    element = f"{start_tag_of(name, attributes)}{content}</{name}>"
     if target is not None:
         document.replace(target.start, markup.stop(target), element)
     else:
@@ -267,11 +214,11 @@ def _segmented_content(
         if mid in target_marks and mid not in translations:
             content += markup.element(target_marks[mid])
         else:
-            content += f"{_start_tag(name, mark.attrib)}{translations.get(mid, '')}</{name}>"
+            content += f"{start_tag_of(name, mark.attrib)}{translations.get(mid, '')}</{name}>"
     return content + markup.between(position, markup.content_stop(frame))
 
 
-def _declare_target_language(document: _Document, job: Job) -> None:
+def _declare_target_language(document: Document, job: Job) -> None:
     """Add the `trgLang` without which a version 2 document with targets is not valid."""
     segment = document.segments[0]
     *_, root = segment.unit.lineage()
@@ -282,89 +229,3 @@ def _declare_target_language(document: _Document, job: Job) -> None:
     document.set_attributes(
         root, {"trgLang": language_tag(job.target_lang) if job.target_lang else UNDETERMINED}
     )
-
-
-def _keep_reviewed(document: _Document, earlier: _Document, job: Job) -> dict[int, int]:
-    """Copy each unit with a reviewed translation from the `earlier` output.
-
-    Returns:
-        For the offset of each unit that is replaced, the number of its reviewed segments.
-    """
-    units = dict(_units_by_key(document))
-    reviewed_units = {}
-    for key, old_segments in _units_by_key(earlier):
-        segments = units.get(key, [])
-        reviewed = _reviewed_texts(old_segments)
-        already = _reviewed_texts(segments)
-        if set(reviewed) <= set(already):
-            continue
-        old_unit = old_segments[0].unit
-        if not segments or not _is_same_unit(segments, old_segments):
-            raise InputError(
-                f"{earlier.name}, line {old_unit.line:,}: this reviewed translation would be "
-                f"lost, as {document.name} has no such unit, or another source for it; write the "
-                "result to another file"
-            )
-        unit = segments[0].unit
-        if not {target for _, target, _ in already} <= {target for _, target, _ in reviewed}:
-            job.warnings.add(f"with another translation in {earlier.name}, which stays", unit.line)
-        # A translation tool may have declared its namespace further out.
-        namespaces = {
-            name: old_unit.inherited(name)
-            for node in old_unit.lineage()
-            for name in node.attrib
-            if name.startswith("xmlns") and unit.inherited(name) != old_unit.inherited(name)
-        }
-        name = earlier.markup.name(old_unit)
-        start_tag = _start_tag(name, old_unit.attrib | namespaces)
-        element = f"{start_tag}{earlier.markup.content(old_unit)}</{name}>"
-        document.replace(unit.start, document.markup.stop(unit), element)
-        reviewed_units[unit.start] = len(reviewed)
-    return reviewed_units
-
-
-def _units_by_key(document: _Document) -> Iterator[tuple[tuple[object, ...], list[Segment]]]:
-    """Yield each unit's segments, with a key that also tells equal ids apart."""
-    occurrences: dict[tuple[str | None, ...], int] = {}
-    for segments in document.units():
-        unit = segments[0].unit
-        file = next((node for node in unit.lineage() if node.tag == "file"), unit)
-        key = file.get("original"), file.get("id"), unit.get("id")
-        occurrences[key] = occurrences.get(key, 0) + 1
-        yield (*key, occurrences[key]), segments
-
-
-def _is_same_unit(segments: list[Segment], old_segments: list[Segment]) -> bool:
-    """Compare languages and sources. A tool may have cut the unit into other segments."""
-
-    def source(unit: list[Segment]) -> str:
-        return "".join("".join(segment_text(segment.source).split()) for segment in unit)
-
-    same_languages = all(map(may_be_same, segments[0].languages, old_segments[0].languages))
-    return same_languages and source(segments) == source(old_segments)
-
-
-def _reviewed_texts(segments: list[Segment]) -> list[tuple[str, str, str]]:
-    """List the source, target and status of each segment that a person has worked on."""
-    reviewed = []
-    for segment in segments:
-        if not _lacks_translation(segment) and not _awaits_review(segment):
-            trados = segment.trados_status
-            status = segment.state if trados is None else trados.get("conf", "")
-            reviewed.append((segment_text(segment.source), segment_text(segment.target), status))
-    return reviewed
-
-
-def _awaits_review(segment: Segment) -> bool:
-    """Tell whether a segment still has the marks that `fill` gives to machine translations."""
-    status = segment.trados_status
-    if status is not None:
-        return TRADOS_MARKS.items() <= status.attrib.items()
-    if segment.is_version_2:
-        return SEGMENT_MARKS_2.items() <= segment.holder.attrib.items()
-    return segment.is_unfinished and segment.state == TARGET_MARKS_1["state"]
-
-
-def _start_tag(name: str, attributes: dict[str, str]) -> str:
-    written = [f" {key}={quoteattr(value)}" for key, value in attributes.items()]
-    return f"<{name}{''.join(written)}>"

@@ -3,8 +3,8 @@
 import re
 from xml.sax.saxutils import escape
 
-from ...corpus.formats.xml_units import NATIVE_CODE, Node, segment_text, tag_text
-from ...text.codes import Code, CodeTable, Role
+from ....corpus.formats.xml_units import NATIVE_CODE, Node, segment_text, tag_text
+from ....text.codes import Code, CodeTable, Role
 
 _START_TAG = re.compile(rb"""<(?P<name>[^\s/>]+)(?:"[^"]*"|'[^']*'|[^"'>])*+>""")
 _CONTAINERS = ("g", "pc", "mrk")
@@ -23,9 +23,11 @@ class Markup:
         return self._start_tag(node)["name"].decode()
 
     def content_start(self, node: Node) -> int:
+        """Return the offset just after a start tag."""
         return self._start_tag(node).end()
 
     def is_empty_tag(self, node: Node) -> bool:
+        """Tell whether an element is written as `<a/>`."""
         return self._start_tag(node)[0].endswith(b"/>")
 
     def stop(self, node: Node) -> int:
@@ -35,15 +37,19 @@ class Markup:
         return self.data.index(b">", node.end_tag) + 1
 
     def content_stop(self, node: Node) -> int:
+        """Return the offset at which an element's content ends."""
         return self.content_start(node) if self.is_empty_tag(node) else node.end_tag
 
     def between(self, start: int, stop: int) -> str:
+        """Return the markup between two offsets."""
         return self.data[start:stop].decode()
 
     def element(self, node: Node) -> str:
+        """Return the markup of an element, with its tags."""
         return self.between(node.start, self.stop(node))
 
     def content(self, node: Node) -> str:
+        """Return the markup inside an element."""
         return self.between(self.content_start(node), self.content_stop(node))
 
     def _start_tag(self, node: Node) -> re.Match[bytes]:
@@ -87,10 +93,12 @@ def end_of_protected_span(start: Node) -> Node | None:
 
 
 def escape_text(text: str) -> str:
+    """Escape text for XML, which would read a bare CR as a line feed."""
     return escape(text, {"\r": "&#13;"})
 
 
 def _mask_element(node: Node, markup: Markup, codes: CodeTable) -> str:
+    """Return the masks of one inline element, around any content that is to be translated."""
     if node.get("translate") == "no" or node.get("mtype") == "protected":
         return _verbatim(segment_text(node), markup.element(node), codes)
     if node.tag in _CONTAINERS and (node.text or len(node)):
@@ -114,4 +122,5 @@ def _mask_element(node: Node, markup: Markup, codes: CodeTable) -> str:
 
 
 def _verbatim(text: str, markup: str, codes: CodeTable) -> str:
+    """Return a mask for `text` that is not to be translated, and that the file has as `markup`."""
     return codes.add(Code(" ".join(text.split()) or "<mrk/>", Role.VERBATIM, markup))

@@ -1,0 +1,36 @@
+"""The marks of a machine translation, and what a segment's status says about its target."""
+
+from ....corpus.formats.xliff import Segment
+from ....corpus.formats.xml_units import segment_text
+from ....text.lines import is_blank
+
+# How machine translations are marked for review. In version 2, "reviewed" comes after this state.
+TARGET_MARKS_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
+SEGMENT_MARKS_2 = {"state": "translated", "subState": "h5nmt:needs-review"}
+TRADOS_MARKS = {"conf": "Draft", "origin": "mt", "origin-system": "h5nmt"}
+
+_UNTOUCHED_STATES = ("new", "needs-translation", "initial")
+
+
+def lacks_translation(segment: Segment) -> bool:
+    """Tell whether the target is empty, or a copy of the source that nobody has touched."""
+    target = segment_text(segment.target)
+    if is_blank(target):
+        return True
+    if target != segment_text(segment.source):
+        return False
+    status = segment.trados_status
+    if status is not None:
+        return "conf" not in status.attrib
+    default_state = "initial" if segment.is_version_2 else ""
+    return (segment.state or default_state) in _UNTOUCHED_STATES
+
+
+def awaits_review(segment: Segment) -> bool:
+    """Tell whether a segment still has the marks that `fill` gives to machine translations."""
+    status = segment.trados_status
+    if status is not None:
+        return TRADOS_MARKS.items() <= status.attrib.items()
+    if segment.is_version_2:
+        return SEGMENT_MARKS_2.items() <= segment.holder.attrib.items()
+    return segment.is_unfinished and segment.state == TARGET_MARKS_1["state"]
