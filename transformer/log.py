@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -118,39 +117,6 @@ class WarningCounter:
 
     def _show(self, message: str) -> None:
         self._warn(f"{self.name}: {message}" if self.name else message)
-
-
-class LinesWarning(str):
-    """A warning that later blocks of the same input may give again."""
-
-    kind: str  # what the lines have
-    lines: int
-
-    def __new__(cls, kind: str, lines: int, message: str) -> Self:
-        warning = super().__new__(cls, message)
-        warning.kind, warning.lines = kind, lines
-        return warning
-
-
-@contextmanager
-def once_of_each_kind() -> Iterator[None]:
-    """Show the first `LinesWarning` of a kind at once, and only count the others, at the end."""
-    later: Counter[str] = Counter()
-
-    def is_first(record: logging.LogRecord) -> bool:
-        if not isinstance(record.msg, LinesWarning):
-            return True
-        first = record.msg.kind not in later
-        later[record.msg.kind] += 0 if first else record.msg.lines
-        return first
-
-    log.addFilter(is_first)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_first)
-    for kind, lines in (+later).items():
-        log.warning(f"{lines:,} later line(s) also have {kind}")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Kinds by name: the built-in ones, and those that users' own code registers.
+"""Finding a kind of model, task or vocabulary by its name: a built-in one, or a user's own.
 
 Settings and stored files name kinds, never modules, so a file can reach no code but what is here.
 """
@@ -26,9 +26,9 @@ _BUILT_IN = {
         "retriever": "model.retriever:Retriever",
         "huggingface": "interop.huggingface.encoder_decoder:HubEncoderDecoder",
         "huggingface-causal": "interop.huggingface.causal:HubCausal",
-        "huggingface-classify": "interop.huggingface.heads:HubClassifier",
-        "huggingface-tag": "interop.huggingface.heads:HubTagger",
-        "huggingface-extract": "interop.huggingface.heads:HubExtractor",
+        "huggingface-classify": "tasks.labelling.networks:HubClassifier",
+        "huggingface-tag": "tasks.labelling.networks:HubTagger",
+        "huggingface-extract": "tasks.labelling.networks:HubExtractor",
     },
     "task": {
         "generation": "tasks.generation:Generation",
@@ -38,16 +38,21 @@ _BUILT_IN = {
     },
     # Tasks whose data is not parallel text write their own data sets.
     "preparation": dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.preparation:build_labelled"),
-    # So do those that write no text judge their models.
+    # Tasks that write no text evaluate their own models.
     "evaluation": dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.evaluation:evaluate_labellers"),
     "vocabulary": {
         "sentencepiece": "vocabulary.subwords:SubwordVocabulary",
         "words": "vocabulary.words:WordVocabulary",
         "huggingface": "interop.huggingface.vocabulary:HubVocabulary",
         "huggingface-prompt": "interop.huggingface.prompts:PromptVocabulary",
-        "huggingface-encoder": "interop.huggingface.encoders:HubEncoderVocabulary",
-        "labels": "vocabulary.labels:LabelVocabulary",
-        "numbers": "vocabulary.labels:NumberVocabulary",
+        "huggingface-encoder": "tasks.labelling.tokenizer:EncoderVocabulary",
+        "labels": "tasks.labelling.vocabularies:LabelVocabulary",
+        "numbers": "tasks.labelling.vocabularies:NumberVocabulary",
+    },
+    # What a model from the hub has in place of the usual, if it has a head and writes no text.
+    "head": {
+        "vocabularies": "tasks.labelling.pretrained:vocabularies_of",
+        "info": "tasks.labelling.pretrained:info_of",
     },
     "hub": {
         "model": "interop.huggingface.loading:load_model",
@@ -73,13 +78,13 @@ Kind = TypeVar("Kind", bound=Callable[..., Any])
 
 
 def register(group: str, name: str) -> Callable[[Kind], Kind]:
-    """Return a decorator that makes a function or class known to the settings.
+    """Return a decorator that makes your class or function known to the settings under a name.
 
     docs/extending.md says what each group expects of it.
 
     Args:
-        group: `logger`, `loss`, `metric`, `model`, `policy` or `rule`.
-        name: The name by which settings and stored files refer to it.
+        group: What it is: "logger", "loss", "metric", "model", "policy" or "rule".
+        name: What settings and stored files call it. It cannot be one of h5nmt's own.
     """
     if group not in OPEN_GROUPS:
         raise InputError(f"cannot register a {group!r}; the groups are {', '.join(OPEN_GROUPS)}")
@@ -87,9 +92,8 @@ def register(group: str, name: str) -> Callable[[Kind], Kind]:
         raise InputError(f"{name!r} is h5nmt's own; register your {group} under another name")
 
     def add(kind: Kind) -> Kind:
-        # The same definition may run again, as in a notebook.
-        if _origin(_registered[group].get(name, kind)) != _origin(kind):
-            earlier = _origin(_registered[group][name])
+        earlier = _qualified_name(_registered[group].get(name, kind))
+        if earlier != _qualified_name(kind):  # the same definition may run again, as in a notebook
             raise InputError(f"the {group} {name!r} is already registered, by {earlier}")
         _registered[group][name] = kind
         return kind
@@ -97,7 +101,7 @@ def register(group: str, name: str) -> Callable[[Kind], Kind]:
     return add
 
 
-def _origin(kind: Any) -> str:
+def _qualified_name(kind: Any) -> str:
     return f"{kind.__module__}.{getattr(kind, '__qualname__', type(kind).__name__)}"
 
 
@@ -107,8 +111,15 @@ def is_built_in(group: str, name: str) -> bool:
 
 
 def lookup(group: str, name: str, others: tuple[str, ...] = ()) -> Any:
-    """The kind of that name. `others` are the names that the caller knows, for the message."""
-    built_in, registered = _BUILT_IN.get(group, {}), _registered.get(group, {})
+    """Return the class or function of that name, and import its module if need be.
+
+    Args:
+        group: What it is, such as "model".
+        name: As a setting or a stored file has it.
+        others: Names that the caller deals with itself, for the message about an unknown one.
+    """
+    built_in = _BUILT_IN.get(group, {})
+    registered = _registered.get(group, {})
     if name in registered:
         return registered[name]
     if name in built_in:
@@ -116,10 +127,10 @@ def lookup(group: str, name: str, others: tuple[str, ...] = ()) -> Any:
         return getattr(import_module(f"transformer.{module}"), attribute)
     if group not in OPEN_GROUPS:
         raise InputError(f"unknown kind of {group} {name!r}; a newer h5nmt may read this file")
-    names = [*others, *built_in, *registered]
-    known = ", ".join(name for name in names if not name.startswith("huggingface-")) or "none"
+    known = [*others, *built_in, *registered]
+    shown = ", ".join(kind for kind in known if not kind.startswith("huggingface-")) or "none"
     raise InputError(
-        f"unknown kind of {group} {name!r} (known: {known}); if your own code registers it, "
+        f"unknown kind of {group} {name!r} (known: {shown}); if your own code registers it, "
         "name that file or module with --import"
     )
 
@@ -133,10 +144,16 @@ def import_code(name: str) -> None:
             sys.path.append(os.getcwd())  # as `python -m transformer` has it
             import_module(name)
     except Exception as error:  # the user's code may raise anything
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.name == "<module>"]
-        where = f" in {own[0].filename}, line {own[0].lineno}" if own else ""
+        where = _place_in_module(error)
         raise InputError(f"--import {name}: {type(error).__name__}{where}: {error}") from None
+
+
+def _place_in_module(error: Exception) -> str:
+    """Say which line of the user's module led to the error, if it got so far as to run."""
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.name == "<module>":
+            return f" in {frame.filename}, line {frame.lineno}"
+    return ""
 
 
 def _import_file(path: Path) -> None:
@@ -146,5 +163,6 @@ def _import_file(path: Path) -> None:
     if not spec or not spec.loader:
         raise ImportError("give a .py file, or the name of a module")
     sys.path.append(str(path.parent))  # it may import its neighbours
-    sys.modules[name] = module = util.module_from_spec(spec)
+    module = util.module_from_spec(spec)
+    sys.modules[name] = module
     spec.loader.exec_module(module)

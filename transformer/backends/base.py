@@ -31,7 +31,6 @@ class Backend:
     chose_precision: bool = False  # whether the user left the precision to the backend
 
     search_tokens: ClassVar[int] = 4_096  # in a batch: source tokens times the beam
-    labelling_tokens: ClassVar[int] = 1_024  # in a batch
     steps_between_checks: ClassVar[int] = 1  # of a search, for finished sentences
     runs_ahead: ClassVar[bool] = False  # whether the host goes on while the device works
 

@@ -1,7 +1,8 @@
 """What a model records besides its weights and vocabularies. This module does not import torch."""
 
+from typing import Any
+
 from ..config import Count, DecodeConfig, Section
-from ..vocabulary.labels import Labelling
 
 
 class ModelInfo(Section):
@@ -13,6 +14,6 @@ class ModelInfo(Section):
     single_sentences: bool | None = None  # whether it should get one sentence at a time
     source_lang: str | None = None
     target_lang: str | None = None
-    labelling: Labelling | None = None  # if it labels text, and writes none
+    labelling: dict[str, Any] | None = None  # if it writes no text: its `LabellingFacts`
     update: int = 0
     merit: float | None = None  # the validation metric, signed so that more is better

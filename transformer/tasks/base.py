@@ -18,7 +18,7 @@ from ..config import Config
 from ..data.dataset import DataSet, Split
 from ..data.sequences import Sequences
 from ..data.stream import BatchEditor
-from ..model.batch import Batch
+from ..model.batch import AnyBatch
 from ..model.file import Model, ModelInfo
 from ..model.interface import Network
 from ..model.objective import Objective
@@ -137,7 +137,7 @@ class Task(ABC):
         """
 
     @abstractmethod
-    def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
+    def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> AnyBatch:
         """Turn stored sides into tensors: padded, or with `packing`, laid end to end."""
 
     @abstractmethod

@@ -13,7 +13,6 @@ from ..model.file import building, empty_network
 from ..model.interface import Network
 from ..model.pointer import PointerSettings
 from ..vocabulary.base import Vocabularies, Vocabulary
-from ..vocabulary.labels import LabelVocabulary
 
 BYTES_PER_WEIGHT = 4
 
@@ -73,7 +72,7 @@ def continued_network(start: Network, config: Config, data: DataSet) -> Network:
 def _text_vocabularies(new: Vocabularies, old: Vocabularies) -> list[tuple[Vocabulary, Vocabulary]]:
     """Pair up the sides that hold text. The others may differ, as a head adapts to them."""
     pairs = [*zip(new.sources, old.sources, strict=False), (new.target, old.target)]
-    return [pair for pair in pairs if not all(isinstance(side, LabelVocabulary) for side in pair)]
+    return [pair for pair in pairs if any(side.holds_text for side in pair)]
 
 
 def check_same_vocabularies(

@@ -38,6 +38,7 @@ class Vocabulary(ABC):
         whitespace: What normalising keeps. `Vocabularies` stores it; it is not part of `stored`.
         editable: Whether only `end` follows a text's own ids, so that augmentation can join and
             edit encoded texts.
+        holds_text: False for a side whose ids stand for something else, such as classes.
     """
 
     kind: ClassVar[str]
@@ -48,6 +49,7 @@ class Vocabulary(ABC):
     unwritable: tuple[int, ...] = ()
     whitespace = Whitespace()
     editable = True
+    holds_text = True
 
     @abstractmethod
     def __init__(self, stored: bytes) -> None:

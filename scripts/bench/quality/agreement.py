@@ -17,11 +17,9 @@ import transformers as hf
 
 from scripts.bench.lib.common import H5NMT, corpus_file, run
 from transformer import Labeller, Translator
-from transformer.corpus.formats.rows import Example
 from transformer.corpus.options import ReadOptions
-from transformer.model.file import load_model
-from transformer.tasks.labelling.examples import read_examples
-from transformer.tasks.labelling.task import LOSSES
+from transformer.tasks.labelling.examples import Example, ExampleWarnings
+from transformer.tasks.labelling.readers import open_examples
 
 COUNT, NEW_TOKENS = 100, 12
 MODELS = {
@@ -44,9 +42,7 @@ Result = tuple[float, int, str]  # the summed loss, its terms, and the predictio
 def examples_for(name: str, data: Path) -> list[Example]:
     def read(task: str, file: str, *columns: str) -> list[Example]:
         paths = [str(corpus_file(data, file))]
-        return [
-            e for block in read_examples(task, paths, ReadOptions(columns), 1, True) for e in block
-        ]
+        return open_examples(task, paths, ReadOptions(columns), texts=1, with_answers=True).read()
 
     if name == "extract":
         found = read(name, "xquad/en.json")
@@ -102,7 +98,7 @@ def labelled(name: str, tokenizer: Any, model: Any, example: Example) -> Result:
         return float(found.loss) * len(firsts), len(firsts), " ".join(tags)
     inputs = tokenizer(*example.texts, return_tensors="pt")
     first, last = (
-        torch.tensor([inputs.char_to_token(example.start + at, None, 1)])
+        torch.tensor([inputs.char_to_token(example.answer_start + at, None, 1)])
         for at in (0, len(answer) - 1)
     )
     found = model(**inputs, start_positions=first, end_positions=last)
@@ -120,9 +116,12 @@ def ours(name: str, examples: list[Example]) -> tuple[float, list[str]]:
         scored = translator.score(lines, [each.answers[0] for each in examples])
         texts = translator.translate(lines, beam=1, min_length=NEW_TOKENS, max_length=NEW_TOKENS)
         return -sum(each.logprob for each in scored), texts
-    labeller, losses = Labeller.load(model, device="cpu"), []
-    loss = LOSSES[type(labeller.scheme)](load_model(model).network)
-    found = labeller.label(examples, name, lambda *batch: losses.append(float(loss.of(*batch))))
+    labeller = Labeller.load(model, device="cpu")
+    losses = []
+    with ExampleWarnings(name) as warnings:
+        found = labeller.label(
+            examples, warnings, lambda *batch: losses.append(float(labeller.scheme.loss(*batch)))
+        )
     return sum(losses), [each.text for each in found]
 
 

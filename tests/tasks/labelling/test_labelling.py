@@ -8,15 +8,13 @@ import torch
 import transformers as hf
 
 from tests.helpers import read_lines, rows, write_lines
-from tests.interop.tiny_models import HEADS, LABELS, save_model, tags_of, write_task
+from tests.interop.tiny_models import HEADS, LABELS, tags_of, write_task
 from transformer import Labeller, prepare
-from transformer.corpus.formats.rows import Example
 from transformer.data.dataset import DataSet
-from transformer.model.batch import Batch
 from transformer.model.file import Model, load_model
 from transformer.tasks.labelling.entities import TagGrammar
-from transformer.tasks.labelling.schemes import sides_of
-from transformer.tasks.labelling.task import LOSSES
+from transformer.tasks.labelling.examples import Example, ExampleWarnings
+from transformer.tasks.labelling.windows import stored_sides
 
 FLAGS = {
     "classify": ["--task", "classify", "--columns", "1,2,3"],
@@ -24,20 +22,6 @@ FLAGS = {
     "tag": ["--task", "tag"],
     "extract": ["--task", "extract", "--max-length", 48],
 }
-
-
-@pytest.fixture(scope="module")
-def hub(text, tmp_path_factory):
-    made = {}
-
-    def folder(task=None, family="bert"):
-        if (task, family) not in made:
-            made[task, family] = save_model(
-                tmp_path_factory.mktemp("hub"), family, text["train"], task
-            )
-        return made[task, family]
-
-    return folder
 
 
 @pytest.fixture
@@ -114,8 +98,9 @@ def test_a_hub_models_losses_and_predictions_are_the_librarys(hub, text, task, f
     losses, expected = zip(*(their_result(folder, task, each) for each in examples), strict=True)
 
     labeller, network = Labeller.load(f"hf:{folder}"), load_model(f"hf:{folder}").network
-    batch = Batch.pad(sides_of(labeller.scheme.windows(examples, "")))
-    loss = LOSSES[type(labeller.scheme)](network)(batch)
+    windows = labeller.scheme.windows(examples, ExampleWarnings.silent())
+    batch = labeller.scheme.collate(stored_sides([window for (window,) in windows]))
+    loss = labeller.scheme.loss(network(batch), batch)
     assert float(loss) == pytest.approx(float(sum(losses)), rel=1e-5)
     found = labeller.predict([each.texts for each in examples])
     assert_same_predictions(task, found, list(expected))
@@ -174,7 +159,7 @@ def test_a_head_keeps_the_rows_of_labels_that_it_knows(tuned, hub):
     result = tuned("tag", "optim.lr=1e-12", start=start)
     before, after = (load_model(name).network for name in (f"hf:{start}", result.run))
     assert after.vocabularies.target.pieces == ["B-X", "I-X", "O"]
-    torch.testing.assert_close(after.last_map().weight, before.last_map().weight[[1, 2, 0]])
+    torch.testing.assert_close(after.output_layer().weight, before.output_layer().weight[[1, 2, 0]])
 
 
 def test_tags_keep_to_their_scheme_if_those_in_training_did(h5nmt, tuned):
@@ -182,7 +167,7 @@ def test_tags_keep_to_their_scheme_if_those_in_training_did(h5nmt, tuned):
     lines, model = h5nmt("predict", result.run, "-i", result.dev).lines, load_model(result.run)
     grammar = TagGrammar(model.network.vocabularies.target.pieces)
     assert grammar.holds_for(lines)
-    free = model.info.labelling.model_copy(update={"well_formed": False})
+    free = model.info.labelling | {"well_formed": False}
     Model(model.network, model.info.model_copy(update={"labelling": free})).save(result.run / "m")
     assert not grammar.holds_for(h5nmt("predict", result.run / "m", "-i", result.dev).lines)
 
@@ -209,10 +194,7 @@ def test_every_word_gets_one_tag_however_long_or_odd(h5nmt, hub, tmp_path):
     lines = ["We \u200d will \u4e2d\u6587 [SEP] .", "", "We will go . " * 60, "x" * 99 + "-y" * 99]
     result = h5nmt("predict", f"hf:{hub('tag')}", stdin="\n".join(lines) + "\n")
     assert [len(line.split()) for line in result.lines] == [len(line.split()) for line in lines]
-    assert (
-        "2 example(s) have over 96 tokens, and are read in parts (the first is line 3)"
-        in result.err
-    )
+    assert "2 examples of over 96 tokens read in parts (the first is at line 3)" in result.err
     assert "text that the vocabulary lacks" in result.err
 
 
@@ -249,10 +231,7 @@ def test_a_long_text_is_cut_with_a_warning_and_a_blank_one_keeps_its_line(h5nmt,
     first, blank, long = map(json.loads, result.lines)
     assert {first["text"], long["text"]} <= {"long", "short"} and 0.5 <= first["score"] <= 1
     assert blank == {"text": "", "score": None}
-    assert (
-        "1 example(s) have over 96 tokens, and their ends are cut off (the first is line 3)"
-        in result.err
-    )
+    assert "1 example of over 96 tokens cut off at the end (the first is at line 3)" in result.err
 
 
 def test_messages(h5nmt, hub, trained, data, tmp_path):
@@ -267,8 +246,8 @@ def test_messages(h5nmt, hub, trained, data, tmp_path):
     assert "does not suit this task" in refusal(
         "evaluate", classifier, "-i", table, "--metrics", "bleu"
     )
-    assert "--beam is for translating" in refusal("evaluate", classifier, "-i", table, "--beam", 2)
-    assert "use 'h5nmt predict'" in refusal("translate", classifier)
+    assert "--beam has no effect" in refusal("evaluate", classifier, "-i", table, "--beam", 2)
+    assert "'h5nmt predict'" in refusal("translate", classifier)
     assert "it is for 'h5nmt translate'" in refusal("predict", trained)
     assert "with no head" in refusal("predict", bare)
 
@@ -286,12 +265,5 @@ def test_messages(h5nmt, hub, trained, data, tmp_path):
     start = ["--set", f"train.init_from={classifier}"]
     assert "is a model for classify" in refusal("train", data, "--out", tmp_path / "b", *start)
 
-    wrong = {
-        "context": "We go",
-        "qas": [{"question": "Who?", "answers": [{"text": "We", "answer_start": 1}]}],
-    }
-    (tmp_path / "s.json").write_text(json.dumps({"data": [{"paragraphs": [wrong]}]}))
-    said = refusal("evaluate", f"hf:{hub('extract')}", "-i", tmp_path / "s.json")
-    assert "question 1 has the answer 'We', which is not at answer_start 1" in said
     ragged = write_lines(tmp_path / "r.conll", ["We\tO", "will"])
     assert "line 2: 1 column(s), not 2" in refusal("evaluate", f"hf:{hub('tag')}", "-i", ragged)

@@ -27,7 +27,6 @@ class CudaBackend(Backend):
     """One CUDA device."""
 
     search_tokens = 65_536
-    labelling_tokens = 16_384
     steps_between_checks = 6
     runs_ahead = True
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from ..lines import MAX_LINE_BYTES, is_too_long
 from ..options import Column
@@ -65,15 +64,6 @@ class Rows:
     def numbered(self) -> Iterator[tuple[int, tuple[str, ...]]]:
         """Yield each row's line number, and its text on every side."""
         return zip(self.lines, zip(*self.sides, strict=True), strict=True)
-
-
-class Example(NamedTuple):
-    """Of a task that labels. Words to tag, and their tags, are each one text with spaces."""
-
-    line: int
-    texts: tuple[str, ...]
-    answers: tuple[str, ...] = ()  # the label, the tags, or each right answer to a question
-    start: int | None = None  # of the first answer in its context, if the file tells
 
 
 def in_blocks(file: TextFile, records: Iterable[Record]) -> Iterator[Rows]:

@@ -10,7 +10,6 @@ from ...log import log
 from ...storage.hdf5 import Reader
 from ...text.lines import NO_BREAK_SPACE
 from ...vocabulary.base import Vocabularies, Vocabulary
-from ...vocabulary.labels import LabelVocabulary
 from ...vocabulary.subwords import SubwordVocabulary
 from .growth import grow_vocabularies
 from .intake import Intake
@@ -29,7 +28,7 @@ def borrow(options: Options, sources: int) -> Vocabularies | None:
     if not options.vocab_from:
         return None
     loaded = [load_vocabularies(name, "generation") for name in options.vocab_from]
-    if any(isinstance(vocabularies.target, LabelVocabulary) for vocabularies in loaded):
+    if not all(vocabularies.target.holds_text for vocabularies in loaded):
         raise InputError(
             f"{options.vocab_from[0]} labels text; give --task classify, tag or extract"
         )

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from ...vocabulary.labels import LABEL_TASKS
 from ..dataset import DataSet
 from .filters import DROPPED_FILE
 
@@ -31,7 +30,8 @@ def format_summary(summary: dict[str, Any], folder: Path) -> str:
     sizes = vocabularies["sizes"]
     counted_side = -1
     unit = "target tokens"
-    if summary.get("task") in LABEL_TASKS:  # only the first side is text
+    target_kind = vocabularies["kinds"][vocabularies["sides"][-1]]
+    if target_kind in ("labels", "numbers"):  # only the first side is text
         sizes = sizes[:1]
         counted_side = 0
         unit = "tokens"

@@ -94,7 +94,7 @@ def _tokenizer(network: HubModel) -> Any:
 def _notes(model: Model) -> dict[str, Any]:
     """Return what `hf:FOLDER` needs beside the library's files, to be the same model again."""
     if model.info.labelling:
-        return {"labelling": model.info.labelling.model_dump()}
+        return {"labelling": model.info.labelling}
     vocabularies = model.network.vocabularies
     source = vocabularies.sides[0]
     target = vocabularies.target

@@ -14,7 +14,6 @@ from ...model.file import Model, ModelInfo, empty_network
 from ...vocabulary.base import Vocabularies
 from .base import HubModel, HubSettings, tied_weights
 from .encoder_decoder import start_embedding
-from .encoders import HubEncoderVocabulary, labelling_info, labelling_vocabularies
 from .generator import HubGenerator
 from .hub import (
     HEADS,
@@ -57,7 +56,8 @@ def load_vocabularies(name: str, wanted: str | None = "generation") -> Vocabular
             "end": tokenizer.eos_token_id,
         }
         if task in HEADS:
-            return labelling_vocabularies(name, config, tokenizer, description, task)
+            vocabularies_of = registry.lookup("head", "vocabularies")
+            return vocabularies_of(name, config, tokenizer, description, task)
         if tokenizer.eos_token_id is None:
             raise InputError(f"{name} names no end token in its tokenizer")
         if config.is_encoder_decoder:
@@ -180,8 +180,8 @@ def _settings(name: str, original: Any, kind: str) -> HubSettings:
 def _info(network: HubModel, config: Any, task: str) -> ModelInfo:
     """Return what a model file would record about the model's training."""
     vocabulary = network.vocabularies.sides[0]
-    if isinstance(vocabulary, HubEncoderVocabulary):
-        return labelling_info(vocabulary, config, task)
+    if task in HEADS:
+        return registry.lookup("head", "info")(vocabulary, config, task)
     positions = min(network.max_positions or LONGEST_PROMPT, LONGEST_PROMPT)
     if isinstance(vocabulary, PromptVocabulary):  # a prompt is not to be cut into sentences
         return ModelInfo(longest_source=positions, single_sentences=False)

@@ -17,7 +17,8 @@ def choices(train: Split, scheme: Scheme, user_settings: Settings) -> list[Choic
     """Choose the schedule, the rate, the update size and the metric."""
     settings = finetuning.preset_settings("optim.lr", "train.update_tokens")
     settings["optim.warmup"] = 0.1
-    settings["train.label_smoothing"] = 0.0
+    if scheme.smooths_labels:
+        settings["train.label_smoothing"] = 0.0
     if not user_settings.get("lora.rank"):
         settings["optim.layer_decay"] = 0.9
     return [
@@ -30,7 +31,7 @@ def choices(train: Split, scheme: Scheme, user_settings: Settings) -> list[Choic
 
 def _update_size(train: Split, scheme: Scheme, user_settings: Settings) -> Choice:
     windows = int(train.examples.sum())
-    terms = int(train.target_tokens.sum()) if isinstance(scheme, Tags) else windows
+    terms = scheme.count(train.tokens.sum(axis=1), windows)
     windows_per_update = int(np.clip(windows // 100, 8, 32 if windows > MANY_EXAMPLES else 16))
     batches = BATCHES_PER_UPDATE
     if user_settings.get("gate.enabled"):
@@ -45,4 +46,4 @@ def _update_size(train: Split, scheme: Scheme, user_settings: Settings) -> Choic
         settings["train.batch_tokens"] = max(64, int(1.1 * tokens / batches))
     if isinstance(scheme, Tags):
         return Choice(settings, f"about {windows_per_update} sentences an update, counted in words")
-    return Choice(settings, f"about {windows_per_update} examples an update")
+    return Choice(settings, f"about {windows_per_update} {scheme.unit} an update")

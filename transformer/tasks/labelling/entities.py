@@ -1,4 +1,4 @@
-"""Which entity tags may follow each other, in BIO, BIOES and BILOU."""
+"""Which entity tags may follow each other, in the schemes BIO, BIOES and BILOU."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,44 +8,55 @@ from itertools import pairwise
 import numpy as np
 
 ENTITY_TAG = re.compile("O|[BIESUL]-.+")
-_PENALTY = -1e9  # finite, so that there is a best path even if none is allowed
+_FORBIDDEN = -1e9  # finite, so that there is a best path even if none is allowed
 
 
-def _may_follow(before: str, tag: str, marks_ends: bool) -> bool:
-    is_open = before[0] in "BI"
+def _may_follow(previous: str, tag: str, marks_ends: bool) -> bool:
+    """Whether `tag` may come next. If the scheme `marks_ends`, an open entity must be closed."""
+    is_open = previous[0] in "BI"
     if tag[0] in "IEL":
-        return is_open and before[1:] == tag[1:]
+        return is_open and previous[1:] == tag[1:]
     return not (is_open and marks_ends)
 
 
 class TagGrammar:
-    """A line's two edges count as O."""
+    """The sequences of some tags that are well formed. A line's two edges count as O."""
 
     def __init__(self, tags: Sequence[str]) -> None:
-        self.tags = [*tags, "O"]
+        self.tags = [*tags, "O"]  # the last stands for the edges
 
     @cached_property
-    def _costs(self) -> np.ndarray:
-        """(before, after)"""
+    def _transitions(self) -> np.ndarray:
+        """(previous, next): 0 where allowed, else `_FORBIDDEN`."""
         marks_ends = any(tag[0] in "EL" for tag in self.tags)
-        allowed = [[_may_follow(a, b, marks_ends) for b in self.tags] for a in self.tags]
-        return np.where(allowed, 0.0, _PENALTY)
+        allowed = [
+            [_may_follow(previous, tag, marks_ends) for tag in self.tags] for previous in self.tags
+        ]
+        return np.where(allowed, 0.0, _FORBIDDEN)
 
     def holds_for(self, lines: Iterable[str]) -> bool:
-        """Not so in the older IOB, where I- may begin an entity, or for other kinds of tag."""
+        """Whether these lines of tags are all well formed.
+
+        They are not in the older IOB, where I- may begin an entity, nor with other kinds of tag.
+        """
+        if not all(map(ENTITY_TAG.fullmatch, self.tags)):
+            return False
         pairs = {pair for line in lines for pair in pairwise(["O", *line.split(), "O"])}
-        at = self.tags.index
-        are_entities = all(map(ENTITY_TAG.fullmatch, self.tags))
-        return are_entities and not any(self._costs[at(a), at(b)] for a, b in pairs)
+        index = self.tags.index
+        return not any(self._transitions[index(previous), index(tag)] for previous, tag in pairs)
 
     def best_path(self, logits: np.ndarray) -> list[int]:
-        """Viterbi's search: the likeliest allowed tags, from (words, tags)."""
-        totals, parents = self._costs[-1, :-1] + logits[0], []
-        for own in logits[1:]:
-            reached = totals[:, None] + self._costs[:-1, :-1]
-            totals = reached.max(0) + own
-            parents.append(reached.argmax(0))
-        path = [int((totals + self._costs[:-1, -1]).argmax())]
-        for best in reversed(parents):
-            path.append(int(best[path[-1]]))
+        """Find the likeliest well-formed tags by Viterbi's algorithm, from logits (words, tags)."""
+        from_edge = self._transitions[-1, :-1]
+        to_edge = self._transitions[:-1, -1]
+        between = self._transitions[:-1, :-1]
+        scores = from_edge + logits[0]  # (tags,): of the best path that ends in each
+        back_pointers = []
+        for word_logits in logits[1:]:
+            extended = scores[:, None] + between  # (previous, next)
+            scores = extended.max(0) + word_logits
+            back_pointers.append(extended.argmax(0))
+        path = [int((scores + to_edge).argmax())]
+        for best_previous in reversed(back_pointers):
+            path.append(int(best_previous[path[-1]]))
         return path[::-1]

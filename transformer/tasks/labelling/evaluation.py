@@ -5,7 +5,7 @@ from typing import Any
 from ...errors import InputError
 from ...log import log
 from ..evaluating.job import DEVICE_OPTIONS, READING_OPTIONS, Job, System
-from .examples import is_whole, name_of, read_examples, warn_of_partial
+from .examples import complete_rows
 from .labeller import Labeller
 from .metrics import eval_set, label_scorer
 
@@ -22,14 +22,10 @@ def evaluate_labellers(job: Job) -> dict[str, Any]:
     reading = job.model_options.reading
     paths = [*job.model_options.input, *job.references]
     reading.check_files([*paths, *job.output_files])
-    texts = first.texts(max(1, len(paths) - 1, len(reading.columns) - 1))
-    blocks = read_examples(first.task, paths, reading, texts, True, first.scheme.labels.ids)
-    examples = [example for block in blocks for example in block]
-    name = name_of(paths)
-    rows = [row for row, example in enumerate(examples) if is_whole(example, first.task)]
-    if not rows:
-        raise InputError(f"{name} has no example with both its text and its label")
-    warn_of_partial(name, examples, first.task)
+    file = first.open(paths, reading, with_answers=True)
+    examples = file.read()
+    with file.warnings() as warnings:
+        rows = complete_rows(examples, first.task, warnings)
     if not first.scheme.facts.unanswerable and not all(examples[row].answers for row in rows):
         log.warning("some questions have no answer, but this model gives one; see --unanswerable")
 
@@ -37,7 +33,8 @@ def evaluate_labellers(job: Job) -> dict[str, Any]:
     with job.open_output() as write:
         for system in job.systems:
             if system.is_model:
-                predictions = labellers[system].label(examples, name)
+                with file.warnings() as warnings:
+                    predictions = labellers[system].label(examples, warnings)
                 outputs.append([prediction.text for prediction in predictions])
             else:
                 outputs.append(job.read_output(system.name, len(examples)))

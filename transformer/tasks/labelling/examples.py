@@ -1,87 +1,70 @@
-"""Reading the examples of the tasks that label: a class, a tag for each word, or an answer."""
+"""An example of a labelling task, and the counter of what is amiss with a file's examples."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from ...corpus.formats import conll, extension_of, squad
-from ...corpus.formats.rows import Example
-from ...corpus.named import Corpus
-from ...corpus.options import ReadOptions, choice_for
-from ...corpus.reading import Shape, read_corpus
-from ...corpus.streams import TextFile, first_look
 from ...errors import InputError
-from ...log import log
-from ...text.lines import normalize
+from ...log import WarningCounter
 
-OWN_FORMATS = {"tag": "conll", "extract": "squad"}
-_CONLL_ENDINGS = (".conll", ".conllu", ".iob", ".iob2", ".bio")
+CHARACTERS_AT_ONCE = 1 << 20  # of the examples that are tokenized together
 
 
-def name_of(paths: Sequence[str]) -> str:
-    return Corpus(paths).name
+class Example(NamedTuple):
+    """What is to be labelled, with any right answers. Data sets store it as a JSON list."""
+
+    line: int  # where it starts in its file; in SQuAD's JSON, the number of its question
+    texts: tuple[str, ...]  # one or two; or the words, with spaces; or the question and context
+    answers: tuple[str, ...] = ()  # the label; or the tags, with spaces; or each right answer
+    answer_start: int | None = None  # of the first answer in its context, if the file tells
+
+    def is_complete(self, task: str) -> bool:
+        """Whether it has its texts and its label. Only a question may have no answer."""
+        has_texts = all(text.strip() for text in self.texts)
+        return has_texts and (bool(self.answers) or task == "extract")
 
 
-def count_texts(paths: Sequence[str], options: ReadOptions, answered: bool) -> int:
-    """Of a classifier's example, by the files and the columns that the user names."""
-    texts = max(1, max(len(paths), len(options.columns)) - answered)
-    if texts > 2:
-        raise InputError(
-            f"{name_of(paths)} gives {texts} texts an example, but a classifier takes one or two"
-        )
-    return texts
-
-
-def is_whole(example: Example, task: str) -> bool:
-    return all(map(str.strip, example.texts)) and (bool(example.answers) or task == "extract")
-
-
-def warn_of_partial(name: str, examples: Sequence[Example], task: str) -> None:
-    if lines := [e.line for e in examples if not is_whole(e, task) and any(e.texts + e.answers)]:
-        log.warning(
-            f"{name}: {len(lines):,} example(s) lack a text or a label (the first is at "
-            f"{lines[0]:,}), and are left out of the scores"
-        )
-
-
-def read_examples(
-    task: str,
-    paths: Sequence[str],
-    options: ReadOptions,
-    texts: int,
-    answered: bool,
-    tags: Collection[str] = (),
-) -> Iterator[list[Example]]:
-    """In blocks. `tags` are those of the model, by which a CoNLL file may be known."""
-    named = (choice_for(paths[0], options.formats)[0] or "").lower()
-    if len(paths) == 1 and task in OWN_FORMATS and named in ("", OWN_FORMATS[task]):
-        (path,), opening = paths, choice_for(paths[0], options.encodings)
-        ending = extension_of(path)
-        if task == "tag" and (named or answered or options.columns or ending in _CONLL_ENDINGS):
-            file = TextFile(path, *opening)
-            return conll.read(file, options.columns, answered, ending == ".conllu")
-        if task == "tag":
-            return conll.read_unnamed(TextFile(path, *opening), tags)
-        if named or (not options.columns and squad.may_be(first_look(path, *opening))):
-            return squad.read(TextFile(path, *opening), answered)
-    return _from_sides(task, paths, options, texts, answered)
-
-
-def _from_sides(
-    task: str, paths: Sequence[str], options: ReadOptions, texts: int, answered: bool
-) -> Iterator[list[Example]]:
-    """A table, or a file for each side."""
-    if not answered and len(paths) == 1 and len(options.columns) == texts + 1:
-        options = replace(options, columns=options.columns[:texts])  # as given to `prepare`
-    is_extract = task == "extract"
-    shape = Shape(texts, int(answered), all_references=is_extract, answer_lists=is_extract)
-    for rows in read_corpus(paths, shape, options):
-        block = []
-        for line, row in zip(rows.lines, zip(*rows.sides, strict=True), strict=True):
-            given, answers = tuple(map(normalize, row[:texts])), tuple(map(normalize, row[texts:]))
-            if task == "tag" and answers and len(given[0].split()) != len(answers[0].split()):
-                raise InputError(
-                    f"{name_of(paths)}, line {line:,} has {len(given[0].split())} words but "
-                    f"{len(answers[0].split())} tags; give one tag for each word"
-                )
-            block.append(Example(line, given, tuple(filter(None, answers))))
+def in_blocks(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    """Group examples into blocks whose pieces fit into memory."""
+    block = []
+    characters = 0
+    for example in examples:
+        block.append(example)
+        characters += sum(map(len, example.texts))
+        if characters >= CHARACTERS_AT_ONCE:
+            yield block
+            block = []
+            characters = 0
+    if block:
         yield block
+
+
+class ExampleWarnings(WarningCounter):
+    """Counts the problems of one input's examples, and words its errors.
+
+    Args:
+        name: What the input is called.
+        numbered_by: What `Example.line` counts: "line", or "question".
+        warn: Shows one warning.
+    """
+
+    def __init__(
+        self, name: str = "", numbered_by: str = "line", warn: Callable[[str], None] | None = None
+    ) -> None:
+        super().__init__(name, "example", numbered_by=numbered_by, warn=warn)
+
+    def error(self, example: Example, problem: str) -> InputError:
+        """Make the error for a problem such as "has no label"."""
+        return InputError(f"{self.name}, {self._numbered_by} {example.line:,} {problem}")
+
+
+def complete_rows(examples: list[Example], task: str, warnings: ExampleWarnings) -> list[int]:
+    """List the places of the examples that can be scored, and count the others."""
+    rows = []
+    for row, example in enumerate(examples):
+        if example.is_complete(task):
+            rows.append(row)
+        elif any(example.texts + example.answers):
+            warnings.add("without a text or a label left out of the scores", example.line)
+    if not rows:
+        raise InputError(f"{warnings.name} has no example with both its text and its label")
+    return rows

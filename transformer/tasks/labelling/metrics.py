@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from ... import extras
-from ...corpus.formats.rows import Example
 from ...errors import InputError
 from ...evaluation.examples import EvalSet
 from ...evaluation.metrics import FunctionMetric, Metric, registered_metric
 from ...evaluation.scorer import Scorer
 from .entities import ENTITY_TAG
+from .examples import Example
 from .schemes import Classes, Numbers, Scheme, Tags
 
 _BINARY_LABELS = (["0", "1"], ["false", "true"], ["no", "yes"])  # F1 is that of the second

@@ -2,12 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ...corpus.formats.columns import listed
-from ...corpus.formats.rows import Example
 from ...corpus.named import Corpus
 from ...data.preparation.borrowing import load_vocabularies
 from ...data.preparation.destination import Destination
@@ -18,26 +18,33 @@ from ...data.preparation.options import Options
 from ...data.preparation.recipe import defaults_of, digest, recipe_for
 from ...data.preparation.writer import SplitWriter
 from ...errors import InputError
-from ...log import log, once_of_each_kind
 from ...vocabulary.base import Vocabularies
-from ...vocabulary.labels import (
-    USUAL_LONGEST_ANSWER,
-    EncoderVocabulary,
-    Labelling,
-    LabelVocabulary,
-    NumberVocabulary,
-)
 from .entities import TagGrammar
-from .examples import count_texts, is_whole, read_examples, warn_of_partial
-from .schemes import Scheme, as_number, scheme_for, sides_of
+from .examples import Example, ExampleWarnings, complete_rows, in_blocks
+from .facts import TEXTS_OF_TASK, USUAL_LONGEST_ANSWER, LabellingFacts
+from .labels import are_amounts, placeholders_among, report_labels, sorted_labels
+from .readers import count_texts, open_examples, without_labels
+from .schemes import Scheme, scheme_for
+from .schemes.spans import locate_answer
+from .tokenizer import EncoderVocabulary
+from .vocabularies import LabelVocabulary, NumberVocabulary
+from .windows import stored_sides
 
-OPTIONS = {
+ALLOWED_OPTIONS = {
     *("task", "regression", "vocab_from", "grow_vocab", "max_length", "batch_tokens", "seed"),
     *("columns", "format", "encoding", "dev_size"),
 }
-BLOCK = 2_000  # examples that are encoded at once
 SHORTEST_WINDOW = 16
-Named = tuple[str, list[Example]]
+
+DroppedRow = tuple[int, int, str]  # the corpus's number, the line, and the reason
+
+
+@dataclass
+class _Examples:
+    """The examples of one corpus, or of a dev or test set."""
+
+    examples: list[Example]
+    warnings: ExampleWarnings
 
 
 def build_labelled(
@@ -47,159 +54,212 @@ def build_labelled(
     draws_dev: bool,
     options: Options,
 ) -> bool:
-    """Write the splits into the stage, unless the folder already holds the same."""
-    _check(options, corpora, [*corpora, *held_out.values()])
+    """Write the splits into the stage, unless the folder already holds the same.
+
+    Args:
+        target: Where the data set goes.
+        corpora: The training corpora.
+        held_out: The dev and test sets, by the names of their splits.
+        draws_dev: Whether to hold out a dev set from the training examples.
+        options: The options of `prepare`.
+
+    Returns:
+        Whether anything was written.
+    """
+    _check_options(options, corpora, list(held_out.values()))
     task = str(options.task)
-    reader = load_vocabularies(options.vocab_from[0], task).sides[0]
-    if not isinstance(reader, EncoderVocabulary):
+    tokenizer = load_vocabularies(options.vocab_from[0], task).sides[0]
+    if not isinstance(tokenizer, EncoderVocabulary):
         raise InputError(f"--task {task} needs --vocab-from hf:NAME, or a model that labels")
-    texts = {"tag": 1, "extract": 2}.get(task) or count_texts(
-        corpora[0].paths, options.reading, True
-    )
+    texts = TEXTS_OF_TASK.get(task) or count_texts(corpora[0].paths, options.reading, True)
+    train = [_read(corpus, texts, options) for corpus in corpora]
+    labels = _count_labels(train, task)
+    sets = {name: _read(corpus, texts, options, labels) for name, corpus in held_out.items()}
+    placeholders = placeholders_among(labels, options.regression) if task == "classify" else set()
 
-    def read(corpus: Corpus) -> Named:
-        blocks = read_examples(task, corpus.paths, options.reading, texts, answered=True)
-        return corpus.name, [example for block in blocks for example in block]
-
-    train = [read(corpus) for corpus in corpora]
-    sets = {name: read(corpus) for name, corpus in held_out.items()}
-    splits, defaults = ["train", *["dev"] * draws_dev, *sets], defaults_of(options)
-    contents = (
-        digest(reader.stored.hex()),
-        [e for _, e in (*train, *sets.values())],
+    splits = ["train", "dev", *sets] if draws_dev else ["train", *sets]
+    contents = [
+        digest(tokenizer.stored.hex()),
+        [part.examples for part in (*train, *sets.values())],
         splits,
         options.regression,
-    )
+    ]
+    if placeholders:
+        contents.append(sorted(placeholders))
     if target.is_up_to_date(recipe_for(options, target.recorded_defaults(), *contents), splits):
         return False
 
-    dropped = [
-        (n, e.line) for n, (_, own) in enumerate(train, 1) for e in own if not is_whole(e, task)
-    ]
-    train = [_whole(*each, task) for each in train]
-    for each in sets.values():
-        warn_of_partial(*each, task)
-    sets = {name: _whole(*each, task) for name, each in sets.items()}
-    everything = [example for _, examples in train for example in examples]
-    training_texts = [text for example in everything for text in example.texts]
-    (reader,) = grow([reader], lambda max_bytes: training_texts, [], options)
-    assert isinstance(reader, EncoderVocabulary)
-    numbers = NumberVocabulary()
-    vocabularies = Vocabularies((reader, numbers, _labels(everything, options) or numbers))
-    facts = _facts(everything, options, reader, texts)
+    dropped = list(_drop_unusable(train, task, placeholders))
+    scheme, vocabularies = _make_scheme(train, tokenizer, texts, options)
+    for part in sets.values():
+        examples = without_labels(part.examples, scheme.is_placeholder)
+        part.examples = [examples[row] for row in complete_rows(examples, task, part.warnings)]
     if draws_dev:
         sets["dev"] = _hold_out(train, options)
-    _check_overlap(train, sets)
+    _count_overlap(train, sets)
 
-    shared: dict[str, object] = {
+    defaults = defaults_of(options)
+    shared: dict[str, Any] = {
         "recipe": recipe_for(options, defaults, *contents),
         "defaults": defaults,
+        "splits": splits,
+        "target_lang": None,
+        "task": task,
+        "labelling": scheme.facts.model_dump(),
     }
-    shared |= {"splits": splits, "target_lang": None, "task": task, "labelling": facts.model_dump()}
-    scheme, label = scheme_for(facts, vocabularies), Reason.EMPTY.label
-    write_dropped(target.stage, ((corpus, line, label) for corpus, line in dropped))
-    for name, parts in {"train": train, **{name: [each] for name, each in sets.items()}}.items():
+    write_dropped(target.stage, dropped)
+    for name, parts in {"train": train, **{name: [part] for name, part in sets.items()}}.items():
         writer = SplitWriter(target.scratch, name, vocabularies, by_source=True)
         for part in parts:
-            _encode(*part, scheme, writer)
-        text = [] if name == "train" else [[json.dumps(each) for each in parts[0][1]]]
-        more = {"dropped": {label: len(dropped)} if dropped else {}} if name == "train" else {}
-        writer.write(target.stage, shared | more, options.batch_tokens, options.seed, text)
+            _encode(part, scheme, writer)
+        if name == "train":
+            meta = shared | {"dropped": dict(Counter(reason for *_, reason in dropped))}
+            text = []
+        else:  # validation labels the examples themselves, as `predict` does
+            meta = shared
+            text = [[json.dumps(example) for example in parts[0].examples]]
+        writer.write(target.stage, meta, options.batch_tokens, options.seed, text)
     return True
 
 
-def _check(options: Options, train: list[Corpus], everything: list[Corpus]) -> None:
-    given = options.model_dump(exclude_defaults=True).keys() - OPTIONS
-    if flags := sorted(given) + ["tag"] * any(corpus.tag for corpus in everything):
-        raise InputError(f"--{flags[0].replace('_', '-')} does not go with --task {options.task}")
-    if not train:
+def _check_options(options: Options, corpora: list[Corpus], held_out: list[Corpus]) -> None:
+    unsuitable = sorted(options.model_dump(exclude_defaults=True).keys() - ALLOWED_OPTIONS)
+    if any(corpus.tag for corpus in corpora + held_out):
+        unsuitable.append("tag")
+    if unsuitable:
+        flag = f"--{unsuitable[0].replace('_', '-')}"
+        raise InputError(f"{flag} does not go with --task {options.task}")
+    if not corpora:
         raise InputError("there is no training corpus; give one with --train")
     if len(options.vocab_from) != 1:
         raise InputError(
             f"--task {options.task} fine-tunes a pretrained model; name one, as in "
             "--vocab-from hf:google-bert/bert-base-cased"
         )
-    options.reading.check_files([path for corpus in everything for path in corpus.paths])
+    options.reading.check_files([path for corpus in corpora + held_out for path in corpus.paths])
 
 
-def _whole(name: str, examples: list[Example], task: str) -> Named:
-    if kept := [each for each in examples if is_whole(each, task)]:
-        return name, kept
-    raise InputError(f"{name} has no example with both its text and its label")
+def _read(
+    corpus: Corpus, texts: int, options: Options, known_labels: Collection[str] = ()
+) -> _Examples:
+    task = str(options.task)
+    file = open_examples(task, corpus.paths, options.reading, texts, True, known_labels)
+    return _Examples(file.read(), file.warnings())
 
 
-def _labels(examples: Sequence[Example], options: Options) -> LabelVocabulary | None:
-    """None if the targets are numbers."""
+def _all_examples(parts: Sequence[_Examples]) -> list[Example]:
+    return [example for part in parts for example in part.examples]
+
+
+def _count_labels(train: Sequence[_Examples], task: str) -> Counter[str]:
+    """Count how often each class or tag occurs."""
+    if task == "extract":
+        return Counter()
+    answers = [example.answers[0] for example in _all_examples(train) if example.answers]
+    return Counter(" ".join(answers).split() if task == "tag" else answers)
+
+
+def _drop_unusable(
+    train: Sequence[_Examples], task: str, placeholders: Collection[str]
+) -> Iterator[DroppedRow]:
+    """Take out the training examples that nothing can be learned from, and list them."""
+    for number, part in enumerate(train, 1):
+        kept = []
+        for example in part.examples:
+            if not example.is_complete(task):
+                yield number, example.line, Reason.EMPTY.label
+            elif placeholders and example.answers[0] in placeholders:
+                problem = f"with {example.answers[0]!r} in place of a label left out"
+                part.warnings.add(problem, example.line)
+                yield number, example.line, "unlabelled"
+            elif task == "extract" and example.answers and not locate_answer(example):
+                problem = "with an answer that is not in its context left out"
+                part.warnings.add(problem, example.line)
+                yield number, example.line, "answer-not-found"
+            else:
+                kept.append(example)
+        part.examples = kept
+        part.warnings.report()
+        if not kept:
+            name = part.warnings.name
+            raise InputError(f"{name} has no example with both its text and a usable label")
+
+
+def _make_scheme(
+    train: Sequence[_Examples], tokenizer: EncoderVocabulary, texts: int, options: Options
+) -> tuple[Scheme, Vocabularies]:
+    """Fit the vocabularies and the facts to the training examples."""
+    examples = _all_examples(train)
+    training_texts = list(dict.fromkeys(text for example in examples for text in example.texts))
+    (grown,) = grow([tokenizer], lambda max_bytes: training_texts, [], options)
+    assert isinstance(grown, EncoderVocabulary)
+    numbers = NumberVocabulary()
+    labels = _label_vocabulary(_count_labels(train, str(options.task)), options)
+    vocabularies = Vocabularies((grown, numbers, labels or numbers))
+    return scheme_for(_facts(examples, grown, texts, options), vocabularies), vocabularies
+
+
+def _label_vocabulary(counts: Counter[str], options: Options) -> LabelVocabulary | None:
+    """Number the classes or tags. There are none if the targets are amounts or positions."""
     if options.task == "extract" or options.regression:
         return None
-    answers = (each.answers[0] for each in examples)
-    counts = Counter(" ".join(answers).split() if options.task == "tag" else answers)
-    values = [as_number(label) for label in counts]
-    amounts = values.count(None) < len(values) / 2 and any(value and value % 1 for value in values)
-    if options.task == "classify" and options.regression is None and amounts:
-        log.info("the labels have fractions, so they are amounts; --no-regression makes classes")
+    if options.task == "classify" and options.regression is None and are_amounts(counts):
         return None
-    labels = sorted(counts, key=lambda label: (as_number(label) or 0, label))
-    if len(labels) < 2:
-        raise InputError(f"every label is {labels[0]!r}, so there is nothing to learn")
-    whole = "; if they are amounts, add --regression" * (len(labels) > 2 and None not in values)
-    log.info(f"{len(labels):,} labels: {listed(labels)}{whole}")
-    if len({label.casefold() for label in labels}) < len(labels):
-        log.warning("some labels differ only in their capitals, and count as different ones")
-    if options.task == "classify" and (once := [each for each in labels if counts[each] == 1]):
-        log.warning(
-            f"{len(once):,} label(s) occur only once ({listed(once)}); check that the label is "
-            "the last of --columns, and that a header is named there"
-        )
-    return LabelVocabulary.of(labels)
+    report_labels(counts, str(options.task))
+    return LabelVocabulary.of(sorted_labels(counts))
 
 
 def _facts(
-    examples: Sequence[Example], options: Options, reader: EncoderVocabulary, texts: int
-) -> Labelling:
-    is_set = "max_length" in options.model_fields_set
-    window = options.max_length if is_set else reader.usual_window(options.task)
-    if not SHORTEST_WINDOW <= window <= reader.room:
-        raise InputError(f"--max-length must be from {SHORTEST_WINDOW} to {reader.room:,} here")
-    facts = {"task": options.task, "window": window, "texts": texts}
+    examples: Sequence[Example], tokenizer: EncoderVocabulary, texts: int, options: Options
+) -> LabellingFacts:
+    window = tokenizer.usual_window(str(options.task))
+    if "max_length" in options.model_fields_set:
+        window = options.max_length
+    if not SHORTEST_WINDOW <= window <= tokenizer.max_tokens:
+        raise InputError(
+            f"--max-length must be from {SHORTEST_WINDOW} to {tokenizer.max_tokens:,} here"
+        )
+    facts: dict[str, Any] = {"task": options.task, "window": window, "texts": texts}
     if options.task == "extract":
-        answers = reader.pieces_of([each.answers[:1] for each in examples if each.answers])
-        lengths = (len(answer.places(0)) for answer in answers)
+        answers = [example.answers[:1] for example in examples if example.answers]
+        lengths = [len(pieces.first_text) for pieces in tokenizer.pieces_of(answers)]
         facts["longest_answer"] = max([USUAL_LONGEST_ANSWER, *lengths])
         facts["unanswerable"] = len(answers) < len(examples)
     if options.task == "tag":
-        lines = [each.answers[0] for each in examples]
-        facts["well_formed"] = TagGrammar(sorted({*" ".join(lines).split()})).holds_for(lines)
-    return Labelling.model_validate(facts)
+        lines = [example.answers[0] for example in examples]
+        facts["well_formed"] = TagGrammar(sorted(set(" ".join(lines).split()))).holds_for(lines)
+    return LabellingFacts.model_validate(facts)
 
 
-def _hold_out(train: list[Named], options: Options) -> Named:
+def _hold_out(train: Sequence[_Examples], options: Options) -> _Examples:
     """Move a dev set out of `train`. Equal texts stay together, as do a context's questions."""
 
     def group_of(example: Example) -> tuple[str, ...]:
         return example.texts[-1:] if options.task == "extract" else example.texts
 
-    names = [name for name, _ in train]
-    corpora = [examples for _, examples in train]
-    kept, dev = draw_dev_examples(names[0], corpora, group_of, options)
-    train[:] = zip(names, kept, strict=True)
-    return names[0], dev
+    corpora = [part.examples for part in train]
+    kept, dev = draw_dev_examples(train[0].warnings.name, corpora, group_of, options)
+    for part, examples in zip(train, kept, strict=True):
+        part.examples = examples
+    return replace(train[0], examples=dev)
 
 
-def _check_overlap(train: list[Named], sets: dict[str, Named]) -> None:
-    seen = {example.texts for _, examples in train for example in examples}
-    for split, (_, examples) in sets.items():
-        if lines := [each.line for each in examples if each.texts in seen]:
-            log.warning(
-                f"{len(lines):,} of the {len(examples):,} {split} examples also occur in the "
-                f"training data (the first is at {lines[0]:,}), which flatters their scores"
-            )
+def _count_overlap(train: Sequence[_Examples], sets: dict[str, _Examples]) -> None:
+    seen = {example.texts for example in _all_examples(train)}
+    for name, part in sets.items():
+        lines = [example.line for example in part.examples if example.texts in seen]
+        part.warnings.add(f"also in the training data, which flatters the {name} scores", *lines)
 
 
-def _encode(name: str, examples: list[Example], scheme: Scheme, writer: SplitWriter) -> None:
-    if examples:
+def _encode(part: _Examples, scheme: Scheme, writer: SplitWriter) -> None:
+    """Cut the examples into windows, and store with each the number of its example."""
+    if part.examples:
         writer.begin_corpus()
-    with once_of_each_kind():
-        for start in range(0, len(examples), BLOCK):
-            windows = scheme.windows(examples[start : start + BLOCK], name)
-            writer.add(sides_of(windows), np.array([start + each.example + 1 for each in windows]))
+    first_number = 1
+    for block in in_blocks(part.examples):
+        windows = scheme.windows(block, part.warnings)
+        numbers = np.arange(first_number, first_number + len(block))
+        sides = stored_sides([window for row in windows for window in row])
+        writer.add(sides, numbers.repeat([len(row) for row in windows]))
+        first_number += len(block)
+    part.warnings.report()

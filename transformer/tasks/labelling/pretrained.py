@@ -1,56 +1,20 @@
-"""The vocabularies and the facts of a pretrained model that labels text."""
+"""The vocabularies and the facts of a model from `hf:NAME` that labels, or is to learn to."""
 
-from collections.abc import Sequence
 from typing import Any
 
+from ...config import checked
 from ...errors import InputError
-from ...model.file import ModelInfo
+from ...interop.huggingface.hub import export_notes, published_task
+from ...model.info import ModelInfo
 from ...vocabulary.base import Vocabularies
-from ...vocabulary.labels import (
-    EncoderVocabulary,
-    Labelling,
-    LabelVocabulary,
-    NumberVocabulary,
-    Pieces,
-)
-from .hub import export_notes, published_task
-from .vocabulary import HubVocabulary
+from .facts import LabellingFacts
+from .tokenizer import EncoderVocabulary
+from .vocabularies import LabelVocabulary, NumberVocabulary
 
 MAX_POSITIONS = 65_535  # a position is stored in 16 bits
 
 
-class HubEncoderVocabulary(HubVocabulary, EncoderVocabulary):
-    """The tokenizer of a model that labels. A special token's name in the text is only text.
-
-    Its description also has `room`, the most pieces that the model reads at once.
-    """
-
-    kind = "huggingface-encoder"
-    editable = False
-
-    def __init__(self, stored: bytes) -> None:
-        super().__init__(stored)
-        self.room = self._description["room"]
-
-    def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
-        return [pieces.ids for pieces in self.pieces_of([(line,) for line in lines])]
-
-    def pieces_of(self, rows: Sequence[Sequence[str]]) -> list[Pieces]:
-        if not rows:
-            return []
-        columns = [list(column) for column in zip(*rows, strict=True)]
-        return [
-            Pieces(encoding.ids, encoding.type_ids, encoding.sequence_ids, encoding.offsets)
-            for encoding in self.tokenized(*columns, split_special_tokens=True).encodings
-        ]
-
-    @property
-    def takes_types(self) -> bool:
-        """Whether the model is told to which text of a pair each piece belongs."""
-        return "token_type_ids" in self.tokenizer.model_input_names
-
-
-def labelling_vocabularies(
+def vocabularies_of(
     name: str, config: Any, tokenizer: Any, description: dict[str, Any], task: str
 ) -> Vocabularies:
     """Return the vocabularies of the pieces, of their marks, and of the labels.
@@ -70,7 +34,8 @@ def labelling_vocabularies(
     if has_head and config.problem_type == "multi_label_classification":
         raise InputError(f"{name} gives a text several labels at once, which h5nmt does not do")
     end = tokenizer.sep_token_id if description["end"] is None else description["end"]
-    pieces = HubEncoderVocabulary.of(description | {"end": end, "room": _room(config, tokenizer)})
+    max_tokens = _max_tokens(config, tokenizer)
+    pieces = EncoderVocabulary.of(description | {"end": end, "room": max_tokens})
 
     labels = [config.id2label[index] if has_head else "" for index in range(config.num_labels)]
     numbers = NumberVocabulary()
@@ -79,16 +44,16 @@ def labelling_vocabularies(
     return Vocabularies((pieces, numbers, target))
 
 
-def labelling_info(vocabulary: HubEncoderVocabulary, config: Any, task: str) -> ModelInfo:
+def info_of(tokenizer: EncoderVocabulary, config: Any, task: str) -> ModelInfo:
     """Return how the model cuts text into windows: as it was exported, or else as is usual."""
-    window = vocabulary.usual_window(task)
+    window = tokenizer.usual_window(task)
     facts = export_notes(config).get("labelling", {})
     if facts.get("task") != task:
         facts = {"task": task, "window": window}
-    return ModelInfo(longest_source=window, labelling=Labelling.model_validate(facts))
+    return ModelInfo(longest_source=window, labelling=checked(LabellingFacts, facts).model_dump())
 
 
-def _room(config: Any, tokenizer: Any) -> int:
+def _max_tokens(config: Any, tokenizer: Any) -> int:
     positions = getattr(config, "max_position_embeddings", None) or MAX_POSITIONS
     if config.model_type.endswith(("roberta", "camembert")):
         positions -= config.pad_token_id + 1  # their positions count on from the padding's id
