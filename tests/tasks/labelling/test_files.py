@@ -10,9 +10,12 @@ import pyarrow.parquet
 import pytest
 
 from tests.helpers import read_lines, write_lines
+from tests.tasks.test_auto_rules import run_auto
 from transformer import InputError, Labeller
 from transformer.corpus.options import ReadOptions
 from transformer.data.dataset import DataSet
+from transformer.model.file import load_model
+from transformer.tasks.choosing import make_task
 from transformer.tasks.labelling.examples import Example, ExampleWarnings
 from transformer.tasks.labelling.labels import are_amounts, placeholders_among
 from transformer.tasks.labelling.readers import open_examples
@@ -162,6 +165,28 @@ def test_wrong_offsets_are_all_counted_and_mended_or_left_out(h5nmt, hub, prepar
     mended = "2 examples with a wrong answer_start, moved to where the answer is (the first is at q"
     assert mended in result.log and "not in its context left out" in result.log
     assert mended in h5nmt("evaluate", f"hf:{hub('extract')}", "-i", path).err
+
+
+def test_a_single_sentence_is_trained_on_and_not_held_out(h5nmt, hub, tmp_path):
+    path = write_lines(tmp_path / "a.conllu", ["# a comment", *conllu(SENTENCES[0])])
+    flags = "--task", "tag", "--vocab-from", f"hf:{hub()}", "--out", tmp_path / "data"
+    result = h5nmt("prepare", "--train", path, *flags)
+    assert "none is held out" in result.err and "examples: 1 kept" in result.out
+
+
+@pytest.mark.parametrize("lora", [0, 2])
+@pytest.mark.parametrize("labels", [["a", "b"], ["0.5", "1.75"]])
+def test_auto_prints_only_what_acts_and_draws_no_warning(hub, prepared, tmp_path, labels, lora):
+    prepared("classify", write_lines(tmp_path / "a.tsv", table(labels * 3)))
+    settings = {"train.init_from": f"hf:{hub()}", "lora.rank": lora, "train.max_updates": 5}
+    config, printed = run_auto(tmp_path / "data", settings)
+    assert not {"validation.metric", "train.default_epochs"} & printed  # there is no dev set
+    assert ("train.label_smoothing" in printed) == (labels == ["a", "b"])
+    assert ("optim.layer_decay" in printed) == (not lora)
+    with DataSet(tmp_path / "data") as data:
+        start = load_model(config.train.init_from, data.task)
+        task = make_task(config, data, start)
+        assert list(task.warnings(task.new_model(start))) == []
 
 
 def table(labels, header=None):

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from ...data.preparation.options import Options
 from ...data.preparation.recipe import defaults_of, digest, recipe_for
 from ...data.preparation.writer import SplitWriter
 from ...errors import InputError
+from ...log import log
 from ...vocabulary.base import Vocabularies
 from .entities import TagGrammar
 from .examples import Example, ExampleWarnings, complete_rows, in_blocks
@@ -77,6 +79,10 @@ def build_labelled(
     sets = {name: _read(corpus, texts, options, labels) for name, corpus in held_out.items()}
     placeholders = placeholders_among(labels, options.regression) if task == "classify" else set()
 
+    if draws_dev and options.dev_size is None and _is_one_group(train[0], task):
+        name = train[0].warnings.name
+        log.warning(f"{name} has only one distinct text, so none is held out as a dev set")
+        draws_dev = False
     splits = ["train", "dev", *sets] if draws_dev else ["train", *sets]
     contents = [
         digest(tokenizer.stored.hex()),
@@ -231,12 +237,19 @@ def _facts(
     return LabellingFacts.model_validate(facts)
 
 
+def _group_of(task: str, example: Example) -> tuple[str, ...]:
+    """Give what the examples share that must not be parted: their texts, or just their context."""
+    return example.texts[-1:] if task == "extract" else example.texts
+
+
+def _is_one_group(part: _Examples, task: str) -> bool:
+    complete = [example for example in part.examples if example.is_complete(task)]
+    return len({_group_of(task, example) for example in complete}) == 1
+
+
 def _hold_out(train: Sequence[_Examples], options: Options) -> _Examples:
-    """Move a dev set out of `train`. Equal texts stay together, as do a context's questions."""
-
-    def group_of(example: Example) -> tuple[str, ...]:
-        return example.texts[-1:] if options.task == "extract" else example.texts
-
+    """Move a dev set out of `train`."""
+    group_of = partial(_group_of, str(options.task))
     corpora = [part.examples for part in train]
     kept, dev = draw_dev_examples(train[0].warnings.name, corpora, group_of, options)
     for part, examples in zip(train, kept, strict=True):
