@@ -43,6 +43,6 @@ def huggingface_settings(model: Model) -> dict[str, Any]:
 def _length_limit(model: Model) -> int:
     """Return one limit for all lines: that of the longest source that `translate` takes whole."""
     settings = SearchSettings.model_construct(**dict(model.info.decode))
-    limit = settings.limit(2 * model.info.longest_source, 0)
+    limit = settings.length_limit(2 * model.info.longest_source, 0)
     max_positions = model.network.max_positions
     return min(limit, max_positions - 1) if max_positions else limit

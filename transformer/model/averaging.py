@@ -18,7 +18,7 @@ def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
     Args:
         names: Model files, runs or `hf:NAME`s, of one shape and with the same vocabularies.
     """
-    first_name, *other_names = sorted(map(os.fspath, names), key=_content_key)
+    first_name, *other_names = sorted((os.fspath(name) for name in names), key=_content_key)
     mean = load_model(first_name)
     infos = [mean.info]
     sums = {key: weight.double() for key, weight in mean.network.weights().items()}
