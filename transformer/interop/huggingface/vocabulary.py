@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, Self
 
 from ...errors import InputError
@@ -14,6 +15,7 @@ from .tokenizer_files import files_of, open_tokenizer, with_characters
 
 MAX_SIZE = 1 << 22
 SUGGESTED_CODES = 8
+DEEPEST_INDENTATION = 32  # in spaces, for a tokenizer that has to grow in order to keep any
 
 # A call switches a tokenizer between its source and target modes. A fork waits for the call to
 # end, or the child would have a lock that nobody releases.
@@ -61,6 +63,11 @@ class HubVocabulary(Vocabulary):
         unwritable = {self.tokenizer.pad_token_id, *range(self._first_spare_id, size)}
         self.unwritable = tuple(sorted(unwritable - {None, self.end}))
 
+        self._layout_ids = {
+            token
+            for piece, token in self.tokenizer.get_added_vocab().items()
+            if piece.startswith(("\n", "\t"))
+        }
         self._after_end: list[int] = []
         if self.language:
             self._set_language(self.language)
@@ -92,11 +99,24 @@ class HubVocabulary(Vocabulary):
         return rows
 
     def decode(self, rows: list[list[int]]) -> list[str]:
-        texts = []
-        for row in rows:
-            ids = [token for token in row if token < self._first_spare_id]
-            texts.append(self.tokenizer.decode(ids, skip_special_tokens=True))
-        return texts
+        return [self._decode_row(row) for row in rows]
+
+    def _decode_row(self, row: list[int]) -> str:
+        # SentencePiece starts anew after an added token, with a space that the text never had.
+        # Decoding each stretch between such line breaks on its own removes that space again.
+        ids = [token for token in row if token < self._first_spare_id]
+        parts = []
+        for is_layout, stretch in groupby(ids, self._layout_ids.__contains__):
+            if is_layout:
+                parts += [self.pieces[token] for token in stretch]
+            else:
+                parts.append(self.tokenizer.decode(list(stretch), skip_special_tokens=True))
+        return "".join(parts)
+
+    def spells_line_breaks(self) -> bool:
+        """Tell whether a line break, and the indentation after it, survive encoding."""
+        ids = self.tokenized("a\n    a", add_special_tokens=False)["input_ids"]
+        return "\n    " in self._decode_row(ids)
 
     def spellings(self) -> list[bytes]:
         return [re.sub(rb"\s", b" ", spelling) for spelling in self._piece_bytes()]
@@ -159,10 +179,24 @@ class HubVocabulary(Vocabulary):
         return self._with_tokenizer(tokenizer)
 
     def grown(self, tags: Sequence[str], pieces: Sequence[str]) -> Vocabulary:
-        tokenizer = open_tokenizer(with_characters(self._description["files"], pieces))
+        characters = [piece for piece in pieces if piece not in ("\n", "\t")]
+        tokenizer = open_tokenizer(with_characters(self._description["files"], characters))
         tokenizer.add_tokens([tag for tag in tags if tag not in self.pieces])
+        if self.kind == HubVocabulary.kind:  # a model that only reads has no need of layout
+            tokenizer.add_tokens(_layout_tokens(pieces))
         return self._with_tokenizer(tokenizer)
 
     def _with_tokenizer(self, tokenizer: Any) -> Self:
         size = max(len(self), max(tokenizer.get_vocab().values()) + 1)
         return self.of(self._description | {"files": files_of(tokenizer), "size": size})
+
+
+def _layout_tokens(lacking: Sequence[str]) -> list[Any]:
+    """Return tokens for a tab, and for a line break with each indentation, where those are lacking.
+
+    The normaliser turns all white space into one space, and only added tokens get past it.
+    """
+    pieces = ["\t"] if "\t" in lacking else []
+    if "\n" in lacking:
+        pieces += ["\n" + " " * depth for depth in range(DEEPEST_INDENTATION + 1)]
+    return [library().AddedToken(piece, normalized=False) for piece in pieces]
