@@ -60,8 +60,8 @@ def _add_corpus_flags(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, type=Path, metavar="DATA", help="the folder to write")
     add(
         "--task",
-        choices=["classify", "tag", "extract", "language"],
-        help="default: write a target from its sources",
+        choices=["classify", "tag", "extract", "language", "chat"],
+        help="default: chat for a file of chats, or else write a target from its sources",
     )
     add("--regression", help="whether labels are amounts", **SWITCH_WITH_NEGATIVE)
     add("--force", action="store_true", help="replace other data in that folder")

@@ -33,11 +33,15 @@ _BUILT_IN = {
     "task": {
         "generation": "tasks.generation:Generation",
         "language": "tasks.language:LanguageModelling",
+        "chat": "tasks.chat.task:ChatTuning",
         "retrieval": "tasks.memory.retrieval:Retrieval",
         **dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.task:LabellingTask"),
     },
     # Tasks whose data is not parallel text write their own data sets.
-    "preparation": dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.preparation:build_labelled"),
+    "preparation": {
+        "chat": "tasks.chat.preparation:build_chats",
+        **dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.preparation:build_labelled"),
+    },
     # Tasks that write no text evaluate their own models.
     "evaluation": dict.fromkeys(_LABELLING_TASKS, "tasks.labelling.evaluation:evaluate_labellers"),
     "vocabulary": {

@@ -1,6 +1,7 @@
 """The task of a language model, which writes text from no source."""
 
 from dataclasses import replace
+from typing import Any
 
 from ..backends import Backend
 from ..config import Config
@@ -49,9 +50,13 @@ class LanguageModelling(Generation):
     def evaluation(
         self, model: Model, split: Split, measurements: list[Measurements]
     ) -> Evaluation:
-        scores = self.loss_scores(split, measurements)
-        summary = (
-            f"perplexity {min(scores['perplexity'], LARGEST_SHOWN_PERPLEXITY):.2f}, "
-            f"loss {scores['loss']:.3f}, error {scores['error']:.1%}"
-        )
-        return Evaluation(split.name, scores, summary, hypotheses=[])
+        return loss_evaluation(split.name, self.loss_scores(split, measurements))
+
+
+def loss_evaluation(name: str, scores: dict[str, Any]) -> Evaluation:
+    """Report the `LOSS_METRICS` of the set `name`, for which no text was written."""
+    summary = (
+        f"perplexity {min(scores['perplexity'], LARGEST_SHOWN_PERPLEXITY):.2f}, "
+        f"loss {scores['loss']:.3f}, error {scores['error']:.1%}"
+    )
+    return Evaluation(name, scores, summary, hypotheses=[])

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...corpus import formats
+from ...corpus.chats import holds_chats
 from ...corpus.named import Corpus
 from ...corpus.options import choice_for
 from ...corpus.streams import STDIN, display_name, first_look
@@ -21,9 +22,11 @@ from .options import Options
 
 def with_recognized_task(options: Options, corpora: Sequence[Corpus]) -> Options:
     """Set the task where the user has named none, and the files show what it is."""
-    if options.task or options.columns or options.format or not corpora:
+    if options.task or options.columns or not corpora:
         return options
-    if not all(_is_one_plain_file(corpus, options) for corpus in corpora):
+    if len(corpora[0].paths) == 1 and holds_chats(corpora[0].paths[0], options.reading):
+        return options.model_copy(update={"task": "chat"})
+    if options.format or not all(_is_one_plain_file(corpus, options) for corpus in corpora):
         return options
     log.warning(
         f"{corpora[0].name} has one side only, so this is data for a language model (--task "

@@ -19,7 +19,7 @@ from .writer import DEFAULT_BATCH_TOKENS
 class Options(Filters):
     """All options, those of the filters among them."""
 
-    task: Literal["classify", "tag", "extract", "language"] | None = None
+    task: Literal["classify", "tag", "extract", "language", "chat"] | None = None
     regression: bool | None = None
     batch_tokens: Count = DEFAULT_BATCH_TOKENS
     dev_size: NonNegativeInt | None = None

@@ -10,6 +10,8 @@ from functools import cached_property
 
 from ...errors import InputError
 from ...vocabulary.base import Vocabulary
+from ...vocabulary.chats import ChatVocabulary
+from .chat_template import PLAIN_TEMPLATE, ChatTemplate, closing_token_pattern
 from .vocabulary import HubVocabulary
 
 # Private-use characters, which no template holds.
@@ -17,7 +19,7 @@ _SOURCE_MARK = "\ue000"
 _REPLY_MARK = "\ue001"
 
 
-class PromptVocabulary(HubVocabulary):
+class PromptVocabulary(HubVocabulary, ChatVocabulary):
     """One side of a prompt: a source with the part of the form before it, or the target.
 
     The last source also brings the part that follows it. Like any encoded text, each source ends
@@ -63,6 +65,13 @@ class PromptVocabulary(HubVocabulary):
         """Return the sides for a model that was never trained to answer, and so only continues."""
         return self.prompted("{} ", sources=1, chosen=False)
 
+    def chat_encoder(self) -> ChatTemplate | None:
+        return ChatTemplate(self, self.chat_template) if self.chat_template else None
+
+    def for_chats(self) -> tuple[Vocabulary, ...]:
+        changes = {"chat_template": self.chat_template or PLAIN_TEMPLATE, "chosen": False}
+        return self.of(self._description | changes).prompted(None, sources=1)
+
     def _form_and_end(self, user_form: str | None, sources: int) -> tuple[list[str], int]:
         """Choose the form for so many sources, and the id that ends the target."""
         tokenizer = self.tokenizer
@@ -90,17 +99,19 @@ class PromptVocabulary(HubVocabulary):
         options = {"chat_template": self.chat_template, "tokenize": False}
         render = self.tokenizer.apply_chat_template
         try:
-            parts = render(turns, add_generation_prompt=True, **options).split(_SOURCE_MARK)
-            after_reply = render([*turns, reply], **options).partition(_REPLY_MARK)[2]
-            if len(parts) != sources + 1:
+            # Not the template's generation prompt, after which it may put more before a reply.
+            text = render([*turns, reply], **options)
+            prompt, reply_mark, after_reply = text.partition(_REPLY_MARK)
+            parts = prompt.split(_SOURCE_MARK)
+            if len(parts) != sources + 1 or not reply_mark:
                 raise ValueError("it drops or repeats one")
         except Exception as error:  # a template may raise anything
             raise InputError(
                 f"this model's chat template does not take {sources} turn(s) that end with the "
                 f"user's ({error}); give another number of sources, or a --prompt"
             ) from None
-        closing = self._special_tokens.search(after_reply)
-        return parts, self.pieces.index(closing[0]) if closing else self.tokenizer.eos_token_id
+        closing = closing_token_pattern(self.tokenizer).search(after_reply)
+        return parts, self.pieces.index(closing[1]) if closing else self.tokenizer.eos_token_id
 
     @cached_property
     def _special_tokens(self) -> re.Pattern[str]:

@@ -1,0 +1,1 @@
+"""Fine-tuning a pretrained decoder-only model on chats, with the loss on the replies."""
