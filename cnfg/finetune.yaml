@@ -1,6 +1,4 @@
-# For `train.init_from`, which gives the shape: small steps for a few epochs.
-model:
-  dropout: 0.1
+# For `train.init_from`, which gives the shape, dropout and decoding: small steps for a few epochs.
 optim:
   name: adamw
   lr: 0.0005

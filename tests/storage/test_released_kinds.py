@@ -64,7 +64,8 @@ def test_data_opens_whole(h5nmt, expected):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_new_run_tunes_the_model_on_the_data(h5nmt, expected):
     h5nmt("train", "data", "--out", "tuned", *expected["tuning_flags"])
-    assert_recorded(metrics("tuned")[0]["loss"], expected["first_tuning_loss"])
+    first_update = next(row for row in metrics("tuned") if row["event"] == "update")
+    assert_recorded(first_update["loss"], expected["first_tuning_loss"])
 
 
 # No command predicts with a retriever alone. Its loss above stands for its outputs.

@@ -142,7 +142,9 @@ def test_fine_tuning_takes_small_steps(h5nmt, trained, tmp_path):
     ],
 )
 def test_a_finished_run_says_what_to_try(merits, losses, expected):
-    found = advice(Progress(validations=list(zip(range(1, 4), merits, losses, strict=False))))
+    progress = Progress(validations=list(zip(range(1, 4), merits, losses, strict=False)))
+    found = advice(progress, "train.max_minutes", has_dropout=False)
+    assert not found or ("train.max_minutes" in found and "dropout" not in found)
     assert expected in found if expected else found is None
 
 
@@ -151,3 +153,4 @@ def test_the_log_estimates_the_time_and_gives_the_advice(fit):
         {"train.validate_every": 4, "optim.schedule": "constant", "validation.metric": "loss"}
     ).err
     assert "about 1 min of training left" in log and "still improving" in log
+    assert "try a higher train.max_updates" in log

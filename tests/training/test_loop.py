@@ -245,6 +245,7 @@ def test_fine_tuning(fit, trained, text, h5nmt, tmp_path):
     (tmp_path / "start.h5").unlink()
     run("data", "train.max_updates=3")
     assert [row["update"] for row in rows(tmp_path / "run")] == [1, 2, 3]
+    assert [row["update"] for row in rows(tmp_path / "run", "validation")] == [0, 1, 2, 3]
     assert rows(tmp_path / "run")[0]["loss"] < rows(trained)[0]["loss"] / 2
     before, after = weights(trained / "best.h5"), weights(tmp_path / "run" / "last.h5")
     assert all(np.array_equal(before[k], after[k]) == k.startswith("encoders.") for k in before)

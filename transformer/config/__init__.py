@@ -7,7 +7,7 @@ presets, files and overrides, and `inheritance` keeps a resumed run on the value
 from .base import Count, Positive, Section, Seed, checked
 from .decode import DecodeConfig
 from .gate import GateConfig
-from .inheritance import Inheritance, as_when_started
+from .inheritance import Inheritance, as_when_started, recorded_settings
 from .loading import GivenSettings, load_config, parse_assignments, presets, read_settings
 from .lora import LoraConfig
 from .memory import MOST_MATCHES, MemoryConfig
@@ -41,4 +41,5 @@ __all__ = [
     "parse_assignments",
     "presets",
     "read_settings",
+    "recorded_settings",
 ]

@@ -1,6 +1,10 @@
-"""A run keeps the defaults and preset values that it started with, whatever they are today."""
+"""Settings that a run takes over without being told.
 
-from collections.abc import Sequence
+It keeps the defaults and preset values that it started with, whatever they are today, and its
+model files pass a few settings on to the runs that fine-tune them.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
@@ -9,6 +13,21 @@ import yaml
 
 from .loading import UNNAMED, GivenSettings
 from .run import Config, flatten
+
+# What a model file records for its children, besides its `model` section and its info.
+RECORDED_KEYS = (
+    "validation.metric",
+    "validation.beam",
+    "memory.matches",
+    "memory.dropout",
+    "memory.retriever_lr",
+    "memory.reindex_every",
+)
+
+
+def recorded_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick from flat settings those that pass from a model file to its children."""
+    return {key: values[key] for key in RECORDED_KEYS if key in values}
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,11 @@ class GivenSettings:
         """Whether the command asks for settings that are fitted to the data."""
         return self.preset in (DEFAULT_PRESET, UNNAMED)
 
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it can be resolved with no look at another run or model."""
+        return not (self.explicit.get("train.init_from") or self.explicit.get("train.fork_from"))
+
     def has_preset(self, preset: str | None) -> bool:
         """Return whether the command's preset is `preset`. Naming none is naming `auto`."""
         return self.preset == preset or (self.is_auto and preset in (DEFAULT_PRESET, UNNAMED))

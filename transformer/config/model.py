@@ -24,8 +24,12 @@ class ModelSettings(Section):
         """Return the settings that may change without changing what the weights mean."""
         return {key: value for key, value in self if key.endswith("dropout")}
 
+    def dropout_settings(self) -> dict[str, Any]:
+        """Return the dropout rates under the names that `with_dropout` and users give them."""
+        return self.dropout_rates()
+
     def shape(self) -> dict[str, Any]:
-        """Return all the other settings, which trained weights depend on."""
+        """Return all settings but the dropout rates: those that trained weights depend on."""
         rates = self.dropout_rates()
         return {key: value for key, value in self if key not in rates}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..config import Config, TrainConfig
+from ..config import Config, TrainConfig, recorded_settings
 from ..errors import DamagedFileError, InputError, RunError
 from ..log import log
 from ..model.file import Model
@@ -109,30 +109,32 @@ class RunFolder:
         """Return the path under which the model of a validated update may be kept."""
         return self.models_folder / _file_name(update)
 
-    def publish(self, model: Model, progress: Progress, config: TrainConfig) -> None:
+    def publish(self, model: Model, progress: Progress, config: Config) -> None:
         """Write the model files that belong to the state just saved or loaded.
 
         They follow the state, never lead it: after a kill in between, resuming writes them.
         """
         self.check_held()
-        if not progress.updates:
-            return
-        model.save(self.last)
+        paths = []
+        if progress.updates:  # a run without `last` has learned nothing, and may start over
+            paths.append(self.last)
         if progress.best_update == progress.updates:
-            model.save(self.best)
-        if config.keep_best or config.keep_last:
-            self._update_kept_models(model, progress, config)
+            paths.append(self.best)
+        updates_to_keep = _updates_to_keep(progress, config.train)
+        if progress.updates in updates_to_keep:
+            with writing(self.models_folder):
+                self.models_folder.mkdir(exist_ok=True)
+            paths.append(self.kept_model(progress.updates))
+        for path in paths:
+            model.save(path, settings=recorded_settings(config.flat()))
+        if updates_to_keep:  # with no setting to keep any, earlier ones are left alone
+            for update in set(progress.ranking()) - updates_to_keep:
+                remove(self.kept_model(update))
 
-    def _update_kept_models(self, model: Model, progress: Progress, config: TrainConfig) -> None:
-        best_first = progress.ranking()
-        latest_first = sorted(best_first, reverse=True)
-        wanted = {*best_first[: config.keep_best], *latest_first[: config.keep_last]}
-        with writing(self.models_folder):
-            self.models_folder.mkdir(exist_ok=True)
-        if progress.updates in wanted:
-            model.save(self.kept_model(progress.updates))
-        for update in set(best_first) - wanted:
-            remove(self.kept_model(update))
+    def start_over(self) -> None:
+        """Delete the models of a start that got no further than validating its parent."""
+        remove(self.best)
+        remove(self.kept_model(0))
 
     def check_best(self, progress: Progress) -> None:
         """Refuse to go on if the run has a best model, but its file cannot be read."""
@@ -182,6 +184,13 @@ class RunFolder:
         """Replace the latest output for a dev or test set."""
         self.check_held()
         write_text(self.path / f"{set_name}.hyp", "".join(f"{line}\n" for line in lines))
+
+
+def _updates_to_keep(progress: Progress, config: TrainConfig) -> set[int]:
+    """Return the validated updates that `train.keep_best` and `train.keep_last` ask for."""
+    best_first = progress.ranking()
+    latest_first = sorted(best_first, reverse=True)
+    return {*best_first[: config.keep_best], *latest_first[: config.keep_last]}
 
 
 def _is_sound(state: Path) -> bool:

@@ -77,9 +77,16 @@ class Progress:
 
 
 class Limits:
-    """When a run ends, and when it validates."""
+    """When a run ends, and when it validates.
 
-    def __init__(self, config: Config, epoch_batches: int) -> None:
+    Args:
+        config: The run's settings.
+        epoch_batches: The positions of the stream that make an epoch.
+        validates_start: Whether the model is validated before its first update.
+    """
+
+    def __init__(self, config: Config, epoch_batches: int, validates_start: bool = False) -> None:
+        self.validates_start = validates_start
         self.epoch_batches = epoch_batches
         self.updates = config.train.max_updates
         self.epochs = config.train.epoch_limit
@@ -124,8 +131,19 @@ class Limits:
             return f"validation.patience={self.patience}"
         return None
 
+    def length_setting(self, progress: Progress) -> str:
+        """Return the key of the limit that the run has reached or, after patience, came nearest."""
+        shares = {
+            "train.max_updates": progress.updates / (self.updates or math.inf),
+            "train.max_epochs": progress.position / (self.position or math.inf),
+            "train.max_minutes": progress.seconds / 60 / (self.minutes or math.inf),
+        }
+        return max(shares, key=shares.__getitem__)
+
     def validation_due(self, progress: Progress) -> bool:
         """Return whether to validate before the next update."""
+        if not progress.position:
+            return self.validates_start and not progress.validations
         if progress.updates == progress.validated_update:
             return False
         if self.reached(progress):

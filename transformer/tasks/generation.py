@@ -113,7 +113,8 @@ class Generation(Task):
         facts = {}
         if parent:
             longest_source = max(longest_source, parent.longest_source)
-            if not self.data.target_lang:
+            # The parent's may have been chosen on purpose. Only another script outdates it.
+            if not self.data.target_lang or tokenize == tokenizer_for(parent.target_lang):
                 tokenize = parent.tokenize
             facts = {key: getattr(parent, key) for key in RECORDED_FACTS}
         for key in RECORDED_FACTS:

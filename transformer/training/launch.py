@@ -23,11 +23,10 @@ from ..runs.log_file import logging_to
 from ..storage.hdf5 import Reader
 from ..tasks.choosing import task_class
 from .assembly import Setup, assemble, connect, policy_kind
-from .auto import fitted
 from .loggers import MetricsFile, check_loggers, start_loggers
 from .pitfalls import check_shape, ineffective_settings, pitfalls
 from .report import LeadingReporter, Throughput
-from .resume import settings_of_run
+from .settings import settings_of_run
 from .trainer import Trainer
 from .update.ranks import join_ranks
 from .update.watchdog import watching
@@ -60,7 +59,7 @@ def train(
     """
     given = read_settings(config, overrides)
     folder = RunFolder(Path(out))
-    settings, inheritance = settings_of_run(folder, fitted(given, Path(data)))
+    settings, inheritance = settings_of_run(given, Path(data), folder)
     _check_settings(settings)
     with ExitStack() as cleanup:
         setup = _open_run(settings, inheritance, Path(data), folder, cleanup)
@@ -132,6 +131,8 @@ def _run(
     finished = limit and trainer.progress.concluded
     with trainer.ranks.together():
         if trainer.ranks.leads:
+            if is_new:
+                folder.start_over()
             if not finished or not folder.best.exists():
                 trainer.publish()
             folder.check_best(trainer.progress)

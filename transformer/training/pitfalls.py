@@ -34,6 +34,10 @@ def ineffective_settings(trainer: Trainer, given: GivenSettings) -> Iterator[str
     for key, (switch, enabling_values) in NEEDS.items():
         if key in changed and values[switch] not in enabling_values:
             yield f"{key} has no effect with {switch}={str(values[switch]).lower()}"
+    model_rates = trainer.learner.network.settings.dropout_settings()
+    for name, rate in config.model.dropout_rates().items():
+        if rate and f"model.{name}" in changed and name not in model_rates:
+            yield f"model.{name} has no effect: {config.train.init_from} has no such dropout"
     if not config.lora.rank and config.lora != LoraConfig():
         yield "the settings under lora have no effect with lora.rank=0"
     if "train.review_batches" in changed and config.train.select_batches == 1:

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ..config import Config, GivenSettings, Inheritance, as_when_started
+from ..config import Config
 from ..errors import InputError
 from ..runs.folder import RunFolder
 from ..storage.hdf5 import Reader, interpreting
@@ -32,16 +32,16 @@ MAY_CHANGE = (
 )
 
 
-def settings_of_run(folder: RunFolder, given: GivenSettings) -> tuple[Config, Inheritance]:
-    """Work out what a command means for a run, which may be older than today's presets."""
-    inheritance = Inheritance(given.preset, {}, given.reasons)
-    for path in reversed(folder.states() if folder.resume_point() else []):
+def newest_header(folder: RunFolder) -> dict[str, Any] | None:
+    """Read the header of the state from which a run would resume, if there is one."""
+    if not folder.resume_point():
+        return None
+    for path in reversed(folder.states()):
         # A damaged state is reported later, by whoever gets the folder's lock.
         with suppress(InputError), Reader(path, "state") as state, interpreting(path):
-            given, inheritance = as_when_started(given, state.meta)
-            break
-    config = given.resolve()
-    return config, inheritance.completed(given, config)
+            if "config" in state.meta:
+                return state.meta
+    return None
 
 
 def changed_settings(state_meta: dict[str, Any], config: Config) -> dict[str, str]:

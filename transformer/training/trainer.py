@@ -7,8 +7,9 @@ from typing import Protocol
 from ..config import Config, Inheritance
 from ..data.dataset import DataSet
 from ..errors import RunError, Stopped
-from ..model.file import Model, ModelInfo, load_model
-from ..runs.advice import advice
+from ..model.file import Model, load_model
+from ..model.info import ModelInfo
+from ..runs.advice import advice, no_gain_warning
 from ..runs.folder import RunFolder
 from ..runs.progress import Limits, Progress
 from ..storage import hdf5
@@ -184,19 +185,29 @@ class Trainer:
         if skips >= FINAL_SKIPS_THAT_FAIL or (skips and not progress.updates):
             raise self._diverged(f"its last {skips} updates were not finite")
         if not progress.updates:
-            raise RunError("every update was discarded or skipped, so there is no model")
+            raise RunError("every update was discarded or skipped, so nothing was learned")
         if self.data.held_out("test"):
             with self.ranks.together():
                 best_model = load_model(self.folder.best)
             self._evaluate("test", best_model)
         progress.concluded_position = progress.position
         self.save()
-        if suggestion := advice(progress):
-            self.reporter.info(suggestion)
+        self._advise()
         self.reporter.info(
             f"finished at {self.limits.reached(progress)}; "
             f"the best model is {self.folder.best}, from update {progress.best_update:,}"
         )
+
+    def _advise(self) -> None:
+        """Say what the validations suggest for another run."""
+        progress = self.progress
+        if progress.best_update == 0:
+            self.reporter.warning(no_gain_warning(progress, self.config.validation.metric))
+            return
+        has_dropout = "dropout" in self.learner.network.settings.dropout_settings()
+        suggestion = advice(progress, self.limits.length_setting(progress), has_dropout)
+        if suggestion:
+            self.reporter.info(suggestion)
 
     def _evaluate(self, kind: str, model: Model) -> list[Evaluation]:
         """Score and report the `dev` or the `test` sets."""
@@ -236,7 +247,7 @@ class Trainer:
 
     def publish(self) -> None:
         """Bring the model files up to date with the newest state, and delete old states."""
-        self.folder.publish(self.model(), self.progress, self.config.train)
+        self.folder.publish(self.model(), self.progress, self.config)
         self.folder.rotate_states(self.config.train.keep_states)
 
     def restore(self, state: hdf5.Reader) -> None:

@@ -62,13 +62,25 @@ class HubSettings(ModelSettings):
     def dropout_rates(self) -> dict[str, Any]:
         return {key: value for key, value in self if key in (*_DROPOUT_SETTINGS, *_LAYERDROP_KEYS)}
 
+    def dropout_settings(self) -> dict[str, Any]:
+        rates = self.dropout_rates()
+        settings: dict[str, Any] = {}
+        for key, setting in _DROPOUT_SETTINGS.items():
+            if rates.get(key) is not None:
+                settings.setdefault(setting, rates[key])
+        return settings
+
     def with_dropout(self, rates: Mapping[str, Any]) -> Self:
-        """Set the library's rates from h5nmt's, and turn LayerDrop off.
+        """Set the library's rates from those of h5nmt's that differ, and turn LayerDrop off.
 
         Dropping whole layers would leave the gate and the optimizer without their gradients.
         """
+        # One setting may stand for several rates. They stay unequal unless it changes.
+        current = self.dropout_settings()
         library_rates = {
-            key: rates[setting] for key, setting in _DROPOUT_SETTINGS.items() if setting in rates
+            key: rates[setting]
+            for key, setting in _DROPOUT_SETTINGS.items()
+            if setting in rates and rates[setting] != current.get(setting)
         }
         return super().with_dropout(library_rates | dict.fromkeys(_LAYERDROP_KEYS, 0.0))
 

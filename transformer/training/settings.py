@@ -1,0 +1,29 @@
+"""Working out the settings of a run from its command.
+
+What the user sets always wins. Below that, a new run has the choices of `auto`, then its parent's
+settings, then the preset's. A resumed run has whatever it began with.
+"""
+
+from pathlib import Path
+
+from ..config import Config, GivenSettings, Inheritance, as_when_started
+from ..runs.folder import RunFolder
+from .auto import fitted
+from .parent import with_parent_header
+from .resume import newest_header
+
+
+def settings_of_run(
+    given: GivenSettings, data: Path, folder: RunFolder
+) -> tuple[Config, Inheritance]:
+    """Return the settings of the run in `folder`, and those of them that the user did not give."""
+    header = newest_header(folder)
+    if header:
+        given, inheritance = as_when_started(given, header)
+        if not given.has_preset(inheritance.preset):
+            given = fitted(given, data)
+    else:
+        given = fitted(with_parent_header(given), data)
+        inheritance = Inheritance(given.preset, {}, given.reasons)
+    config = given.resolve()
+    return config, inheritance.completed(given, config)
