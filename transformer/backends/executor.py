@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.sequences import Sequences
-from ..model.batch import AnyBatch
+from ..model.batch import AnyBatch, Batch
 from ..model.objective import Objective
 from .gradients import Gradients
 from .memory import is_out_of_memory
@@ -40,6 +40,13 @@ class Packing(NamedTuple):
 
     tokens: int  # the most that a side may have
     length_step: int  # the bound on the sequences' lengths is a multiple of this
+    tile: int = 0  # the tokens in a tile of the attention kernel, if that needs tiles
+
+    def pack(self, sides: Sequence[Sequences]) -> Batch:
+        """Collate the sources and the target in this way."""
+        if self.tile:
+            return Batch.pack_in_tiles(sides, self.length_step, self.tile)
+        return Batch.pack(sides, self.length_step)
 
 
 class Sample(NamedTuple):

@@ -16,7 +16,9 @@ def _round_up(size: int, *, steps_per_doubling: int, min_step: int, max_step: in
     return math.ceil(size / step) * step
 
 
-def fillers_for(sides: Sequence[np.ndarray], length_step: int) -> list[tuple[np.ndarray, int]]:
+def fillers_for(
+    sides: Sequence[np.ndarray], length_step: int, max_filler: float = math.inf
+) -> list[tuple[np.ndarray, int]]:
     """Choose the fillers that round up a batch's number of examples and its tokens on each side.
 
     The sides get equally many fillers, since each target attends to its own source, and none is
@@ -25,6 +27,7 @@ def fillers_for(sides: Sequence[np.ndarray], length_step: int) -> list[tuple[np.
     Args:
         sides: For each side, the length of each example.
         length_step: The bound on a side's lengths is a multiple of this.
+        max_filler: No filler is longer than this.
 
     Returns:
         For each side, the lengths of its fillers, and a bound on the lengths of all its examples.
@@ -42,7 +45,7 @@ def fillers_for(sides: Sequence[np.ndarray], length_step: int) -> list[tuple[np.
             for tokens in real_tokens
         ]
         needed_fillers = max(
-            math.ceil(tokens / max_length)
+            math.ceil(tokens / min(max_length, max_filler))
             for tokens, max_length in zip(filler_tokens, max_lengths, strict=True)
         )
     # Each side's filler tokens are shared out as evenly as possible.

@@ -14,11 +14,20 @@ from torch import Tensor
 
 from ..data.fillers import fillers_for
 from ..data.sequences import Sequences, offsets_of
+from ..data.tiles import tile_starts
 
 Nested = TypeVar("Nested")
 
 # What a task collates: a `Batch`, or any other named tuple of tensors that its network takes.
 AnyBatch: TypeAlias = Any
+
+
+class Tiles(NamedTuple):
+    """One side of a packed batch, cut into tiles as `data/tiles.py` describes. All are int32."""
+
+    offsets: Tensor  # (sequences + 1,): the token at which each tile starts, then the end
+    sequence_ids: Tensor  # (time,): the sequence of each token
+    long_offsets: Tensor  # (sequences + 1,): like the layout's, but the tiled sequences are empty
 
 
 class Layout(NamedTuple):
@@ -31,6 +40,7 @@ class Layout(NamedTuple):
     bias: Tensor  # (sequences, 1, 1 or queries, longest): 0 where attention may look, else -inf
     offsets: Tensor | None = None  # if packed, (sequences + 1,): where each starts, then the end
     padded_index: Tensor | None = None  # if packed, (time,): each token's in (longest, sequences)
+    tiles: Tiles | None = None  # if packed, and the backend asked for them
 
     def to_padded(self, x: Tensor) -> Tensor:
         """Give each sequence a column: (longest, sequences, ...). `bias` hides what pads it."""
@@ -115,9 +125,48 @@ class Batch(NamedTuple):
         )
         return cls(tuple(sources), target, _loss_mask(target, sides[-1]))
 
+    @classmethod
+    def pack_in_tiles(cls, sides: Sequence[Sequences], length_step: int, tile: int) -> Self:
+        """Collate a packed batch whose layouts have tiles of up to `tile` tokens.
+
+        The examples that are too long for a tile are moved to the front. All sides get one bound
+        on their lengths, which is `tile` exactly if there are no such examples.
+        """
+        is_long = np.max([side.lengths for side in sides], axis=0) > tile
+        long_examples = int(is_long.sum())
+        fillers = fillers_for([side.lengths for side in sides], length_step, max_filler=tile)
+        longest = tile
+        if long_examples:
+            order = np.argsort(~is_long, kind="stable")
+            sides = [side.take(order) for side in sides]
+            longest = max(bound for _, bound in fillers)
+        packed = [
+            Side.pack(side, filler_lengths, longest)
+            for side, (filler_lengths, _) in zip(sides, fillers, strict=True)
+        ]
+        *sources, target = _with_tiles(packed, long_examples, tile)
+        return cls(tuple(sources), target, _loss_mask(target, sides[-1]))
+
     def decoder_input(self, start: int) -> Tensor:
         """Return the target shifted right, with `start` before each sequence: (batch, time)."""
         return self.target.ids.roll(1, 1).masked_fill(self.target.layout.positions == 0, start)
+
+
+def _with_tiles(sides: Sequence[Side], long_examples: int, tile: int) -> list[Side]:
+    """Add tiles to the layouts of packed sides. A tile has the same examples on every side."""
+    offsets_by_side = [np.asarray(side.layout.offsets) for side in sides]
+    starts = tile_starts(offsets_by_side, long_examples, tile)
+    tiled = []
+    for side, offsets in zip(sides, offsets_by_side, strict=True):
+        lengths = np.diff(offsets)
+        sequence_ids = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+        tiles = Tiles(
+            offsets=torch.from_numpy(offsets[starts]),
+            sequence_ids=torch.from_numpy(sequence_ids),
+            long_offsets=torch.from_numpy(np.minimum(offsets, offsets[long_examples])),
+        )
+        tiled.append(side._replace(layout=side.layout._replace(tiles=tiles)))
+    return tiled
 
 
 def _scatter(values: np.ndarray, mask: np.ndarray, dtype: type) -> Tensor:
