@@ -23,6 +23,8 @@ EXTRAS = {
     ],
 }
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
+# For the GPU's kernels, which the tests interpret and compile. torch for a GPU brings its own.
+CHECKS.append("triton>=3.6; sys_platform == 'linux'")
 CLIENTS = ["icu4py", "polib", "libretranslatepy", "selenium>=4.20"]
 STUBS = ["types-PyYAML", "types-regex", "types-tqdm"]
 
