@@ -1,13 +1,28 @@
 """What the compiler traces. `scripts/bench/speed/compiling.py` checks Inductor's code."""
 
+from contextlib import ExitStack
+
 import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.helpers import PLAIN, loss_and_gradients, to_batch, toy_examples, toy_network
+from tests.helpers import (
+    PLAIN,
+    loss_and_gradients,
+    relative_error,
+    to_batch,
+    toy_examples,
+    toy_network,
+)
+from tests.pretend_gpu.kernels import STAND_INS
 from transformer.backends import choose_backend
+from transformer.backends.executor import Packing, Sample
+from transformer.backends.features import Feature
+from transformer.backends.packed.executor import PackedExecutor
+from transformer.config import load_config
 from transformer.data.sequences import Sequences
 from transformer.model.batch import Batch
+from transformer.model.objective import CrossEntropy, Objective
 
 
 @pytest.fixture
@@ -33,6 +48,25 @@ def test_compiled_layers_are_whole_graphs_with_the_same_gradients(graphs):
     ]
     assert len(graphs) == 2
     assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_with_the_gpus_features_two_graphs_serve_short_and_long_sentences(graphs, monkeypatch):
+    for name, stand_in in STAND_INS.items():
+        monkeypatch.setattr(name, stand_in)
+    objective = Objective(toy_network(positions="rotary"), [CrossEntropy(0.1)])
+    features = [feature for feature in Feature if feature is not Feature.CUDA_GRAPHS]
+    executor = PackedExecutor(choose_backend("cpu", "bf16"), objective, Packing(999, 128), features)
+    with ExitStack() as changes:
+        executor.speed_up(load_config("tiny", {"train.compile": True}).train, changes)
+        for seed, long in enumerate([0, 0, 70, 0, 200]):
+            sides = toy_examples(5 + 6 * seed, seed=seed)
+            sides[seed % 2][2] += [7] * long
+            sample = Sample([*map(Sequences.from_lists, sides)], lambda s, how: how.pack(s))
+            (loss,) = executor.accumulate(iter([[sample.as_pass(executor.packing)]]), scale=1)
+            plain = loss_and_gradients(toy_network(positions="rotary"), [to_batch(sides)])
+            assert relative_error(loss, plain[0]) < 0.01
+            assert relative_error(executor.gradients.flat, plain[1]) < 0.1
+    assert len(graphs) == 2
 
 
 def test_on_the_packed_path_three_graphs_serve_all_layers_and_shapes(graphs):

@@ -17,11 +17,12 @@ from tests.helpers import (
 )
 from transformer.backends import choose_backend
 from transformer.backends.executor import Executor
-from transformer.backends.packed import graphs
+from transformer.backends.packed import graphs, loss, short_attention
 from transformer.tasks.generation import Generation
 
 pytestmark = pytest.mark.usefixtures("gpu")
 CUDA = {"device": "cuda", "train.max_updates": 6}
+FEATURES = "short-sentence attention, loss kernel, compact rotary, bf16 residual stream"
 EXACT = {"model.dropout": 0, "optim.name": "adamw", "train.max_updates": 6}
 
 
@@ -36,9 +37,12 @@ def test_gradients_match_the_cpus():
 @pytest.mark.parametrize(
     ("settings", "path"),
     [
-        ({}, "packed passes, fused loss, compiled layers, CUDA graphs"),
+        ({}, f"packed passes, fused loss, compiled layers, CUDA graphs, {FEATURES}"),
         ({"precision": "fp16", "gate.enabled": True}, "packed passes"),
-        ({"train.checkpoint_activations": True}, "packed passes, fused loss, compiled layers;"),
+        (
+            {"train.checkpoint_activations": True},
+            f"packed passes, fused loss, compiled layers, {FEATURES}",
+        ),
         ({"train.pack_tokens": 0}, "padded passes, fused loss"),
         ({"precision": "tf32"}, "padded passes, fused loss"),
     ],
@@ -48,6 +52,13 @@ def test_each_path_makes_the_cpus_updates(fit, drafted_data, settings, path):
     assert f"path: {path}" in result.err and "of the card's" in result.err
     on_cpu = fit(EXACT | settings | {"precision": "fp32"}, "cpu", drafted_data)
     assert_same_updates(result.run, on_cpu.run, tolerance=0.05)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_the_kernels_pass_their_checks(precision):
+    backend = choose_backend("cuda", precision)
+    short_attention.check(backend, heads=2, head_dim=64)
+    loss.check_kernel(backend, size=32_001)
 
 
 def test_graphs_learn_what_passes_do_without_them(fit, monkeypatch):

@@ -49,7 +49,7 @@ def both_ways(precision, sources=1, **shape):
     ],
 )
 def test_a_packed_pass_has_the_padded_ones_loss_and_gradients(shape, monkeypatch):
-    monkeypatch.setitem(fused.MOST_LOGITS_UNCOMPILED, "cpu", 2000)  # several chunks
+    monkeypatch.setitem(fused.MOST_LOGITS_UNFUSED, "cpu", 2000)  # several chunks
     assert_close(*both_ways("fp32", **shape), atol=1e-4, rtol=1e-4)
 
 

@@ -20,7 +20,7 @@ CUDA = {"device": "cuda", "train.max_updates": 4, "decode.max_length": 2}
 
 
 def test_a_tensor_left_on_the_cpu_is_caught(card, fit, monkeypatch):
-    monkeypatch.setattr(positions, "_angles", lambda at, dim: at[:, None] * torch.ones(dim // 2))
+    monkeypatch.setattr(positions, "angles_at", lambda at, dim: at[:, None] * torch.ones(dim // 2))
     with pytest.raises(RuntimeError, match="mixes cuda:0 and cpu"):
         fit(CUDA)
 
@@ -77,6 +77,7 @@ def test_a_faulty_fast_path_gives_way_to_the_plain_one(card, fit, monkeypatch, f
 
         return forward
 
+    monkeypatch.setenv("H5NMT_DISABLE", "short_attention")
     monkeypatch.setattr(executor, "packed_attention", faulty)
     settings = {"model.dropout": 0, "optim.name": "adamw"}
     result = fit(CUDA | settings)
@@ -123,7 +124,9 @@ def test_a_task_that_sees_only_its_own_card_takes_it(card, monkeypatch):
 def test_a_users_loss_keeps_the_fast_path_but_for_graphs(card, fit, monkeypatch):
     losses = [TokenLoss("nll", nn.functional.nll_loss)]
     monkeypatch.setattr(Generation, "loss", lambda _, network: Objective(network, losses))
-    assert "path: packed passes, compiled layers;" in fit(CUDA).err
+    assert (
+        "path: packed passes, compiled layers, short-sentence attention, compact" in fit(CUDA).err
+    )
 
 
 def test_the_hosts_choice_of_tf32_survives_in_either_spelling(card, request):

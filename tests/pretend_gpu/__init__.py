@@ -13,7 +13,7 @@ from unittest import mock
 import torch
 from torch.utils._foreach_utils import _foreach_supported_types
 
-from . import kernels  # noqa: F401  (the import registers them)
+from . import kernels
 from .calls import Calls
 from .card import Card, GpuTensor, Operators
 from .graphs import Graph, capture
@@ -61,6 +61,7 @@ def pretend_gpu(major=9, values=True):
             mock.patch.object(torch, "compile", lambda function, **options: function),
             mock.patch.object(torch, "inference_mode", torch.no_grad),  # it bars wrappers' views
             mock.patch.object(torch.__future__, "_swap_module_params_on_conversion", True),
+            *(mock.patch(name, stand_in) for name, stand_in in kernels.STAND_INS.items()),
             Calls(),
             Operators(),
         ):

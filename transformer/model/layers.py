@@ -13,7 +13,7 @@ from ..config import ModelConfig
 from .attention import CrossAttention, EncoderOutput, SelfAttention
 from .batch import Layout
 from .cache import DecoderCache, LayerCache
-from .positions import rotation_of, sinusoids
+from .positions import RotaryTable, sinusoids
 
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "swish": nn.SiLU}
 
@@ -109,8 +109,8 @@ class Stack(nn.Module):
     def __init__(self, config: ModelConfig, depth: int, sources: int, causal: bool) -> None:
         super().__init__()
         self.dim = config.dim
-        self.head_dim = config.dim // config.heads
-        self.rotary = config.positions == "rotary"
+        is_rotary = config.positions == "rotary"
+        self.rotary_table = RotaryTable(config.dim // config.heads) if is_rotary else None
         self.word_dropout = WordDropout(
             config.target_word_dropout if causal else config.source_word_dropout
         )
@@ -128,8 +128,8 @@ class Stack(nn.Module):
     ) -> Tensor:
         """Turn embeddings into states, both (time, batch, dim)."""
         x: Tensor = self.word_dropout(embedded) * self.dim**0.5
-        if self.rotary:
-            rotation = rotation_of(layout.positions, self.head_dim)
+        if self.rotary_table is not None:
+            rotation = self.rotary_table(layout.positions)
         else:
             rotation = None
             x = x + sinusoids(layout.positions, self.dim)[:, None]

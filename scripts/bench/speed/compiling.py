@@ -1,8 +1,8 @@
-"""Whether a preset's layers and loss compile well, as far as Inductor on a CPU can tell.
+"""Whether a preset's layers compile well, as far as Inductor on a CPU can tell.
 
     python -m scripts.bench.speed.compiling [--config base] [--batches 200] [--set KEY=VALUE ...]
 
-It runs the GPU's packed path in bf16, with the tests' stand-in for the attention kernel. It fails
+It runs the GPU's packed path in bf16, with the tests' stand-ins for the kernels. It fails
 on a graph break, an operator that Inductor leaves to torch, a recompilation, or a result that
 differs from the eager one. It needs a C++ compiler.
 """
@@ -12,26 +12,26 @@ import re
 import sys
 from contextlib import ExitStack
 from itertools import islice
+from unittest import mock
 
-from operators import collate
 from torch import Tensor
 from torch._dynamo.utils import counters
 from torch._inductor.utils import run_and_get_code
 
-import tests.pretend_gpu.kernels  # noqa: F401  (the import registers them)
 from scripts.bench.lib.wmt_like import batches, joined, network_for
+from scripts.bench.speed.operators import collate
+from tests.pretend_gpu.kernels import STAND_INS
 from transformer.backends import choose_backend
 from transformer.backends.executor import Executor, Packing, Sample
-from transformer.backends.packed.attention import BLOCK, packed_attention
+from transformer.backends.features import Feature
+from transformer.backends.packed.attention import BLOCK
 from transformer.backends.packed.executor import PackedExecutor
-from transformer.backends.patching import replace_by_type
 from transformer.config import load_config, parse_assignments
-from transformer.model.attention import DotProductAttention
 from transformer.model.objective import CrossEntropy, Objective
 
 # The attention kernel, and the seeds of Inductor's own random numbers.
-EXPECTED_CALLS = {"torch_attn._varlen_attn", "torch_attn._varlen_attn_backward", "aten.randint"}
-GRAPHS = 3  # an encoder layer, a decoder layer and the loss
+EXPECTED_CALLS = {"h5nmt.short_attention", "h5nmt.short_attention_backward", "aten.randint"}
+GRAPHS = 2  # an encoder layer and a decoder layer
 TOLERANCE = 0.05  # of bf16 against fp32
 
 
@@ -48,15 +48,21 @@ def main(changes: ExitStack) -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
     config = load_config(args.config, parse_assignments(args.set) | {"train.compile": True})
-    network, packing = network_for(config.model, args.vocab_size), Packing(2**16, BLOCK)
+    network = network_for(config.model, args.vocab_size)
     loss = Objective(network, [CrossEntropy(config.train.label_smoothing)]).eval()
     stored = batches(args.batch_tokens, args.vocab_size)
     first = Sample(joined(list(islice(stored, 2))), collate)
     eager = result(Executor(choose_backend("cpu", "fp32"), loss), first, None)
 
-    executor = PackedExecutor(choose_backend("cpu", "bf16"), loss.train(), packing)
-    changes.enter_context(replace_by_type(network, {DotProductAttention: packed_attention()}))
-    executor.change(network, config.train, changes)
+    for name, stand_in in STAND_INS.items():
+        changes.enter_context(mock.patch(name, stand_in))
+    features = [Feature.SHORT_ATTENTION, Feature.LOSS_KERNEL, Feature.HALF_RESIDUAL]
+    if config.model.positions == "rotary":
+        features.append(Feature.COMPACT_ROTARY)
+    backend = choose_backend("cpu", "bf16")
+    executor = PackedExecutor(backend, loss.train(), Packing(2**16, BLOCK), features)
+    executor.speed_up(config.train, changes)
+    packing = executor.packing
     with executor.without_dropout():
         compiled, programs = run_and_get_code(result, executor, first, packing)
     graphs = counters["stats"]["unique_graphs"]

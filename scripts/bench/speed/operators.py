@@ -26,7 +26,7 @@ VOCABULARY = 32_000
 
 
 def collate(sides: Sequence[Sequences], packing: Packing | None) -> Batch:
-    return Batch.pack(sides, packing.length_step) if packing else Batch.pad(sides)
+    return packing.pack(sides) if packing else Batch.pad(sides)
 
 
 def count(config: Config) -> None:

@@ -13,18 +13,26 @@ BLOCK = 128  # the kernel takes this many positions at a time, so a finer bound 
 
 
 def kernel_problem(network: Network, dtype: torch.dtype, recent_card: bool) -> str | None:
+    """Say why FlashAttention cannot serve this network, if it cannot."""
     if not recent_card:
         return "this card is older than Ampere"
     if dtype == torch.float32:
         return "its attention needs bf16 or fp16"
-    if isinstance(settings := network.settings, ModelConfig):
+    settings = network.settings
+    if isinstance(settings, ModelConfig):
         head_dim = settings.dim // settings.heads
         if head_dim % 8 or head_dim > 256:
             return "its attention needs heads whose width is a multiple of 8, up to 256"
     return None
 
 
+def drops_out(module: DotProductAttention) -> bool:
+    """Tell whether an attention needs dropout now, which no kernel for packed passes has."""
+    return module.dropout > 0 and module.training
+
+
 def packed_attention() -> Forward:
+    """Return a `forward` for `DotProductAttention`."""
     from torch.nn.attention.varlen import varlen_attn  # only now, as it imports the compiler
 
     def forward(
@@ -36,7 +44,7 @@ def packed_attention() -> Forward:
         keys: Layout,
         causal: bool,
     ) -> Tensor:
-        if queries.offsets is None or keys.offsets is None:
+        if queries.offsets is None or keys.offsets is None or drops_out(module):
             return DotProductAttention.forward(module, query, key, value, queries, keys, causal)
         attended = varlen_attn(
             query.squeeze(1),
