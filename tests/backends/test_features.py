@@ -160,3 +160,16 @@ def test_attention_with_dropout_is_never_given_to_the_kernel(monkeypatch):
     ours = short_attention.short_attention(module, *inputs)
     torch.manual_seed(0)
     assert torch.equal(ours, module(*inputs))
+
+
+def test_a_runs_passes_reach_the_attention_kernel(card, fit, monkeypatch):
+    tiled = []
+
+    def recorded(module, query, key, value, queries, keys, causal):
+        if module.training:
+            tiled.append(queries.tiles is not None)
+        return short_attention.short_attention(module, query, key, value, queries, keys, causal)
+
+    monkeypatch.setattr("transformer.backends.packed.executor.short_attention", recorded)
+    fit({"device": "cuda", "train.max_updates": 1, "decode.max_length": 2})
+    assert tiled and all(tiled)

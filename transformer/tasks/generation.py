@@ -141,7 +141,7 @@ class Generation(Task):
         return int(tokens[-1])
 
     def collate(self, examples: Sequence[Sequences], packing: Packing | None = None) -> Batch:
-        return Batch.pack(examples, packing.length_step) if packing else Batch.pad(examples)
+        return packing.pack(examples) if packing else Batch.pad(examples)
 
     def loss(self, network: Network) -> Objective:
         train = self.config.train
