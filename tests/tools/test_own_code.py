@@ -71,7 +71,7 @@ def test_a_kind_has_its_own_settings_and_can_be_fine_tuned(data, tmp_path):
 
 def test_the_pages_policy_and_rule(fit, h5nmt, trained, tmp_path):
     header = "import torch\nfrom transformer import Policy, Verdict, register\n"
-    (tmp_path / "mine.py").write_text(header + "".join(SNIPPETS[3:]).replace('","', '"▁um"'))
+    (tmp_path / "mine.py").write_text(header + "".join(SNIPPETS[-2:]).replace('","', '"▁um"'))
     registry.import_code(str(tmp_path / "mine.py"))
     updates = rows(fit({"train.policy": "every_other", "train.update_tokens": 1000}).run)
     assert {(row["batches"], row["rounds"]) for row in updates} == {(2, 2)}
