@@ -11,7 +11,13 @@ SHOWN_LINES = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, default=Path("h5nmt-demo"), metavar="DIR")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("h5nmt-demo"),
+        metavar="DIR",
+        help="where to put the text, the data and the run",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -46,13 +46,21 @@ PLACES = _pairs(
 
 
 def _number(rng: random.Random) -> Pair:
-    tens, units = rng.choice(TENS), rng.choice(HOURS[1:9])
-    return rng.choice([units, tens, *[(f"{tens[0]}-{units[0]}", f"{units[1]}und{tens[1]}")] * 2])
+    """Draw a number in words. Half of them have both tens and units."""
+    tens = rng.choice(TENS)
+    units = rng.choice(HOURS[1:9])
+    compound = (f"{tens[0]}-{units[0]}", f"{units[1]}und{tens[1]}")
+    return rng.choice([units, tens, compound, compound])
 
 
 def _time(rng: random.Random) -> Pair:
-    index, day, month = rng.randrange(12), rng.randint(1, 28), rng.choice(MONTHS)
-    hour, next_hour, weekday = HOURS[index], HOURS[(index + 1) % 12], rng.choice(DAYS)
+    """Draw a time of day or a date."""
+    index = rng.randrange(12)
+    hour = HOURS[index]
+    next_hour = HOURS[(index + 1) % 12]
+    day = rng.randint(1, 28)
+    month = rng.choice(MONTHS)
+    weekday = rng.choice(DAYS)
     return rng.choice(
         [
             (f"at half past {hour[0]}", f"um halb {next_hour[1]}"),
@@ -65,7 +73,8 @@ def _time(rng: random.Random) -> Pair:
 
 def _sentence(rng: random.Random) -> Pair:
     subject, verb, thing, place = map(rng.choice, (SUBJECTS, VERBS, THINGS, PLACES))
-    number, time = _number(rng), _time(rng)
+    number = _number(rng)
+    time = _time(rng)
     places = [place] if rng.random() < 0.5 else []
     english = (part[0] for part in (subject, verb, number, thing, *places, time))
     german = (part[1] for part in (subject, time, *places, number, thing, verb))
@@ -74,14 +83,17 @@ def _sentence(rng: random.Random) -> Pair:
 
 def write_corpus(folder: Path, sizes: Mapping[str, int]) -> dict[str, list[Path]]:
     """Write `SPLIT.en` and `SPLIT.de` for each split. No sentence occurs twice."""
-    rng, pairs = random.Random(0), dict[str, str]()
+    rng = random.Random(0)
+    pairs: dict[str, str] = {}
     while len(pairs) < sum(sizes.values()):
         pairs.update([_sentence(rng)])
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    remaining, files = list(pairs.items()), {}
+    remaining = list(pairs.items())
+    files = {}
     for split, size in sizes.items():
-        chosen, remaining = remaining[:size], remaining[size:]
+        chosen = remaining[:size]
+        del remaining[:size]
         files[split] = [folder / f"{split}.en", folder / f"{split}.de"]
         for side, path in enumerate(files[split]):
             text = "".join(f"{pair[side]}\n" for pair in chosen)

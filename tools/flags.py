@@ -1,4 +1,4 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, and the library's objects that they stand for."""
 
 import argparse
 import os
@@ -14,41 +14,72 @@ if TYPE_CHECKING:
 
 
 def count(word: str) -> int:
+    """Parse an argument that must be a whole number above 0."""
     if not word.isdecimal() or int(word) < 1:
         raise argparse.ArgumentTypeError(f"{word!r} is not a whole number above 0")
     return int(word)
 
 
 def text(word: str) -> str:
-    """An argument as UTF-8, whatever the locale."""
+    """Read an argument as UTF-8, whatever the locale."""
     return os.fsencode(word).decode("utf-8")
 
 
 def add_file_flags(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+    """Add the flags for reading files. Return the function that adds more to their group."""
     add = parser.add_argument_group("text").add_argument
-    add("--columns", type=text, metavar="A,B", help="of a table, by name or from 1: sources first")
+    add(
+        "--columns",
+        type=text,
+        metavar="A,B",
+        help="a table's columns, by name or by number from 1, with the sources first",
+    )
     add(
         "--format",
         action="append",
         metavar="[FILE=]NAME",
-        help="where the extension does not tell: text, tsv, csv, jsonl, parquet, tmx, xliff, po, "
-        "wmt, sgml, conll or squad",
+        help="the format, where the extension does not tell: text, tsv, csv, jsonl, parquet, "
+        "tmx, xliff, po, wmt, sgml, conll or squad",
     )
     add(
         "--encoding",
         action="append",
         metavar="[FILE=]NAME",
-        help="of files that are not UTF-8 and have no byte-order mark, or exactly of FILE",
+        help="the encoding of files that are not UTF-8 and have no byte-order mark, or of FILE",
     )
     return add
 
 
 def add_text_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for reading files, and for turning their text into a model's input."""
     add = add_file_flags(parser)
-    add("--source-prefix", type=text, metavar="TEXT", help="put before each first source, as it is")
-    add("--prompt", type=text, metavar="FORM", help="of a decoder-only hub model; {} is a source")
-    add("--source-lang", metavar="CODE", help="in TMX and the like, and for pretrained models")
-    add("--target-lang", metavar="CODE", help="the same; it also chooses BLEU's tokenizer")
+    add(
+        "--source-prefix",
+        type=text,
+        metavar="TEXT",
+        help="text to put before each first source, as it is",
+    )
+    add(
+        "--prompt",
+        type=text,
+        metavar="FORM",
+        help="the prompt of a decoder-only hub model, in which {} stands for a source",
+    )
+    add(
+        "--source-lang",
+        metavar="CODE",
+        help="the source's language, for TMX and the like, and for pretrained models",
+    )
+    add(
+        "--target-lang",
+        metavar="CODE",
+        help="the target's language; it also chooses BLEU's tokenizer",
+    )
+
+
+def add_output_flag(parser: argparse.ArgumentParser) -> None:
+    about = "where to write; - is standard output"
+    parser.add_argument("-o", "--output", default="-", metavar="FILE", help=about)
 
 
 def add_reference_flags(parser: argparse.ArgumentParser) -> None:
@@ -60,14 +91,22 @@ def add_reference_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the model, its input, and all that `add_running_flags` adds."""
     add = parser.add_argument
     add(
         "models",
         nargs="+",
         metavar="MODEL",
-        help="model file, run or hf:NAME; several: an ensemble",
+        help="a model file, a run or hf:NAME; several make an ensemble",
     )
-    add("-i", "--input", nargs="+", default=["-"], metavar="FILE", help="one for each source")
+    add(
+        "-i",
+        "--input",
+        nargs="+",
+        default=["-"],
+        metavar="FILE",
+        help="a file for each source, or one that has them all; - is standard input",
+    )
     add("--json", action="store_true", help="print JSON")
     add_running_flags(parser)
 
@@ -75,12 +114,23 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 def add_device_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--batch-tokens", type=count, metavar="N", help="tokens in a batch, times the beam")
-    add("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
-    add("--precision", default="fp32", choices=["fp32", "tf32", "bf16", "fp16"])
-    add("--threads", type=count, metavar="N", help="default: the usable cores")
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add(
+        "--precision",
+        default="fp32",
+        choices=["fp32", "tf32", "bf16", "fp16"],
+        help="of the matrix products",
+    )
+    add(
+        "--threads",
+        type=count,
+        metavar="N",
+        help="on the CPU; by default, one for each usable core",
+    )
 
 
 def add_running_flags(parser: argparse.ArgumentParser) -> None:
+    """Add what each command needs that runs a model which writes text."""
     add = parser.add_argument
     add("--tag", type=text, default="", help="the corpus tag to put before each source")
     add_device_flags(parser)
@@ -89,9 +139,10 @@ def add_running_flags(parser: argparse.ArgumentParser) -> None:
     add("--no-memory", action="store_true", help="leave out the model's own entries")
 
 
-def add_memory_flags(parser: argparse.ArgumentParser, count: str, about: str) -> Callable[..., Any]:
+def add_memory_flags(parser: argparse.ArgumentParser, nargs: str, about: str) -> Callable[..., Any]:
+    """Add the flags of a translation memory. Return the function that adds more to their group."""
     add = parser.add_argument_group("translation memory").add_argument
-    add("--memory", nargs=count, action="append", metavar="FILE", help=f"{about}; repeatable")
+    add("--memory", nargs=nargs, action="append", metavar="FILE", help=f"{about}; repeatable")
     add(
         "--memory-targets",
         nargs="+",
@@ -103,12 +154,18 @@ def add_memory_flags(parser: argparse.ArgumentParser, count: str, about: str) ->
 
 
 def add_search_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of search, and of the handling of real text around it."""
     add = parser.add_argument_group("search (the defaults are the model's)").add_argument
-    add("--beam", type=count, metavar="N", help="1 is greedy search")
+    add("--beam", type=count, metavar="N", help="the beam's width; 1 is greedy search")
     add("--length-penalty", type=float, metavar="A", help="rank by log-probability / length ** A")
-    add("--min-length", type=int, metavar="N", help="in tokens")
-    add("--max-length", type=count, metavar="N", help="in tokens")
-    add("--max-length-ratio", type=float, metavar="R", help="else: R times the source's, plus 16")
+    add("--min-length", type=int, metavar="N", help="write at least N tokens")
+    add("--max-length", type=count, metavar="N", help="write at most N tokens")
+    add(
+        "--max-length-ratio",
+        type=float,
+        metavar="R",
+        help="without --max-length, write at most R times the source's tokens, plus 16",
+    )
     add("--no-repeat-ngram", type=int, metavar="N", help="forbid repeating N tokens in a row")
     add(
         "--rule",
@@ -118,7 +175,11 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
         help="a rule that your own code registers; repeatable",
     )
     add = parser.add_argument_group("real text").add_argument
-    add("--split", choices=["auto", "sentences", "never"], help="auto: as the model was trained")
+    add(
+        "--split",
+        choices=["auto", "sentences", "never"],
+        help="whether to translate sentence by sentence; auto goes by the training data",
+    )
     add(
         "--protect",
         action="store_true",
@@ -137,6 +198,7 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def search_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Collect the keyword arguments of `Translator.search`."""
     from transformer.search.settings import SearchSettings
     from transformer.translation.glossary import Glossary
 

@@ -49,18 +49,22 @@ TOOLS = [
 
 
 class Parser(argparse.ArgumentParser):
+    """Reports a wrong flag as any other wrong input is reported."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see '{self.prog} --help'")
 
 
 def build_parser() -> Parser:
+    """Build the parser of all commands. Each tool's docstring is its summary."""
     # No abbreviations: a script that used one would break when a new flag made it ambiguous.
     about = "Train and use sequence-to-sequence models."
     parser = Parser(prog="h5nmt", description=about, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"h5nmt {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for tool in TOOLS:
-        name, summary = tool.__name__.rpartition(".")[2], tool.__doc__
+        name = tool.__name__.rpartition(".")[2]
+        summary = tool.__doc__
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         tool.add_arguments(command)
         command.add_argument(
@@ -85,24 +89,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
                     registry.import_code(name)
             args.run(args)
     except InputError as error:
-        return _end(f"error: {error}", 2)
+        return _report(f"error: {error}", 2)
     except RunError as error:
-        return _end(f"error: {error}", 1)
+        return _report(f"error: {error}", 1)
     except Stopped as stopped:
-        return _end(str(stopped), 128 + stopped.signal)
+        return _report(str(stopped), 128 + stopped.signal)
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     return 0
 
 
-def _end(message: str, status: int) -> int:
+def _report(message: str, status: int) -> int:
     with suppress(OSError):
         print(message, file=sys.stderr)
     return status
 
 
 def _occupy_closed_streams() -> None:
-    """Or the next file opened would take a closed stream's number, and receive its text."""
+    """Point closed standard streams to the null device.
+
+    Otherwise the next file opened would take a closed stream's number, and receive its text.
+    """
     # Input and output are opened the wrong way round, so that using them is still an error.
     streams = [
         ("stdin", os.O_WRONLY, "r"),
@@ -117,6 +124,7 @@ def _occupy_closed_streams() -> None:
 
 
 def run() -> NoReturn:
+    """Run the command of this process, and exit."""
     _occupy_closed_streams()
     # Searching torch's objects for garbage takes a quarter of a short command, at import and exit.
     gc.set_threshold(100_000)

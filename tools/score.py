@@ -1,46 +1,51 @@
 """Print each pair's log-probability, token count and mean per token."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from transformer.errors import InputError
 
 from . import flags
 from .output import results, to_json
 
+if TYPE_CHECKING:
+    from transformer import Translation
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_flags(parser)
     parser.add_argument("--target", metavar="FILE", help="the translations to score")
-    parser.add_argument("-o", "--output", default="-", metavar="FILE")
+    flags.add_output_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import WarningCounter
 
-    translator, line = flags.load_translator(args, args.models), 1
-    more = [args.target] if args.target else []
-    if (
-        not more
-        and not translator.is_language_model
-        and not flags.input_files(args).holds_targets(translator.sources)
-    ):
+    translator = flags.load_translator(args, args.models)
+    target_files = [args.target] if args.target else []
+    has_targets = target_files or flags.input_files(args).holds_targets(translator.sources)
+    if not has_targets and not translator.is_language_model:
         raise InputError("give the translations with --target, or as the last of --columns")
+    first_line = 1
     with WarningCounter() as warnings, results(args.output, args) as write:
-        for read in flags.read_input(args, translator, more):
-            *sources, targets = read.sides
+        for block in flags.read_input(args, translator, target_files):
+            *sources, targets = block.sides
             rows = list(zip(*sources, strict=True))
             scored = translator.score(
                 rows,
                 targets,
                 tag=args.tag,
                 batch_tokens=args.batch_tokens,
-                first_line=line,
+                first_line=first_line,
                 warnings=warnings,
             )
-            line += len(rows)
-            write(
-                to_json({"text": s.text, "logprob": s.logprob, "tokens": s.tokens, "mean": s.score})
-                if args.json
-                else f"{s.logprob:.4f}\t{s.tokens}\t{s.score:.4f}"
-                for s in scored
-            )
+            first_line += len(rows)
+            write(_format(pair, args.json) for pair in scored)
+
+
+def _format(pair: "Translation", as_json: bool) -> str:
+    if as_json:
+        return to_json(
+            {"text": pair.text, "logprob": pair.logprob, "tokens": pair.tokens, "mean": pair.score}
+        )
+    return f"{pair.logprob:.4f}\t{pair.tokens}\t{pair.score:.4f}"
