@@ -7,7 +7,7 @@ Only a text with a line feed has any. A line of a plain file never does, so it i
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .lines import NO_BREAK_SPACES, is_blank, normalize
@@ -42,8 +42,15 @@ class Whitespace:
 
     def normalize_sides(self, sides: Sequence[Sequence[str]], sources: int) -> list[list[str]]:
         """Normalise the sides of some examples, of which the first `sources` are sources."""
-        normalized = [list(map(self.normalize_source, side)) for side in sides[:sources]]
-        return normalized + [list(map(self.normalize_target, side)) for side in sides[sources:]]
+        normalized = []
+        for index, side in enumerate(sides):
+            normalize_text: Callable[[str], str]
+            normalize_text = self.normalize_source if index < sources else self.normalize_target
+            all_text = "".join(side)
+            if not any(space in all_text for space in f"\n{NO_BREAK_SPACES}"):
+                normalize_text = normalize  # the same result, and quicker for a large corpus
+            normalized.append([normalize_text(text) for text in side])
+        return normalized
 
 
 def normalize_layout(text: str, keep_no_break_spaces: bool = False) -> str:

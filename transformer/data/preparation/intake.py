@@ -22,6 +22,7 @@ from ...vocabulary.base import Vocabularies
 from .filters import SpooledCorpus, mark_duplicates, pair_hashes
 from .inputs import may_have_columns
 from .options import Options
+from .overlap import OverlapDetector
 from .shift import ShiftDetector
 from .spool import TextSpool
 
@@ -87,6 +88,11 @@ class Intake:
         """The distinct tags of the training corpora, with "" for an untagged one."""
         return tuple(sorted({corpus.tag for corpus in self.corpora}))
 
+    @property
+    def kept(self) -> np.ndarray:
+        """A mask of the examples of all training corpora that are not dropped so far."""
+        return np.concatenate([corpus.kept for corpus in self.corpora])
+
     def read_held_out(self, split: str, corpus: Corpus) -> HeldOutSet:
         """Read a dev or test set whole."""
         sources = self.sides - 1
@@ -96,10 +102,10 @@ class Intake:
         rows = arrange_references(corpus.name, rows, sources, self.options.merge_references)
         return HeldOutSet(split, corpus.name, corpus.tag, rows)
 
-    def read_training(self, corpora: Sequence[Corpus]) -> None:
-        """Spool the training corpora, and apply the filters that need only their text."""
+    def read_training(self, corpora: Sequence[Corpus], overlap: OverlapDetector) -> None:
+        """Spool the training corpora, show them to `overlap`, and filter them by their text."""
         for corpus in corpora:
-            self.corpora.append(self._spool(corpus))
+            self.corpora.append(self._spool(corpus, overlap))
         if self.options.drop_duplicates:
             hashes = np.concatenate(self._pair_hashes)
             self._pair_hashes.clear()
@@ -142,7 +148,7 @@ class Intake:
                 sides = [sides[0], sides[0]]
             yield Rows(self.whitespace.normalize_sides(sides, sources), rows.lines)
 
-    def _spool(self, corpus: Corpus) -> SpooledCorpus:
+    def _spool(self, corpus: Corpus, overlap: OverlapDetector) -> SpooledCorpus:
         """Copy one training corpus into a spool, and digest and check it on the way."""
         spool = TextSpool(self._scratch / f"corpus{len(self.corpora)}", self.sides)
         digests = [hashlib.sha256() for _ in range(self.sides)]
@@ -159,6 +165,7 @@ class Intake:
                 if self.options.drop_duplicates:
                     self._pair_hashes.append(pair_hashes(block, corpus.tag))
                 shift_detector.add(block)
+                overlap.add(block)
                 self._sample_whitespace(block)
                 bar.update(len(rows))
         hex_digests = [digest.hexdigest() for digest in digests]

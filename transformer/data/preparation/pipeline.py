@@ -27,7 +27,7 @@ from .intake import HeldOutSet, Intake
 from .learning import learn_vocabularies
 from .memory import MemoryBuilder
 from .options import Options
-from .overlap import warn_of_overlap
+from .overlap import OverlapDetector
 from .positions import position_limit
 from .recipe import defaults_of, digest, recipe_for, under_defaults
 from .writer import SplitWriter
@@ -64,7 +64,8 @@ def build_parallel(
     borrowed = borrow(read_options, sources=sides - 1 if options.has_source else 0)
     intake = Intake(target.scratch, sides, read_options, borrowed)
     held_out_sets = {name: intake.read_held_out(name, corpus) for name, corpus in held_out.items()}
-    intake.read_training(corpora)
+    overlap = OverlapDetector({name: held_out_sets[name].rows for name in held_out}, sides)
+    intake.read_training(corpora, overlap)
     memory = MemoryBuilder(memory_files, intake) if memory_files else None
 
     contents = _recipe_contents(intake, held_out_sets, borrowed, draws_dev, memory)
@@ -97,7 +98,8 @@ def build_parallel(
     writer = SplitWriter(target.scratch, "train", vocabularies)
     for corpus in intake.corpora:
         encoder.encode_corpus(corpus, writer)
-    warn_of_overlap(intake.corpora, [held_out_sets[name] for name in held_out], sides)
+    for warning in overlap.warnings(intake.kept):
+        log.warning(warning)
     stored_memory = memory.build(held_out_sets, vocabularies.whitespace) if memory else None
     for corpus in intake.corpora:
         corpus.spool.delete()
