@@ -11,6 +11,7 @@ from .base import Vocabulary
 
 SPECIALS = ("<pad>", "<s>", "</s>", "<unk>")
 MAX_WORDS = 64_000  # that are learned unless the user says otherwise, or that are added at once
+_MIN_TEXT_SHARE = 0.95  # of the learned words; the others are tags and a source prefix
 _UNKNOWN_ID = SPECIALS.index("<unk>")
 _BPE_JOINT = re.compile("@@( |$)")  # in text that subword-nmt has cut
 _WORD_START = "▁"  # in text that SentencePiece has cut
@@ -115,6 +116,12 @@ class WordVocabulary(Vocabulary):
     def lacking(self, lines: Iterable[str]) -> list[str]:
         """Return the unknown words, or the `MAX_WORDS` most frequent of them."""
         return sorted(list(filter(self._lacks, _by_frequency(lines)))[:MAX_WORDS])
+
+    def was_learned_from(self, lines: Iterable[str]) -> bool:
+        """Tell whether its words are just the most frequent ones of these lines, and some tags."""
+        is_known = [word in self._ids for word in _by_frequency(lines)]
+        known_words = sum(is_known)
+        return all(is_known[:known_words]) and known_words >= _MIN_TEXT_SHARE * len(self._ids)
 
     def _lacks(self, word: str) -> bool:
         return word not in self._ids and word != "<unk>"

@@ -14,6 +14,7 @@ from ...errors import InputError
 from ...log import WarningCounter, log, progress_bar
 from ...vocabulary.base import Vocabularies
 from ...vocabulary.unfamiliar import warn_of_dropped_text, warn_of_unfamiliar_tag
+from ...vocabulary.words import WordVocabulary
 from ..sequences import Sequences
 from .filters import Reason, SpooledCorpus
 from .intake import HeldOutSet
@@ -175,12 +176,6 @@ class Encoder:
         self, corpus: SpooledCorpus, counters: Sequence[_UnknownTokens]
     ) -> None:
         """Warn of each side of a training corpus that has lost text."""
-        if not self._options.vocab_from:
-            advice = "a higher --vocab-size covers more"
-        elif self._options.grow_vocab:
-            advice = "it could not grow to cover them, but another --vocab-from may"
-        else:
-            advice = "without --no-grow-vocab, it grows to cover them"
         for side, counter in enumerate(counters):
             if counter.first_row is None:
                 continue
@@ -189,5 +184,15 @@ class Encoder:
             log.warning(
                 f"{corpus.name}: {counter.count:,} of {counter.all_tokens:,} {side_name} tokens "
                 f"are unknown to the vocabulary (the first is in line {line:,}), and their text "
-                f"is lost; {advice}"
+                f"is lost; {self._advice_on_unknown_tokens()}"
             )
+
+    def _advice_on_unknown_tokens(self) -> str:
+        options = self._options
+        if not options.vocab_from:
+            return "a higher --vocab-size covers more"
+        if not options.grow_vocab:
+            return "--grow-vocab in place of --no-grow-vocab adds what can be added"
+        if options.grow_vocab == "auto" and isinstance(self._vocabularies.target, WordVocabulary):
+            return "--grow-vocab adds the missing words"
+        return "it could not grow to cover them, but another --vocab-from may"

@@ -1,8 +1,8 @@
 """Growing a borrowed vocabulary, so that fine-tuning loses nothing of its training text.
 
 Models can be averaged, ensembled or paired with a retriever only if they have the same vocabulary.
-So by default one grows only where the text needs it, which the text that it was learned from and
-any part of that text do not. `--grow-vocab` adds all that is of use, and `--no-grow-vocab` nothing.
+So by default one grows only where new text needs it, and not for the text that it was learned from.
+`--grow-vocab` adds all that is of use, and `--no-grow-vocab` nothing.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +13,7 @@ from ...log import log
 from ...vocabulary.base import Vocabularies, Vocabulary
 from ...vocabulary.subwords import SubwordVocabulary
 from ...vocabulary.unfamiliar import quoted_list
+from ...vocabulary.words import WordVocabulary
 from .intake import Intake
 from .options import Options
 
@@ -57,9 +58,9 @@ def grow(
     old = alike[-1]
     if options.grow_vocab is True:
         return _add_pieces(alike, tags, old.lacking(texts(None)))
-    if not options.grow_vocab or _spells_well(old, texts):
+    if not options.grow_vocab:
         return list(alike)
-    pieces = old.lacking(texts(None))
+    pieces = [] if _suits_as_it_is(old, texts) else old.lacking(texts(None))
     if not pieces and not old.lacking(tags):
         return list(alike)
     try:
@@ -69,8 +70,10 @@ def grow(
         return list(alike)
 
 
-def _spells_well(vocabulary: Vocabulary, texts: TextSource) -> bool:
-    """Tell whether a vocabulary loses no text, and has to spell only a little of it in bytes."""
+def _suits_as_it_is(vocabulary: Vocabulary, texts: TextSource) -> bool:
+    """Tell whether a learned vocabulary fits the text as well as the text that it came from."""
+    if isinstance(vocabulary, WordVocabulary):  # it lacks that text's rare words on purpose
+        return vocabulary.was_learned_from(texts(None))
     if not (isinstance(vocabulary, SubwordVocabulary) and vocabulary.lossless):
         return False
     sample = "".join(texts(SAMPLE_BYTES))
