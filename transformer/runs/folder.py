@@ -1,5 +1,6 @@
 """The files of a run. docs/training.md lists them."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from ..log import log
 from ..model.file import Model
 from ..storage.atomic import locked, remove, sweep, write_text, writing
 from ..storage.hdf5 import Reader
+from ..text.whitespace import on_one_line
 from .progress import Progress
 
 
@@ -180,10 +182,20 @@ class RunFolder:
         comments = "".join(f"# auto: {reason}\n" for reason in reasons)
         write_text(self.config, comments + config.to_yaml())
 
-    def write_hypotheses(self, set_name: str, lines: list[str]) -> None:
-        """Replace the latest output for a dev or test set."""
+    def write_hypotheses(self, set_name: str, texts: list[str]) -> None:
+        """Replace the latest output for a dev or test set, which has a line for each example.
+
+        If any text has line breaks, a second file keeps them, as JSON Lines.
+        """
         self.check_held()
-        write_text(self.path / f"{set_name}.hyp", "".join(f"{line}\n" for line in lines))
+        lines = "".join(f"{on_one_line(text)}\n" for text in texts)
+        write_text(self.path / f"{set_name}.hyp", lines)
+        exact_path = self.path / f"{set_name}.hyp.jsonl"
+        if any("\n" in text for text in texts):
+            records = (json.dumps({"text": text}, ensure_ascii=False) for text in texts)
+            write_text(exact_path, "".join(f"{record}\n" for record in records))
+        else:
+            remove(exact_path)
 
 
 def _updates_to_keep(progress: Progress, config: TrainConfig) -> set[int]:
