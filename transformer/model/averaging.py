@@ -5,33 +5,69 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import torch
+
+from ..config import LoraConfig
 from ..errors import InputError
 from ..storage.hdf5 import Reader
-from .file import Model, load_model, model_path
+from .file import Model, changing_weights, load_model, model_path
+from .info import ModelInfo
+from .interface import Network
 
 
 def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
     """Return the mean of some models, the same to the last bit in whatever order they come.
 
-    The result has the decoding settings of the one that was trained longest.
+    The result has the decoding settings of the one that was trained longest. Of models with LoRA
+    it is the mean of what they compute with, base weights plus adapters, and not of the factors.
 
     Args:
         names: Model files, runs or `hf:NAME`s, of one shape and with the same vocabularies.
     """
-    first_name, *other_names = sorted((os.fspath(name) for name in names), key=_content_key)
-    mean = load_model(first_name)
-    infos = [mean.info]
-    sums = {key: weight.double() for key, weight in mean.network.weights().items()}
-    for name in other_names:
+    ordered = sorted((os.fspath(name) for name in names), key=_content_key)
+    first = load_model(ordered[0])
+    network, infos = _mean_as_adapters(first, ordered) or _mean_of_weights(first, ordered)
+    newest = max(infos, key=lambda info: info.update)
+    return Model(network, newest.model_copy(update={"merit": None}), first.memory)
+
+
+def _mean_of_weights(first: Model, names: list[str]) -> tuple[Network, list[ModelInfo]]:
+    """Average the models one at a time, with any adapters merged. `first` is that of `names[0]`."""
+    first.network.merge_adapters()
+    infos = [first.info]
+    sums = {key: weight.double() for key, weight in first.network.weights().items()}
+    for name in names[1:]:
         model = load_model(name)
-        _check_alike(mean, model, f"{first_name} and {name}")
+        model.network.merge_adapters()
+        _check_alike(first, model, f"{names[0]} and {name}")
         for key, weight in model.network.weights().items():
             sums[key] += weight
         infos.append(model.info)
-    mean.network.load_weights((key, total / len(names)) for key, total in sums.items())
-    newest = max(infos, key=lambda info: info.update)
-    unscored = newest.model_copy(update={"merit": None})
-    return Model(mean.network, unscored, mean.memory)
+    first.network.load_weights((key, total / len(names)) for key, total in sums.items())
+    first.network.adapt(LoraConfig(), grown=False)  # it no longer has any published model's weights
+    return first.network, infos
+
+
+def _mean_as_adapters(first: Model, names: list[str]) -> tuple[Network, list[ModelInfo]] | None:
+    """Average models whose like adapters lie on the same weights. Return None for any others."""
+    base_names = first.network.base_weights()
+    if not base_names:
+        return None
+    first_weights = first.network.weights()
+    infos = [first.info]
+    trained = [changing_weights(first.network)]
+    for name in names[1:]:
+        model = load_model(name)
+        if model.network.settings.shape() != first.network.settings.shape():
+            return None
+        _check_alike(first, model, f"{names[0]} and {name}")
+        weights = model.network.weights()
+        if not all(torch.equal(weights[key], first_weights[key]) for key in base_names):
+            return None
+        trained.append(changing_weights(model.network))
+        infos.append(model.info)
+    network = first.network.with_mean_adapters(trained)
+    return None if network is None else (network, infos)
 
 
 def write_average(names: Sequence[str | os.PathLike[str]], path: Path) -> None:

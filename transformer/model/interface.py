@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -161,6 +161,14 @@ class Network(nn.Module, ABC):
 
     def merge_adapters(self) -> None:
         """Fold any adapters into the weights."""
+
+    def with_mean_adapters(self, models: Sequence[Mapping[str, Tensor]]) -> "Network | None":
+        """Return the mean of some models with these base weights, as adapters; None if it cannot.
+
+        Args:
+            models: For each, its weights other than the `base_weights`.
+        """
+        return None
 
     def take_weights(self, start: "Network") -> None:
         """Take over the tensors of `start`, which must not be used afterwards.

@@ -4,19 +4,22 @@ A model file holds the library's config as its settings, so the network can be b
 no access to the hub.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import ConfigDict
-from torch import nn
+from torch import Tensor, nn
 
 from ...config import LoraConfig, ModelSettings
+from ...model.file import empty_network
 from ...model.interface import Network
 from ...vocabulary.base import Vocabularies
 from . import lora
 from .hub import library, plain_settings
+from .positions import max_positions_of
 
+MAX_RANK = 4096  # as `lora.rank` has it
 MAX_LAYERS = 1000  # building more would take long, even before their weights are checked
 # The library's names for dropout rates, and h5nmt's setting for each.
 _DROPOUT_SETTINGS = {
@@ -57,10 +60,11 @@ class HubSettings(ModelSettings):
 
     def library_config(self) -> dict[str, Any]:
         """Return the fields that belong to the library's config."""
-        return plain_settings(self.model_dump(exclude=set(HubSettings.model_fields)))
+        return plain_settings(self.model_dump(exclude=set(type(self).model_fields)))
 
     def dropout_rates(self) -> dict[str, Any]:
-        return {key: value for key, value in self if key in (*_DROPOUT_SETTINGS, *_LAYERDROP_KEYS)}
+        fields = dict(self) | (getattr(self, "text_config", None) or {})
+        return {key: fields[key] for key in (*_DROPOUT_SETTINGS, *_LAYERDROP_KEYS) if key in fields}
 
     def dropout_settings(self) -> dict[str, Any]:
         rates = self.dropout_rates()
@@ -82,7 +86,11 @@ class HubSettings(ModelSettings):
             for key, setting in _DROPOUT_SETTINGS.items()
             if setting in rates and rates[setting] != current.get(setting)
         }
-        return super().with_dropout(library_rates | dict.fromkeys(_LAYERDROP_KEYS, 0.0))
+        library_rates |= dict.fromkeys(_LAYERDROP_KEYS, 0.0)
+        if nested := getattr(self, "text_config", None):
+            changed = {key: library_rates.get(key, value) for key, value in nested.items()}
+            return self.model_copy(update={"text_config": changed})
+        return super().with_dropout(library_rates)
 
     def shape(self) -> dict[str, Any]:
         return {key: value for key, value in super().shape().items() if key != "base_name"}
@@ -103,6 +111,7 @@ class HubModel(Network):
 
     def __init__(self, settings: HubSettings, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
+        self._unused_modules: set[nn.Module] = set()
         stored_config = settings.library_config()
         _check_depth(stored_config)
         config = library().AutoConfig.for_model(**stored_config | self.overrides(stored_config))
@@ -111,13 +120,17 @@ class HubModel(Network):
                 config, dtype=torch.float32, trust_remote_code=False
             )
         _tie_weights(self.model, settings.ties)
-        self.max_positions = getattr(config, "max_position_embeddings", None)
+        self.max_positions = max_positions_of(config)
+        if stored_config.get("text_config"):
+            self._freeze_all_but_text()
         if settings.adapters:
             self._attach_adapters(settings.adapters)
 
     def overrides(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """Return the keys of `config` that the vocabularies decide, as they may have grown."""
         overrides = {"vocab_size": len(self.vocabularies.sides[0])}
+        if config.get("text_config"):
+            return {"text_config": config["text_config"] | overrides}
         if config.get("decoder_vocab_size"):
             overrides["decoder_vocab_size"] = len(self.vocabularies.target)
         return overrides
@@ -125,8 +138,18 @@ class HubModel(Network):
     def layers(self) -> dict[str, nn.Module]:
         layer_class = library("modeling_layers").GradientCheckpointingLayer
         return {
-            name: module for name, module in self.named_modules() if isinstance(module, layer_class)
+            name: module
+            for name, module in self.named_modules()
+            if isinstance(module, layer_class) and module not in self._unused_modules
         }
+
+    def _freeze_all_but_text(self) -> None:
+        """Keep the parts for images or sound out of training, where they would get no gradient."""
+        text_model = self.model.get_decoder()
+        for part in self.model.base_model.children():
+            if text_model not in part.modules() and part is not self.model.get_output_embeddings():
+                part.requires_grad_(False)
+                self._unused_modules.update(part.modules())
 
     def trained_with_adapters(self) -> list[nn.Module]:
         """Return the modules that LoRA does not freeze."""
@@ -146,6 +169,19 @@ class HubModel(Network):
         if self.settings.adapters:
             lora.merge(self.model)
             self._change_settings(adapters=None, adapts_embeddings=False, base_name=None)
+
+    def with_mean_adapters(self, models: Sequence[Mapping[str, Tensor]]) -> Network | None:
+        adapters = self.settings.adapters
+        if not adapters or adapters.rank * len(models) > MAX_RANK:
+            return None
+        stacked = {"adapters": lora.stacked_config(adapters, len(models))}
+        mean = empty_network(self.settings.model_copy(update=stacked), self.vocabularies)
+        weights = self.weights() | lora.stack(models)
+        for name in models[0]:
+            if not lora.is_adapter(name):  # a head, or grown embeddings
+                weights[name] = torch.stack([model[name].double() for model in models]).mean(0)
+        mean.load_weights(weights.items())
+        return mean.eval()
 
     def base_weights(self) -> set[str]:
         if not self.settings.adapters:
@@ -189,5 +225,9 @@ def _tie_weights(model: nn.Module, ties: Mapping[str, str]) -> None:
 
 def _check_depth(config: Mapping[str, Any]) -> None:
     for key, value in config.items():
-        if key.endswith(("layers", "layer")) and isinstance(value, int) and value > MAX_LAYERS:
+        if isinstance(value, dict):
+            _check_depth(value)
+        elif (
+            str(key).endswith(("layers", "layer")) and isinstance(value, int) and value > MAX_LAYERS
+        ):
             raise ValueError("its config asks for absurdly many layers")

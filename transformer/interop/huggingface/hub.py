@@ -33,8 +33,18 @@ def library(module: str = "") -> Any:
 
 
 def location_of(name: str) -> str:
-    """Return the hub name or the folder in `hf:NAME`."""
+    """Return what follows `hf:`, which is a folder, or a hub name with any `@REVISION`."""
     return str(Path(name.removeprefix(registry.HUB_PREFIX)).expanduser())
+
+
+def split_revision(location: str) -> tuple[str, str | None]:
+    """Split `NAME@REVISION`, where that is a branch, a tag or a commit. A folder has none."""
+    name, _, revision = location.partition("@")
+    if os.path.isdir(location) or not revision:
+        return location, None
+    if os.path.isdir(name):  # the library would ignore the revision
+        raise InputError(f"{name} is a folder, which has no revisions; leave out @{revision}")
+    return name, revision
 
 
 def from_pretrained(auto_class: str, name: str, **options: Any) -> Any:
@@ -46,8 +56,11 @@ def from_pretrained(auto_class: str, name: str, **options: Any) -> Any:
         options: More arguments of the library's `from_pretrained`.
     """
     with explaining_failure(name):
+        location, revision = split_revision(location_of(name))
+        if revision:
+            options["revision"] = revision
         load = getattr(library(), auto_class).from_pretrained
-        return load(location_of(name), trust_remote_code=False, **options)
+        return load(location, trust_remote_code=False, **options)
 
 
 @contextmanager
@@ -106,9 +119,22 @@ def export_notes(config: Any) -> dict[str, Any]:
 
 
 def plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return a config without the keys through which it can name code, kernels or other files."""
-    return {
-        key: value
-        for key, value in settings.items()
-        if not (key.startswith("_") or key.endswith(_UNSAFE_ENDINGS) or key in _UNSAFE_KEYS)
-    }
+    """Return a config without the keys through which it can name code, kernels or other files.
+
+    The configs of its parts, such as `text_config`, stay, and lose the same keys.
+    """
+    config_classes = library().CONFIG_MAPPING
+    model_type = str(settings.get("model_type"))
+    parts = config_classes[model_type].sub_configs if model_type in config_classes else ()
+    plain = {}
+    for key, value in settings.items():
+        if key in parts and isinstance(value, dict):
+            plain[key] = plain_settings(value)
+        elif not (key.startswith("_") or key.endswith(_UNSAFE_ENDINGS) or key in _UNSAFE_KEYS):
+            plain[key] = value
+    return plain
+
+
+def text_config(config: Any) -> Any:
+    """Return the config of the language model, which a model that also reads images nests."""
+    return getattr(config, "text_config", None) or config

@@ -4,18 +4,19 @@ An adapter adds `alpha / rank * B @ A` to the frozen weight of a linear layer. T
 put into the model itself, not into a `PeftModel` around it, so that its modules keep their names.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from ... import extras
 from ...backends.half_storage import store_in_full, store_in_half
 from ...config import LoraConfig
 from ...errors import InputError
-from .hub import library
+from .hub import library, split_revision
 
 
 def is_adapter(weight_name: str) -> bool:
@@ -37,7 +38,7 @@ def attach(
     linears = _linear_layers(model, layers)
     peft_config = _peft().LoraConfig(
         r=config.rank,
-        lora_alpha=config.alpha or 2 * config.rank,
+        lora_alpha=_alpha(config),
         lora_dropout=config.dropout,
         target_modules=_targeted(list(linears), config.targets),
         fan_in_fan_out=any(map(_is_transposed, linears.values())),
@@ -60,6 +61,27 @@ def merge(model: Any) -> None:
     del model.peft_config
 
 
+def stack(models: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """Return the factors of one set of adapters that adds the mean of what those of `models` add.
+
+    The mean of the products `B @ A` is not the product of the means. It is the product of the
+    factors set side by side, which has the sum of their ranks.
+    """
+    stacked = {}
+    for name in filter(is_adapter, models[0]):
+        factors = [weights[name] for weights in models]
+        if ".lora_A." in name:
+            stacked[name] = torch.cat(factors, 0)  # (ranks, inputs)
+        else:
+            stacked[name] = torch.cat(factors, 1) / len(models)  # (outputs, ranks)
+    return stacked
+
+
+def stacked_config(config: LoraConfig, count: int) -> LoraConfig:
+    """Return the settings of `count` stacked adapters. The scale `alpha / rank` stays the same."""
+    return config.model_copy(update={"rank": count * config.rank, "alpha": count * _alpha(config)})
+
+
 def save(
     model: Any, trained: Sequence[nn.Module], folder: Path, *, peft_task: str, base_name: str
 ) -> None:
@@ -74,22 +96,28 @@ def save(
     """
     trained_names = [name for name, module in model.named_modules() if module in trained]
     weights = _peft().get_peft_model_state_dict(model, save_embedding_layers=False)
-    for name, weight in model.state_dict().items():
-        if name.startswith(tuple(trained_names)):
-            weights[name] = weight
+    for key, weight in model.state_dict().items():
+        if key.startswith(tuple(trained_names)):
+            weights[key] = weight
     wrapped = {f"base_model.model.{name}": weight.contiguous() for name, weight in weights.items()}
     safetensors = extras.require("safetensors.torch", "transformers")
     safetensors.save_file(
         wrapped, folder / _peft().utils.SAFETENSORS_WEIGHTS_NAME, metadata={"format": "pt"}
     )
+    name, revision = split_revision(base_name)
     peft_config = replace(
         model.peft_config["default"],
         inference_mode=True,
         task_type=peft_task,
-        base_model_name_or_path=base_name,
+        base_model_name_or_path=name,
+        revision=revision,
         modules_to_save=trained_names or None,
     )
     peft_config.save_pretrained(str(folder))
+
+
+def _alpha(config: LoraConfig) -> float:
+    return config.alpha or 2 * config.rank
 
 
 def _linear_layers(model: Any, layers: Iterable[nn.Module]) -> dict[str, nn.Module]:
