@@ -24,6 +24,7 @@ from ...data.preparation.writer import SplitWriter
 from ...data.sequences import Sequences
 from ...errors import InputError
 from ...log import WarningCounter, log, progress_bar
+from ...search.settings import LENGTH_ALLOWANCE
 from ...storage import hdf5
 from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies
@@ -117,8 +118,7 @@ def build_chats(
     }
     for name, examples in held_out_sets.items():
         _write_split(target, name, [examples], vocabularies, meta, options)
-    longest_reply = max(_longest_reply(example) for examples in training for example in examples)
-    meta |= {"dropped": dict(dropped), "longest_reply": longest_reply}
+    meta |= {"dropped": dict(dropped), **_describe_replies(training)}
     _write_split(target, "train", training, vocabularies, meta, options)
     return True
 
@@ -251,7 +251,7 @@ class _Encoder:
 
     def _shortened(self, example: _Example, max_length: int) -> _Example:
         """Keep as many whole replies as fit. Half a reply would teach the model not to end."""
-        begun_replies = len(_reply_lengths(example.encoded.loss_mask[:max_length]))
+        begun_replies = len(_reply_bounds(example.encoded.loss_mask[:max_length]))
         for index in reversed(example.chat.replies[:begun_replies]):
             shorter = self._encode(example.line, example.chat.first(index + 1))
             if len(shorter.encoded.ids) <= max_length:
@@ -261,14 +261,18 @@ class _Encoder:
         )
 
 
-def _reply_lengths(loss_mask: np.ndarray) -> np.ndarray:
-    """Return the length of each run of true values."""
-    edges = np.flatnonzero(np.diff(loss_mask, prepend=False, append=False))
-    return np.asarray(edges[1::2] - edges[::2])
+def _reply_bounds(loss_mask: np.ndarray) -> np.ndarray:
+    """Return where each run of true values starts and stops: (replies, 2)."""
+    return np.flatnonzero(np.diff(loss_mask, prepend=False, append=False)).reshape(-1, 2)
 
 
-def _longest_reply(example: _Example) -> int:
-    return int(_reply_lengths(example.encoded.loss_mask).max(initial=0))
+def _describe_replies(corpora: Sequence[Sequence[_Example]]) -> dict[str, Any]:
+    """Return the tokens of the longest reply, and the `decode.max_length_ratio` that all need."""
+    masks = (example.encoded.loss_mask for examples in corpora for example in examples)
+    starts, stops = np.concatenate([_reply_bounds(mask) for mask in masks]).T
+    lengths = stops - starts
+    ratio = np.max((lengths - LENGTH_ALLOWANCE) / starts)
+    return {"longest_reply": int(lengths.max()), "reply_ratio": max(0.0, float(ratio))}
 
 
 def _opening(example: _Example) -> str:

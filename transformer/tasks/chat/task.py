@@ -42,10 +42,13 @@ class ChatTuning(Generation):
                 "set train.init_from to the model that prepare had as --vocab-from"
             )
         model = super().new_model(start)
-        # A request does not say how long its reply may get, so the replies in training do.
-        limit = max(2 * self.data.train.meta["longest_reply"], LEAST_REPLY_LIMIT)
         decode = model.info.decode
-        decode = decode.model_copy(update={"max_length": decode.max_length or limit})
+        meta = self.data.train.meta
+        if decode.max_length or decode.max_length_ratio >= meta["reply_ratio"]:
+            return model
+        # A limit that follows the prompt's length would cut replies like those in training.
+        limit = max(2 * meta["longest_reply"], LEAST_REPLY_LIMIT, decode.min_length)
+        decode = decode.model_copy(update={"max_length": limit})
         return replace(model, info=model.info.model_copy(update={"decode": decode}))
 
     def measure(
