@@ -33,7 +33,7 @@ class HubCausal(HubGenerator):
         within_states = positions.clamp(0, states.shape[1] - 1)  # only padding lies beyond
         return states.take_along_dim(within_states[:, :, None], 1)
 
-    def begin(self, sources: tuple[Side, ...], width: int) -> "CausalDecoding":
+    def begin_cached(self, sources: tuple[Side, ...]) -> "CausalDecoding":
         return CausalDecoding(self, sources)
 
 

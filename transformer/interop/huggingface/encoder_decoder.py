@@ -7,8 +7,7 @@ from torch import Tensor, nn
 
 from ...model.batch import Batch, Side
 from ...vocabulary.base import Vocabularies
-from .base import HubSettings
-from .generator import HubGenerator, parent_rows
+from .generator import GeneratorSettings, HubGenerator, parent_rows
 
 
 class HubEncoderDecoder(HubGenerator):
@@ -17,7 +16,7 @@ class HubEncoderDecoder(HubGenerator):
     auto_class = "AutoModelForSeq2SeqLM"
     peft_task = "SEQ_2_SEQ_LM"
 
-    def __init__(self, settings: HubSettings, vocabularies: Vocabularies) -> None:
+    def __init__(self, settings: GeneratorSettings, vocabularies: Vocabularies) -> None:
         super().__init__(settings, vocabularies)
         if settings.starts_from_zero:
             zero_start = partial(_zero_embeddings_of, vocabularies.target.start)
@@ -36,7 +35,7 @@ class HubEncoderDecoder(HubGenerator):
             "use_cache": False,
         }
 
-    def begin(self, sources: tuple[Side, ...], width: int) -> "EncoderDecoderDecoding":
+    def begin_cached(self, sources: tuple[Side, ...]) -> "EncoderDecoderDecoding":
         return EncoderDecoderDecoding(self, sources[0])
 
 

@@ -1,5 +1,6 @@
 """Writing a fine-tuned model back as a Hugging Face folder, or as an adapter for PEFT."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,9 @@ def export_adapter(model: Model, out: Path) -> str:
         raise InputError("this model has no adapter, as it was trained without lora.rank")
     if not settings.base_name or settings.adapts_embeddings:
         raise InputError(
-            "this adapter fits no published model, as the vocabulary has grown or the weights "
-            "under it were fine-tuned before; use --format huggingface"
+            "this adapter fits no published model, as the vocabulary has grown (which "
+            "'prepare --no-grow-vocab' prevents) or the weights under it were fine-tuned before; "
+            "use --format huggingface"
         )
     with new_folder(out) as folder:
         lora.save(
@@ -63,8 +65,11 @@ def export_adapter(model: Model, out: Path) -> str:
             peft_task=network.peft_task,
             base_name=settings.base_name,
         )
-        _tokenizer(network).save_pretrained(folder)
-        if not isinstance(network, HubGenerator):  # the config describes its head
+        tokenizer = _tokenizer(network)
+        tokenizer.save_pretrained(folder)
+        if isinstance(network, HubGenerator):
+            _generation_config(model, tokenizer).save_pretrained(folder)
+        else:  # the config describes its head
             network.model.config.save_pretrained(folder)
     return settings.base_name
 
@@ -99,7 +104,11 @@ def _notes(model: Model) -> dict[str, Any]:
     source = vocabularies.sides[0]
     target = vocabularies.target
     assert isinstance(source, HubVocabulary) and isinstance(target, HubVocabulary)
-    notes: dict[str, Any] = {"source_prefix": vocabularies.source_prefix}
+    notes: dict[str, Any] = {
+        "info": model.info.model_dump(mode="json", exclude={"update", "merit"}, exclude_none=True),
+        "source_prefix": vocabularies.source_prefix,
+        "whitespace": asdict(vocabularies.whitespace),
+    }
     if isinstance(target, PromptVocabulary):
         notes.update(prompt=target.form, end=target.end, sourceless=vocabularies.sourceless)
     else:
@@ -109,16 +118,21 @@ def _notes(model: Model) -> dict[str, Any]:
 
 def _generation_config(model: Model, tokenizer: Any) -> Any:
     """Return the settings with which `generate` decodes as h5nmt does."""
-    target = model.network.vocabularies.target
+    network = model.network
+    assert isinstance(network, HubGenerator)
+    target = network.vocabularies.target
     settings = huggingface_settings(model)
-    if isinstance(target, PromptVocabulary):  # `max_length` would count the prompt
-        settings["max_new_tokens"] = settings.pop("max_length") - 1
+    if isinstance(target, PromptVocabulary):
+        # Here `max_length` counts the prompt, so it serves only where the positions are the limit.
+        if settings["max_length"] != network.max_positions:
+            settings["max_new_tokens"] = settings.pop("max_length") - 1
     else:
         opening_ids = target.encode([""])[0][:-1]  # BART's <s>, or NLLB's language code
         settings["decoder_start_token_id"] = target.start
         settings["forced_bos_token_id"] = opening_ids[0] if opening_ids else None
     padding = target.end if tokenizer.pad_token_id is None else tokenizer.pad_token_id
-    return library().GenerationConfig(eos_token_id=target.end, pad_token_id=padding, **settings)
+    ends = [target.end, *network.other_ends] if network.other_ends else target.end
+    return library().GenerationConfig(eos_token_id=ends, pad_token_id=padding, **settings)
 
 
 def _zero_start_embedding(network: HubEncoderDecoder) -> None:

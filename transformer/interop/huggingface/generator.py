@@ -14,13 +14,54 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...model.batch import Batch
-from ...model.interface import is_plain_linear
-from .base import HubModel
+from ...model.batch import Batch, Side
+from ...model.interface import Decoding, RecomputedDecoding, is_plain_linear
+from .base import HubModel, HubSettings
+
+
+class GeneratorSettings(HubSettings):
+    """The settings of a pretrained model that writes text.
+
+    Attributes:
+        has_usable_cache: Whether search can go on from the library's cache, as loading has tried.
+            If not, each step reads the whole text again.
+        end_ids: All the tokens with which the published model ends a text.
+    """
+
+    has_usable_cache: bool = True
+    end_ids: tuple[int, ...] = ()
+
+    def shape(self) -> dict[str, Any]:
+        shape = super().shape()
+        del shape["has_usable_cache"], shape["end_ids"]
+        return shape
 
 
 class HubGenerator(HubModel):
     """A pretrained model that writes text."""
+
+    Settings = GeneratorSettings
+    settings: GeneratorSettings
+
+    @abstractmethod
+    def begin_cached(self, sources: tuple[Side, ...]) -> Decoding:
+        """Start a search in the library's cache."""
+
+    def begin(self, sources: tuple[Side, ...], width: int) -> Decoding:
+        # Mamba has neither argument, and would take the cache without reading it.
+        takes_cache = not self.argument_names.isdisjoint({"past_key_values", "cache"})
+        if takes_cache and self.settings.has_usable_cache:
+            decoding = self.begin_cached(sources)
+        else:
+            decoding = RecomputedDecoding(self, sources)
+        if self.other_ends:
+            return _WithOneEnd(decoding, self.vocabularies.target.end, self.other_ends)
+        return decoding
+
+    @property
+    def other_ends(self) -> list[int]:
+        """The tokens that end a text as the vocabulary's `end` does."""
+        return [token for token in self.settings.end_ids if token != self.vocabularies.target.end]
 
     @abstractmethod
     def inputs(self, batch: Batch) -> dict[str, Any]:
@@ -77,6 +118,30 @@ class HubGenerator(HubModel):
         """Return the fixed bias (vocabulary,) that BART and Marian add after their projection."""
         bias = getattr(self.model, "final_logits_bias", None)
         return None if bias is None else bias[0]
+
+
+class _WithOneEnd:
+    """A decoding that shows search one end token, where the model has several.
+
+    When another is the likeliest token, it is written as `end`. Otherwise it is not written.
+    """
+
+    def __init__(self, decoding: Decoding, end: int, other_ends: list[int]) -> None:
+        self.decoding = decoding
+        self.end = end
+        self.other_ends = other_ends
+
+    def step(self, tokens: Tensor) -> Tensor:
+        log_probs = self.decoding.step(tokens)  # (sentences, width, vocabulary)
+        likeliest = log_probs.amax(2)
+        for token in self.other_ends:
+            is_likeliest = log_probs[:, :, token] == likeliest
+            log_probs[:, :, self.end] = likeliest.where(is_likeliest, log_probs[:, :, self.end])
+            log_probs[:, :, token] = -torch.inf
+        return log_probs
+
+    def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
+        self.decoding.reorder(sentences, parents)
 
 
 def parent_rows(sentences: Tensor | None, parents: Tensor, width: int) -> Tensor:

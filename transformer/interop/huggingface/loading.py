@@ -1,18 +1,19 @@
 """From `hf:NAME` to a model, or to its vocabularies. Lower layers come here by the registry."""
 
 import json
+import math
 from typing import Any
 
 import torch
 
 from ... import registry
-from ...data.sequences import Sequences
 from ...errors import InputError
 from ...log import log
-from ...model.batch import Batch
 from ...model.file import Model, ModelInfo, empty_network
+from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies
 from .base import HubModel, HubSettings, tied_weights
+from .checks import cache_is_usable, check_logits
 from .encoder_decoder import start_embedding
 from .generator import HubGenerator
 from .hub import (
@@ -24,6 +25,7 @@ from .hub import (
     plain_settings,
     published_task,
     task_for,
+    text_config,
 )
 from .prompts import PromptVocabulary
 from .tokenizer_files import files_of
@@ -49,7 +51,7 @@ def load_vocabularies(name: str, wanted: str | None = "generation") -> Vocabular
         # `prepare` recognises its data by a digest of these bytes, so the keys keep their order.
         description = {
             "files": files_of(tokenizer),
-            "size": config.vocab_size,
+            "size": text_config(config).vocab_size,
             "language": None,
             "is_target": False,
             "start": tokenizer.eos_token_id,
@@ -61,8 +63,18 @@ def load_vocabularies(name: str, wanted: str | None = "generation") -> Vocabular
         if tokenizer.eos_token_id is None:
             raise InputError(f"{name} names no end token in its tokenizer")
         if config.is_encoder_decoder:
-            return _encoder_decoder_vocabularies(name, config, tokenizer, description)
-        return _prompt_vocabularies(config, tokenizer, description)
+            vocabularies = _encoder_decoder_vocabularies(name, config, tokenizer, description)
+        else:
+            vocabularies = _prompt_vocabularies(config, tokenizer, description)
+        return vocabularies.with_whitespace(_whitespace(config, vocabularies))
+
+
+def _whitespace(config: Any, vocabularies: Vocabularies) -> Whitespace:
+    """Return the white space that the model keeps: as exported, or else what it can spell."""
+    if noted := export_notes(config).get("whitespace"):
+        return Whitespace(bool(noted["layout"]), bool(noted["no_break_spaces"]))
+    assert isinstance(vocabularies.target, HubVocabulary)
+    return Whitespace(layout=vocabularies.target.spells_line_breaks())
 
 
 def _encoder_decoder_vocabularies(
@@ -132,8 +144,10 @@ def load_model(name: str, wanted: str | None = None) -> Model:
         assert isinstance(network, HubModel)
         network.model.load_state_dict(original.state_dict())
         if isinstance(network, HubGenerator):
-            _check_agreement(name, original, network)
-    return Model(network, _info(network, config, task))
+            check_logits(name, original, network)
+            usable = {"has_usable_cache": cache_is_usable(network)}
+            network.settings = network.settings.model_copy(update=usable)
+        return Model(network, _info(network, config, task))
 
 
 def _kind(config: Any, task: str) -> str:
@@ -174,7 +188,11 @@ def _settings(name: str, original: Any, kind: str) -> HubSettings:
     settings |= {"kind": kind, "ties": tied_weights(original), "base_name": location_of(name)}
     if original.config.model_type == "marian":
         settings["starts_from_zero"] = not start_embedding(original).any()
-    return HubSettings(**settings)
+    if original.can_generate():
+        end_ids = original.generation_config.eos_token_id
+        settings["end_ids"] = [end_ids] if isinstance(end_ids, int) else end_ids or []
+    settings_class: type[HubSettings] = registry.lookup("model", kind).Settings
+    return settings_class(**settings)
 
 
 def _info(network: HubModel, config: Any, task: str) -> ModelInfo:
@@ -182,17 +200,13 @@ def _info(network: HubModel, config: Any, task: str) -> ModelInfo:
     vocabulary = network.vocabularies.sides[0]
     if task in HEADS:
         return registry.lookup("head", "info")(vocabulary, config, task)
+    if noted := export_notes(config).get("info"):
+        return ModelInfo.model_validate(noted)
     positions = min(network.max_positions or LONGEST_PROMPT, LONGEST_PROMPT)
     if isinstance(vocabulary, PromptVocabulary):  # a prompt is not to be cut into sentences
         return ModelInfo(longest_source=positions, single_sentences=False)
-    return ModelInfo(longest_source=min(USUAL_LONGEST_SOURCE, positions))
-
-
-@torch.no_grad()
-def _check_agreement(name: str, original: Any, network: HubGenerator) -> None:
-    """Refuse a model that changes its logits after the projection, which h5nmt does itself."""
-    example = Sequences.from_lists([[5, 6, network.vocabularies.target.end]])
-    batch = Batch.pad([example, example])
-    logits = network.at_target(original.eval()(**network.inputs(batch)).logits, batch)
-    if not torch.allclose(network.predict(network(batch)), logits.log_softmax(-1), atol=1e-3):
-        raise InputError(f"{name} computes its output in a way that h5nmt does not support")
+    if not network.max_positions:
+        return ModelInfo(longest_source=USUAL_LONGEST_SOURCE)
+    # A source is taken whole up to twice this length, and so up to the model's own limit.
+    half = math.ceil(positions / 2)
+    return ModelInfo(longest_source=min(max(USUAL_LONGEST_SOURCE, half), positions))
