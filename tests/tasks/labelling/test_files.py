@@ -225,6 +225,7 @@ def test_unlabelled_rows_are_counted_and_left_out(h5nmt, hub, prepared, tmp_path
     ("first", "labels", "is_header"),
     [
         ("text\tlabel", ["pos", "neg"], True),
+        ('"text"\t"label"', ['"pos"', '"neg"'], True),
         ("Review Text\tgold_label", ["pos", "neg"], True),
         ("review\tstars", ["1.5", "4", "2"], True),
         ("tweet\temotion", ["joy", "anger"] * 5, True),

@@ -80,7 +80,7 @@ def _is_header(
 ) -> bool:
     """Whether the first row names the columns: its label can be none, and its fields are names."""
     label = first.answers[0]
-    if not _COLUMN_NAME.match(label) or label in known_labels:
+    if not _COLUMN_NAME.match(label.lstrip('"')) or label in known_labels:
         return False
     later_labels = {example.answers[0] for example in later}
     if task == "tag":
