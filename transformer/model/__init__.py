@@ -1,1 +1,1 @@
-"""The encoder-decoder, the interface that training and search see, and the model file."""
+"""The networks, their batches and losses, and the model file. `interface.py` is the way in."""

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,14 @@ from .interface import Network
 
 @dataclass(frozen=True)
 class Model:
+    """What a model file holds."""
+
     network: Network
     info: ModelInfo
     memory: Entries | None = None  # if the network reads matches
 
     def save(self, path: Path, **meta: Any) -> None:
+        """Write the model file, whole or not at all. `meta` are further keys of its metadata."""
         with hdf5.create(path, "model") as file:
             file.meta |= {"info": self.info.model_dump(mode="json"), **meta}
             write_network(file, self.network)
@@ -39,24 +43,27 @@ class Model:
 
 
 def write_tensors(file: Writer, prefix: str, tensors: Mapping[str, Tensor]) -> None:
+    """Store each tensor under `prefix` and its name."""
     for name, tensor in tensors.items():
         tensor = tensor.detach().cpu()
-        file.add(
-            prefix + name, (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
-        )
+        if tensor.dtype == torch.bfloat16:  # NumPy lacks that type
+            tensor = tensor.float()
+        file.add(prefix + name, tensor.numpy())
 
 
 def read_tensors(file: Reader, prefix: str) -> Iterator[tuple[str, Tensor]]:
-    """One at a time, so that loading needs no second copy of them all."""
+    """Read the tensors under `prefix` one at a time, so that loading needs no second copy."""
     return ((name, torch.from_numpy(file.read(prefix + name))) for name in file.shapes(prefix))
 
 
 def changing_weights(network: Network) -> dict[str, Tensor]:
+    """Return the weights by name, without those that lie frozen under adapters."""
     base = network.base_weights()
     return {name: tensor for name, tensor in network.weights().items() if name not in base}
 
 
 def write_network(file: Writer, network: Network, with_base: bool = True) -> None:
+    """Store settings, vocabularies and weights; without `with_base`, only `changing_weights`."""
     settings = network.settings.model_dump(mode="json")
     file.meta["network"] = {"kind": settings.pop("kind"), "settings": settings}
     network.vocabularies.write(file)
@@ -64,6 +71,8 @@ def write_network(file: Writer, network: Network, with_base: bool = True) -> Non
 
 
 class _NoRandomWeights(TorchFunctionMode):
+    """Within it, the functions that fill a tensor with random numbers do nothing."""
+
     FILLS = (Tensor.normal_, Tensor.uniform_, init.normal_, init.uniform_, init.kaiming_uniform_)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -80,31 +89,35 @@ os.register_at_fork(
 
 
 def empty_network(settings: ModelSettings, vocabularies: Vocabularies) -> Network:
-    """A network to load weights into. Building it takes none of the process's random numbers."""
+    """Build a network to load weights into, without using the process's random numbers."""
     with building, _NoRandomWeights():
         network: Network = registry.lookup("model", settings.kind)(settings, vocabularies)
     return network
 
 
 def read_network(file: Reader, *bases: Reader) -> Network:
-    """`bases` have the weights that `file` was written without."""
-    vocabularies, files = Vocabularies.read(file), (file, *bases)
+    """Read a network, in evaluation mode. `bases` have the weights that `file` lacks."""
+    vocabularies = Vocabularies.read(file)
+    files = (file, *bases)
     with interpreting(file.path):
         kind = file.meta["network"]["kind"]
         values = file.meta["network"]["settings"] | {"kind": kind}
         settings = registry.lookup("model", kind).Settings.model_validate(values)
         with torch.device("meta"):  # settings that ask for more than the file holds get no memory
-            outline = empty_network(settings, vocabularies).weights()
-        stored = {name: shape for each in files for name, shape in each.shapes("weights/").items()}
-        if {name: tuple(t.shape) for name, t in outline.items()} != stored:
+            weights = empty_network(settings, vocabularies).weights()
+        expected_shapes = {name: tuple(weight.shape) for name, weight in weights.items()}
+        stored_shapes = {}
+        for reader in files:
+            stored_shapes |= reader.shapes("weights/")
+        if stored_shapes != expected_shapes:
             raise ValueError("its weights do not fit its settings")
     network = empty_network(settings, vocabularies)
-    network.load_weights(pair for each in files for pair in read_tensors(each, "weights/"))
+    network.load_weights(chain.from_iterable(read_tensors(reader, "weights/") for reader in files))
     return network.eval()
 
 
 def model_path(path: Path) -> Path:
-    """A model file as it is, or a run's best model."""
+    """Return a model file's path as it is, and for a run's folder the path of its best model."""
     if not path.is_dir():
         return path
     if (path / "best.h5").exists():
@@ -119,7 +132,7 @@ def model_path(path: Path) -> Path:
 
 
 def task_of(name: str) -> str:
-    """What a model does, without loading it: one of `LABEL_TASKS`, or else something with text."""
+    """Return the name of the task that a model is for, without loading the model."""
     if name.startswith(registry.HUB_PREFIX):
         return str(registry.lookup("hub", "task")(name))
     with quietly(), Reader(model_path(Path(name)), "model") as file, interpreting(file.path):
@@ -127,7 +140,12 @@ def task_of(name: str) -> str:
 
 
 def load_model(name: str | os.PathLike[str], task: str | None = None) -> Model:
-    """Load a model file, a run's best model or `hf:NAME`, which takes a head that suits `task`."""
+    """Load a model onto the CPU.
+
+    Args:
+        name: A model file, a run's folder for its best model, or `hf:NAME`.
+        task: What a pretrained model is wanted for. It gets a head that suits this task.
+    """
     if os.fspath(name).startswith(registry.HUB_PREFIX):
         load: Callable[..., Model] = registry.lookup("hub", "model")
         return load(os.fspath(name), task)
