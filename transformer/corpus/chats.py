@@ -130,7 +130,12 @@ def holds_chats(path: str, options: ReadOptions) -> bool:
         file = _open(path, options)
         if _is_parquet(path, options):
             return any(field[0] in _CHAT_KEYS for field in parquet.paths_in_schema(file))
-        return _JSON_CHAT_START.match(file.head) is not None
+        return starts_like_chats(file.head)
+
+
+def starts_like_chats(text: str) -> bool:
+    """Tell whether a text begins as JSON with the fields of a chat."""
+    return _JSON_CHAT_START.match(text) is not None
 
 
 def read_chats(path: str, options: ReadOptions) -> Iterator[tuple[int, Chat]]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..config import checked
-from ..corpus.chats import Chat, holds_chats, read_chats
+from ..corpus.chats import Chat, holds_chats, read_chats, starts_like_chats
 from ..corpus.formats import by_extension
 from ..errors import InputError
 from ..log import WarningCounter
@@ -19,13 +19,14 @@ from ..model.info import ModelInfo
 from ..search.engine import SCORING, Engine, Hypothesis, Request, require
 from ..search.settings import SearchSettings, flag_name
 from ..vocabulary.base import Vocabularies
-from ..vocabulary.chats import ChatVocabulary, UnsupportedChatError
+from ..vocabulary.chats import UnsupportedChatError, chat_encoder_of
 from .inputs import InputFiles
 from .results import Translation
 
 NumberedChat = tuple[int, Chat]  # with its line, for messages and for sampling
 
 BLOCK_CHATS = 256
+_UNSPLIT = (("split", "auto"), ("split", "never"))
 CUT_SHORT = "whose reply stops at the length limit; --max-length sets it"
 
 
@@ -39,15 +40,16 @@ class Replier:
     """
 
     def __init__(self, engine: Engine, vocabularies: Vocabularies, info: ModelInfo) -> None:
-        target = vocabularies.target
-        template = target.chat_encoder() if isinstance(target, ChatVocabulary) else None
+        template = chat_encoder_of(vocabularies)
         if template is None:
             raise InputError(
                 "this model has no chat template, so it takes no chats; fine-tune it on chats, "
                 "or choose its sources with --columns"
             )
+        if vocabularies.source_prefix:
+            raise InputError("a source prefix does not go with chats; give them a system turn")
         self._engine = engine
-        self._target = target
+        self._target = vocabularies.target
         self._template = template
         self._info = info
 
@@ -122,7 +124,7 @@ class Replier:
             if name in SearchSettings.model_fields:
                 if value is not None:
                     given[name] = value
-            elif value and (name, value) not in (("split", "auto"), ("split", "never")):
+            elif value and name != "protect" and (name, value) not in _UNSPLIT:
                 raise InputError(f"{flag_name(name)} does not go with chats; leave it out")
         settings = checked(SearchSettings, self._info.decode.model_dump() | given)
         require(self._engine, settings.changed_fields)
@@ -162,6 +164,17 @@ class Replier:
         )
 
 
+def numbered_chats(records: Sequence[Any]) -> list[NumberedChat]:
+    """Read the chats that a program gives, and number them from 1."""
+    chats = []
+    for number, record in enumerate(records, 1):
+        try:
+            chats.append((number, Chat.parse(record)))
+        except ValueError as error:
+            raise InputError(f"chat {number:,}: {error}; give a list of chats") from None
+    return chats
+
+
 def is_chat_input(files: InputFiles, takes_chats: bool) -> bool:
     """Tell whether the input of a command is a file of chats.
 
@@ -174,6 +187,14 @@ def is_chat_input(files: InputFiles, takes_chats: bool) -> bool:
         return False
     is_plain = not files.reading.formats and not by_extension(files.paths[0])
     return (takes_chats or not is_plain) and holds_chats(files.paths[0], files.reading)
+
+
+def refuse_piped_chats(first_line: str) -> None:
+    """Refuse chats that came through a pipe, and so were taken for lines of text."""
+    if starts_like_chats(first_line):
+        raise InputError(
+            "the input holds chats; add --format chat, or --format text if they are meant as text"
+        )
 
 
 def chat_blocks(files: InputFiles) -> Iterator[list[NumberedChat]]:

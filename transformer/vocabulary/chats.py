@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..corpus.chats import Chat
-from .base import Vocabulary
+from .base import Vocabularies, Vocabulary
 
 
 class EncodedChat(NamedTuple):
@@ -43,3 +43,9 @@ class ChatVocabulary(Vocabulary):
 
         They have a plain template if this vocabulary has none, and take a line as a user's turn.
         """
+
+
+def chat_encoder_of(vocabularies: Vocabularies) -> ChatEncoder | None:
+    """Return what encodes chats for a model, if it has a chat template."""
+    target = vocabularies.target
+    return target.chat_encoder() if isinstance(target, ChatVocabulary) else None

@@ -28,7 +28,7 @@ from ...search.settings import LENGTH_ALLOWANCE
 from ...storage import hdf5
 from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies
-from ...vocabulary.chats import ChatVocabulary, EncodedChat, UnsupportedChatError
+from ...vocabulary.chats import ChatVocabulary, EncodedChat, UnsupportedChatError, chat_encoder_of
 
 CHATS_ARRAY = "chats"  # in a dev or test set: each chat's JSON, on a line
 UNSUPPORTED = "template"  # the reason in `dropped.tsv` for what the template cannot hold
@@ -173,8 +173,7 @@ class _Encoder:
     """
 
     def __init__(self, vocabularies: Vocabularies, options: Options) -> None:
-        assert isinstance(vocabularies.target, ChatVocabulary)
-        template = vocabularies.target.chat_encoder()
+        template = chat_encoder_of(vocabularies)
         assert template is not None
         self._template = template
         self._unknown = vocabularies.target.unknown

@@ -11,6 +11,7 @@ from ...evaluation.examples import EvalSet
 from ...log import log
 from ...text.lines import normalize
 from ...text.whitespace import Whitespace, on_one_line
+from ...translation.chats import NumberedChat
 from .job import Job
 
 Detokenize = Callable[[Sequence[str]], list[str]]
@@ -82,6 +83,24 @@ def read_test_set(
         for path, lines in zip(files, texts, strict=True)
     }
     return TextTestSet(raw_inputs, examples, outputs)
+
+
+def chat_rows(job: Job, chats: Sequence[NumberedChat], beside: Sequence[str]) -> list[Rows]:
+    """Give chats the form of a test set, as the `read` of `read_test_set`.
+
+    The source is what the user said last. The references are the files of `--ref`, or else the
+    reply that ends each chat.
+    """
+    if job.options.get("merge_references"):
+        raise InputError("--merge-references does not go with chats; leave it out")
+    references = [job.read_output(path, len(chats), "chats") for path in job.references]
+    if not references:
+        references = [[chat.reference for _, chat in chats]]
+        if chats and not any(references[0]):
+            raise InputError("no chat ends with a reply; give the references with --ref")
+    outputs = [job.read_output(path, len(chats), "chats") for path in beside]
+    sources = [chat.last_user_text for _, chat in chats]
+    return [Rows([sources, *references, *outputs], [line for line, _ in chats])]
 
 
 def _normalize_output(path: str, written: list[str], detokenize: Detokenize) -> list[str]:
