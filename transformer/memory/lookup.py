@@ -81,7 +81,8 @@ class MemoryLookup:
             if self.by_source:
                 hits = [self._fuzzy_index.find(line, self.count) for line in lines]
             else:
-                hits = self.nearest(ids, excluded_targets=[""] * len(ids))
+                no_targets = [""] * len(ids)
+                hits = self.nearest(ids, no_targets)
             matches = [[self.entries.match(hit) for hit in line_hits] for line_hits in hits]
         return self.with_matches(ids, matches), matches
 
