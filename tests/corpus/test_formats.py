@@ -91,6 +91,7 @@ def test_tables_as_people_save_them(read, content):
 def test_quotes_in_tsv_are_text_unless_a_spreadsheet_wrote_them(read):
     assert read("a.tsv", 'en\tde\n"a" b\t"c"\n', **BY_NAME) == [('"a" b', '"c"')]
     assert read("a.tsv", 'en\tde\n"a ""b"""\tc\n', **BY_NAME) == [('a "b"', "c")]
+    assert read("a.tsv", 'en\tde\na\t"b\nc"\n', **BY_NAME) == [("a", "b c")]
     assert read("a.tsv", '"a"\t"b"\n', formats=["csv"]) == [("a", "b")]
 
 

@@ -129,7 +129,12 @@ def _is_quoted(lines: list[str], request: Request) -> bool:
     with_quotes = [field for line in lines for field in line[:-1].split("\t") if '"' in field]
     if any(not field.startswith('"') and not field.endswith('"') for field in with_quotes):
         return False  # a spreadsheet would have quoted that field
-    return any(map(SPREADSHEET_QUOTED.fullmatch, with_quotes))
+    if any(map(SPREADSHEET_QUOTED.fullmatch, with_quotes)):
+        return True
+    # Quotes around a line break show as lines that are too short unless the quotes join them.
+    unquoted_widths = {line.count("\t") for line in lines if not is_blank(line)}
+    quoted_widths = {len(row) for row in _parse(lines, "\t")[:-1]}  # the last may be cut off
+    return bool(with_quotes) and len(unquoted_widths) > 1 and len(quoted_widths) == 1
 
 
 def _layout_without_header(file: TextFile, head: list[str], request: Request) -> _Layout:
