@@ -1,9 +1,12 @@
 """Choosing batches by their loss."""
 
+import math
+
 import numpy as np
 import pytest
 
 from tests.helpers import assert_same_run, assert_same_updates, interrupt, rows
+from transformer import Corpus, prepare
 from transformer.config import TrainConfig
 from transformer.data.dataset import DataSet
 from transformer.data.stream import Stream
@@ -58,3 +61,44 @@ def test_packed_passes_choose_the_same_batches(fit):
     assert_same_updates(
         fit(settings | {"train.pack_tokens": 4000}, "packed").run, fit(settings).run
     )
+
+
+def simulated_epochs(split, epochs, **settings):
+    """The stream, and the batches that each epoch takes if low indices always improve most."""
+    config = TrainConfig(review_batches=0, **settings)
+    stream = Stream(split, config, 1)
+    selection = Selection(stream, config)
+    taken = []
+    for epoch in range(epochs):
+        positions = range(epoch * stream.epoch_batches, (epoch + 1) * stream.epoch_batches)
+        indices = {at: stream.index(at) for at in positions if not selection.passes_over(at)}
+        losses = {at: (0.5 + index / 1000) ** epoch for at, index in indices.items()}
+        selection.record(losses, positions.start, positions.stop)
+        taken.append(list(indices.values()))
+    return stream, taken
+
+
+def test_a_small_share_leaves_no_batch_out_for_good(data):
+    with DataSet(data) as opened:
+        stream, taken = simulated_epochs(opened.train, 10, select_batches=0.2)
+    assert set().union(*taken[2:]) == set(range(stream.epoch_batches))
+
+
+@pytest.mark.parametrize(
+    "mixing",
+    [
+        {"corpus_weights": [0, 1]},
+        {"corpus_weights": [1, 0]},
+        {"corpus_weights": [1, 3]},
+        {"corpus_temperature": 5},
+    ],
+)
+def test_each_weighted_corpus_gives_up_the_same_share(text, tmp_path, mixing):
+    corpora = [Corpus(text["train"]), Corpus(text["test"])]
+    prepare(corpora, text["dev"], tmp_path, tokenizer="words", batch_tokens=128)
+    with DataSet(tmp_path) as opened:
+        stream, taken = simulated_epochs(opened.train, 6, select_batches=0.5, **mixing)
+        second_corpus_start = opened.train.corpus_bounds[1]
+    for indices in taken[2:]:
+        counts = np.bincount(np.array(indices) >= second_corpus_start, minlength=2)
+        assert counts.tolist() == [math.ceil(quota / 2) for quota in stream.quotas]
