@@ -39,6 +39,7 @@ class TrainConfig(Section):
 
     # Where the run starts
     init_from: str | None = None
+    fork_from: str | None = None
 
     # Logging, validating and saving
     log_every: Count = 1

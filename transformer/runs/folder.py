@@ -32,6 +32,7 @@ class RunFolder:
         self.models_folder = path / "models"
         self.states_folder = path / "states"
         self.base = self.states_folder / "base.h5"
+        self.origin_state = self.states_folder / "origin.h5"  # while a fork is being made
         self._lock_is_held: Callable[[], bool] = lambda: True
 
     # The lock
@@ -77,6 +78,7 @@ class RunFolder:
         self._refuse_foreign_files()
         for folder in (self.path, self.states_folder, self.models_folder):
             sweep(folder)
+        self.end_forking()
         damaged: list[Path] = []
         for path in reversed(self.states()):
             if _is_sound(path):
@@ -89,6 +91,16 @@ class RunFolder:
                 f"{self.path} cannot be resumed: {problem}; restore its states folder, "
                 "or choose another --out and set train.init_from to one of its models"
             )
+
+    def end_forking(self) -> None:
+        """Delete the copy of the origin's state, and all other copies if the fork has no state."""
+        if not self.origin_state.exists() or not self._lock_is_held():
+            return
+        if not self.states():
+            models = self.models_folder.glob("update-*.h5")
+            for path in (self.best, self.last, self.base, self.metrics, *models):
+                remove(path)
+        remove(self.origin_state)
 
     def _refuse_foreign_files(self) -> None:
         """Refuse a folder that is no run, but has files under the names that a run writes."""
@@ -110,6 +122,10 @@ class RunFolder:
     def kept_model(self, update: int) -> Path:
         """Return the path under which the model of a validated update may be kept."""
         return self.models_folder / _file_name(update)
+
+    def results(self) -> list[Path]:
+        """List what validation leaves: the best model, the kept ones, and each set's output."""
+        return [self.best, *self.models_folder.glob("update-*.h5"), *self.path.glob("*.hyp")]
 
     def publish(self, model: Model, progress: Progress, config: Config) -> None:
         """Write the model files that belong to the state just saved or loaded.
@@ -134,9 +150,9 @@ class RunFolder:
                 remove(self.kept_model(update))
 
     def start_over(self) -> None:
-        """Delete the models of a start that got no further than validating its parent."""
-        remove(self.best)
-        remove(self.kept_model(0))
+        """Delete what is left of a start that made no update, though it may have validated."""
+        for path in (self.best, self.kept_model(0), self.state(0)):
+            remove(path)
 
     def check_best(self, progress: Progress) -> None:
         """Refuse to go on if the run has a best model, but its file cannot be read."""

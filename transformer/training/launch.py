@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from ..runs.log_file import logging_to
 from ..storage.hdf5 import Reader
 from ..tasks.choosing import task_class
 from .assembly import Setup, assemble, connect, policy_kind
+from .fork import adapted_header, copy_origin
 from .loggers import MetricsFile, check_loggers, start_loggers
 from .pitfalls import check_shape, ineffective_settings, pitfalls
 from .report import LeadingReporter, Throughput
@@ -33,6 +35,14 @@ from .update.watchdog import watching
 
 PathName = str | os.PathLike[str]
 _process_in_use = threading.Lock()
+
+
+class _Start(Enum):
+    """What a command finds in the run's folder, and so what it starts from."""
+
+    NEW = auto()
+    FORKED = auto()
+    RESUMED = auto()
 
 
 def train(
@@ -63,8 +73,9 @@ def train(
     _check_settings(settings)
     with ExitStack() as cleanup:
         setup = _open_run(settings, inheritance, Path(data), folder, cleanup)
+        start = _prepare_start(setup)
         with setup.ranks.together(), _explaining_memory():
-            trainer, metrics_bytes = _build_trainer(setup)
+            trainer, metrics_bytes = _build_trainer(setup, start)
             warnings = check_shape(settings, trainer.learner.network, given, overrides or {})
         warnings += ineffective_settings(trainer, given)
         _check_shared_files(trainer)
@@ -73,7 +84,13 @@ def train(
 
         cleanup.enter_context(signals.handling(setup.stop))  # so far, there was nothing to save
         cleanup.enter_context(watching(setup.ranks))
-        _run(trainer, metrics_bytes, warnings, cleanup)
+        if start is not _Start.RESUMED or not trainer.finished:
+            _begin(trainer, start, metrics_bytes, warnings, cleanup)
+        if trainer.finished:
+            _report_finished(trainer)
+        else:
+            with _explaining_memory():
+                trainer.run()
     return folder.best
 
 
@@ -102,12 +119,30 @@ def _open_run(
     return Setup(config, inheritance, data_set, folder, backend, ranks, stop, cleanup)
 
 
-def _build_trainer(setup: Setup) -> tuple[Trainer, int | None]:
-    """Return the trainer and, if it resumes, the size that the metrics had at its state."""
-    newest_state = setup.folder.resume_point()
-    if not newest_state:
-        return assemble(setup, None), None
-    with Reader(newest_state, "state") as state:
+def _prepare_start(setup: Setup) -> _Start:
+    """Find out how the run starts. For a new fork, fetch its origin's files."""
+    folder = setup.folder
+    start = _Start.FORKED if setup.config.train.fork_from else _Start.NEW
+    with setup.ranks.together():  # all look before the leading rank changes anything
+        if folder.resume_point():
+            start = _Start.RESUMED
+    with setup.ranks.together():
+        if start is _Start.FORKED and setup.ranks.leads:
+            folder.start_over()
+            setup.cleanup.callback(folder.end_forking)
+            copy_origin(folder, setup.config, setup.data.identity())
+    return start
+
+
+def _build_trainer(setup: Setup, start: _Start) -> tuple[Trainer, int]:
+    """Return the trainer, and the size that the metrics had at the state it starts from."""
+    if start is _Start.NEW:
+        return assemble(setup, None), 0
+    folder = setup.folder
+    path = folder.origin_state if start is _Start.FORKED else folder.states()[-1]
+    with Reader(path, "state") as state:
+        if start is _Start.FORKED:
+            state.meta = adapted_header(state.meta, setup.config)
         return assemble(setup, state), state.meta["metrics_bytes"]
 
 
@@ -121,34 +156,36 @@ def _check_shared_files(trainer: Trainer) -> None:
         )
 
 
-def _run(
-    trainer: Trainer, metrics_bytes: int | None, warnings: Sequence[str], cleanup: ExitStack
+def _begin(
+    trainer: Trainer, start: _Start, metrics_bytes: int, warnings: Sequence[str], cleanup: ExitStack
 ) -> None:
-    """Put the folder in order, and train unless the run has already finished."""
+    """Put the folder in order, open the reports, and give a new run or fork its first state."""
     folder = trainer.folder
-    is_new = metrics_bytes is None
-    limit = trainer.limits.reached(trainer.progress)
-    finished = limit and trainer.progress.concluded
     with trainer.ranks.together():
         if trainer.ranks.leads:
-            if is_new:
+            if start is _Start.NEW:
                 folder.start_over()
-            if not finished or not folder.best.exists():
+            trainer.publish()
+            folder.check_best(trainer.progress)
+            folder.write_config(trainer.config, trainer.inheritance.reasons)
+            trainer.reporter = _open_reporter(trainer, metrics_bytes, cleanup)
+            _announce(trainer, start, warnings)
+    if start is not _Start.RESUMED:
+        trainer.save()
+        if trainer.ranks.leads:
+            folder.end_forking()
+
+
+def _report_finished(trainer: Trainer) -> None:
+    """Say that there is nothing to train, after making sure of the best model."""
+    folder = trainer.folder
+    with trainer.ranks.together():
+        if trainer.ranks.leads:
+            if not folder.best.exists():
                 trainer.publish()
             folder.check_best(trainer.progress)
-            if finished:
-                log.info(
-                    f"{folder.path} has already finished, at {limit}; raise that limit to go on"
-                )
-            else:
-                folder.write_config(trainer.config, trainer.inheritance.reasons)
-                trainer.reporter = _open_reporter(trainer, metrics_bytes or 0, cleanup)
-                _announce(trainer, is_new, warnings)
-    if is_new:
-        trainer.save()
-    if not finished:
-        with _explaining_memory():
-            trainer.run()
+            limit = trainer.limits.reached(trainer.progress)
+            log.info(f"{folder.path} has already finished, at {limit}; raise that limit to go on")
 
 
 def _open_reporter(trainer: Trainer, metrics_bytes: int, cleanup: ExitStack) -> LeadingReporter:
@@ -175,9 +212,9 @@ def _throughput(trainer: Trainer) -> Throughput:
     return Throughput(unit, backend.meter(operations / trainer.ranks.size))
 
 
-def _announce(trainer: Trainer, is_new: bool, warnings: Sequence[str]) -> None:
+def _announce(trainer: Trainer, start: _Start, warnings: Sequence[str]) -> None:
     """Say what will be trained, on what, how, and what about it looks like a mistake."""
-    if is_new:
+    if start is _Start.NEW:
         for reason in trainer.inheritance.reasons:
             log.info(f"auto: {reason}")
     worker = trainer.accumulator.worker
@@ -192,8 +229,10 @@ def _announce(trainer: Trainer, is_new: bool, warnings: Sequence[str]) -> None:
     if pass_tokens := worker.passes.state():
         path += f"; a pass has up to {pass_tokens:,} tokens"
     log.info(f"path: {path}")
-    if not is_new:
+    if start is _Start.RESUMED:
         log.info(f"resuming from update {trainer.progress.updates:,}")
+    elif start is _Start.FORKED:
+        log.info(f"forking {trainer.config.train.fork_from} at update {trainer.progress.updates:,}")
     for warning in (*warnings, *pitfalls(trainer)):
         log.warning(warning)
 

@@ -81,5 +81,6 @@ def check_same_run(
     if refused:
         raise InputError(
             f"{run} was started with other settings: {'; '.join(refused)}. "
-            f"Resume it with --config {run / 'config.yaml'}, or choose another --out"
+            f"Resume it with --config {run / 'config.yaml'}, or choose another --out, where "
+            f"train.fork_from={run} goes on from this run with other settings"
         )

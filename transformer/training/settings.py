@@ -1,7 +1,8 @@
 """Working out the settings of a run from its command.
 
 What the user sets always wins. Below that, a new run has the choices of `auto`, then its parent's
-settings, then the preset's. A resumed run has whatever it began with.
+settings, then the preset's. A fork has its origin's,
+and a resumed run has whatever it began with.
 """
 
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from ..config import Config, GivenSettings, Inheritance, as_when_started
 from ..runs.folder import RunFolder
 from .auto import fitted
+from .fork import with_origin_settings
 from .parent import with_parent_header
 from .resume import newest_header
 
@@ -22,6 +24,9 @@ def settings_of_run(
         given, inheritance = as_when_started(given, header)
         if not given.has_preset(inheritance.preset):
             given = fitted(given, data)
+    elif given.explicit.get("train.fork_from"):
+        given = with_origin_settings(given)
+        inheritance = Inheritance(given.preset, {})
     else:
         given = fitted(with_parent_header(given), data)
         inheritance = Inheritance(given.preset, {}, given.reasons)

@@ -63,6 +63,11 @@ class Trainer:
     def task(self) -> Task:
         return self.validator.task
 
+    @property
+    def finished(self) -> bool:
+        """Whether the run stands at a limit, and has been scored there."""
+        return self.progress.concluded and bool(self.limits.reached(self.progress))
+
     def run(self) -> None:
         """Train to the end, or until a signal, which raises `Stopped` once a state is saved."""
         try:
@@ -150,10 +155,13 @@ class Trainer:
         return float(self.ranks.gather_numbers(seconds).max())
 
     def _diverged(self, sign: str) -> RunError:
-        return RunError(
-            f"training has diverged: {sign}. The last good state and models in {self.folder.path} "
-            "are kept; start another run with a lower optim.lr, from train.init_from if you like"
-        )
+        remedy = "start again with a lower optim.lr"
+        if self.folder.resume_point():
+            remedy = (
+                "its last good state and models are kept. With another --out, "
+                f"train.fork_from={self.folder.path} and a lower optim.lr go on from there"
+            )
+        return RunError(f"training has diverged: {sign}; {remedy}")
 
     # Validation
 
@@ -255,7 +263,8 @@ class Trainer:
         with hdf5.interpreting(state.path):
             for part in self._stateful_parts():
                 part.restore(state)
-            self.policy.restore(state.meta["policy"])
+            if state.meta["policy"] is not None:  # a fork may have another policy than its origin
+                self.policy.restore(state.meta["policy"])
             self.progress = Progress(**state.meta["progress"])
 
     def _write_state(self) -> None:

@@ -30,7 +30,9 @@ class Reindexer:
     description: str = "indexing the memory"
 
     def due(self, updates: int) -> bool:
-        return self.built_at != updates - updates % self.every_updates
+        if self.built_at is None:
+            return True
+        return updates // self.every_updates > self.built_at // self.every_updates
 
     def compute(self, network: Network, backend: Backend, share: Share) -> dict[str, np.ndarray]:
         memory = self.matches.memory

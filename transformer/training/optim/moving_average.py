@@ -23,10 +23,13 @@ class WeightAverage:
         self.network = _frozen_copy(trained) if decay else trained
         self._averages: list[Tensor] = []
         self._weights: list[Tensor] = []
+        self._frozen: list[tuple[Tensor, Tensor]] = []
         for average, weight in zip(self.network.parameters(), trained.parameters(), strict=True):
             if weight.requires_grad:
                 self._averages.append(average)
                 self._weights.append(weight)
+            elif average is not weight:
+                self._frozen.append((average, weight))
         self._buffers = list(zip(self.network.buffers(), trained.buffers(), strict=True))
 
     @torch.no_grad()
@@ -44,11 +47,16 @@ class WeightAverage:
         if self.decay:
             write_tensors(file, "average/", changing_weights(self.network))
 
+    @torch.no_grad()
     def restore(self, file: Reader) -> None:
-        if self.decay:
-            weights = self.network.weights()
-            base_weights = ((name, weights[name]) for name in self.network.base_weights())
-            self.network.load_weights(chain(base_weights, read_tensors(file, "average/")))
+        """Read the average. In a fork of a run that kept none, it starts from the weights."""
+        if not self.decay or not file.shapes("average/"):
+            return
+        weights = self.network.weights()
+        base_weights = ((name, weights[name]) for name in self.network.base_weights())
+        self.network.load_weights(chain(base_weights, read_tensors(file, "average/")))
+        for average, weight in self._frozen:  # if a fork froze it, its average would lag for good
+            average.copy_(weight)
 
 
 def _frozen_copy(network: Network) -> Network:

@@ -92,7 +92,8 @@ class Optimizer:
     def restore(self, file: Reader) -> None:
         for entry, value in read_tensors(file, "optimizer/"):
             name, key = entry.rsplit("/", 1)
-            self._state_entry(name, key).copy_(value)
+            if name in self.named:  # a fork may have frozen it
+                self._state_entry(name, key).copy_(value)
 
     @property
     def _momentum(self) -> float:

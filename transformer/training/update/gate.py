@@ -107,7 +107,7 @@ class Gate(Policy):
         return {"scores": self.scores}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.scores = {name: state["scores"][name] for name in self.layers}
+        self.scores = {name: state["scores"].get(name, 0.0) for name in self.layers}
 
     def _next_angle(self) -> float | None:
         """Return the angle between the watched gradient, over all ranks, now and a round ago."""
