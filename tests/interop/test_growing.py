@@ -1,5 +1,6 @@
 """Vocabularies that grow for fine-tuning, mBART's tokenizer, and rates that decay by layer."""
 
+import peft
 import pytest
 import sentencepiece
 import torch
@@ -70,10 +71,14 @@ def test_new_tags_codes_and_characters_get_rows_and_the_old_ones_stay(
         torch.testing.assert_close(after, before)
     if lora:
         assert "model.shared.weight" not in new.base_weights()
-        said = h5nmt(
-            "export", tuned, "--format", "adapter", "--out", tmp_path / "out", status=2
-        ).err
-        assert "the vocabulary has grown" in said
+        said = h5nmt("export", tuned, "--format", "adapter", "--out", tmp_path / "adapter").err
+        assert f"resize_token_embeddings({len(source)})" in said
+        base = hf.AutoModelForSeq2SeqLM.from_pretrained(start.removeprefix("hf:"))
+        base.resize_token_embeddings(len(source))
+        adapted = peft.PeftModel.from_pretrained(base, tmp_path / "adapter")
+        ids = torch.tensor(target.encode([NEW]))
+        inputs = {"input_ids": ids, "decoder_input_ids": ids}
+        torch.testing.assert_close(adapted(**inputs).logits, new.model(**inputs).logits)
     if start.startswith("hf:"):
         h5nmt("export", tuned, "--format", "huggingface", "--out", tmp_path / "out")
         tokenizer = hf.AutoTokenizer.from_pretrained(tmp_path / "out")

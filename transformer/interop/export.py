@@ -29,8 +29,8 @@ def export(name: str | os.PathLike[str], format: str, out: Path, int8: bool = Fa
         export_ctranslate2(model, out, int8)
         usage = "give translate_batch the settings in its decoding.json"
     elif format == "adapter":
-        base_name = export_adapter(model, out)
-        usage = f"give it to PeftModel.from_pretrained, with {base_name}"
+        base = export_adapter(model, out)
+        usage = f"give it to PeftModel.from_pretrained, with {base}"
     else:
         export_huggingface(model, out)
         usage = "generate finds the decoding settings in its generation_config.json"

@@ -153,6 +153,10 @@ class HubModel(Network):
 
     def trained_with_adapters(self) -> list[nn.Module]:
         """Return the modules that LoRA does not freeze."""
+        return self.adapted_embeddings()
+
+    def adapted_embeddings(self) -> list[nn.Module]:
+        """Return the input and output embeddings, if they train beside adapters."""
         if not self.settings.adapts_embeddings:
             return []
         tables = [self.model.get_input_embeddings(), self.model.get_output_embeddings()]

@@ -4,6 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from ...errors import InputError
 from ...log import log
 from ...model.file import Model
@@ -41,7 +43,7 @@ def export_huggingface(model: Model, out: Path) -> None:
 
 
 def export_adapter(model: Model, out: Path) -> str:
-    """Write a folder for `PeftModel.from_pretrained`, and return the name of the model it adapts.
+    """Write a folder for `PeftModel.from_pretrained`, and return how to load its base.
 
     Args:
         model: A model that was trained with LoRA.
@@ -51,17 +53,18 @@ def export_adapter(model: Model, out: Path) -> str:
     settings = network.settings
     if not settings.adapters:
         raise InputError("this model has no adapter, as it was trained without lora.rank")
-    if not settings.base_name or settings.adapts_embeddings:
+    if not settings.base_name:
         raise InputError(
-            "this adapter fits no published model, as the vocabulary has grown (which "
-            "'prepare --no-grow-vocab' prevents) or the weights under it were fine-tuned before; "
-            "use --format huggingface"
+            "this adapter fits no published model, as the weights under it were fine-tuned "
+            "before; use --format huggingface"
         )
+    tables = network.adapted_embeddings()
     with new_folder(out) as folder:
         lora.save(
             network.model,
-            network.trained_with_adapters(),
             folder,
+            head=[module for module in network.trained_with_adapters() if module not in tables],
+            embeddings=_grown_weights(network),
             peft_task=network.peft_task,
             base_name=settings.base_name,
         )
@@ -71,7 +74,21 @@ def export_adapter(model: Model, out: Path) -> str:
             _generation_config(model, tokenizer).save_pretrained(folder)
         else:  # the config describes its head
             network.model.config.save_pretrained(folder)
-    return settings.base_name
+    if not tables:
+        return settings.base_name
+    size = len(network.vocabularies.sides[0])
+    return f"{settings.base_name} after its resize_token_embeddings({size})"
+
+
+def _grown_weights(network: HubModel) -> dict[str, Tensor]:
+    """Return the weights with a row for each piece, if the vocabulary has grown."""
+    tables = network.adapted_embeddings()
+    table_weights = {id(weight) for table in tables for weight in table.parameters()}
+    named = network.model.named_parameters()
+    weights = {name: weight.detach() for name, weight in named if id(weight) in table_weights}
+    if tables and hasattr(network.model, "final_logits_bias"):
+        weights["final_logits_bias"] = network.model.final_logits_bias
+    return weights
 
 
 def _hub_network(model: Model) -> HubModel:

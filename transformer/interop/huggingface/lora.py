@@ -83,21 +83,29 @@ def stacked_config(config: LoraConfig, count: int) -> LoraConfig:
 
 
 def save(
-    model: Any, trained: Sequence[nn.Module], folder: Path, *, peft_task: str, base_name: str
+    model: Any,
+    folder: Path,
+    *,
+    head: Sequence[nn.Module],
+    embeddings: Mapping[str, Tensor],
+    peft_task: str,
+    base_name: str,
 ) -> None:
     """Write the files that `PeftModel.from_pretrained` reads.
 
     Args:
         model: A model to which adapters are attached.
-        trained: The modules that trained beside them, which are stored whole.
         folder: Where the files go.
+        head: The modules of a head that trained beside the adapters. PEFT loads them as copies.
+        embeddings: Any weights of a grown vocabulary. PEFT loads them in place, so ties hold.
         peft_task: PEFT's name for what the model does.
         base_name: The published model that the adapters fit.
     """
-    trained_names = [name for name, module in model.named_modules() if module in trained]
+    head_names = [name for name, module in model.named_modules() if module in head]
     weights = _peft().get_peft_model_state_dict(model, save_embedding_layers=False)
+    weights |= embeddings
     for key, weight in model.state_dict().items():
-        if key.startswith(tuple(trained_names)):
+        if key.startswith(tuple(head_names)):
             weights[key] = weight
     wrapped = {f"base_model.model.{name}": weight.contiguous() for name, weight in weights.items()}
     safetensors = extras.require("safetensors.torch", "transformers")
@@ -111,7 +119,7 @@ def save(
         task_type=peft_task,
         base_model_name_or_path=name,
         revision=revision,
-        modules_to_save=trained_names or None,
+        modules_to_save=head_names or None,
     )
     peft_config.save_pretrained(str(folder))
 
