@@ -204,7 +204,7 @@ def _message(turn: Any) -> Message:
     if speaker == "function_call":  # in ShareGPT, the call is the turn's text
         calls = content
         content = None
-    message = {"role": _ROLES[speaker], "content": _text(content)}
+    message: Message = {"role": _ROLES[speaker], "content": _text(content)}
     if calls:
         calls = _unpacked(calls)
         message["tool_calls"] = list(map(_tool_call, calls if isinstance(calls, list) else [calls]))
