@@ -24,7 +24,7 @@ from .executor import PackedExecutor, can_fuse_loss, compiles_layers
 from .loss import check_kernel
 from .traffic import has_plain_layers
 
-# A fault shows as an error near 1. Rounding in bf16 stays below a quarter of this.
+# A fault shows as an error near 1. Rounding in bf16 gives about a quarter of this.
 TOLERANCE = 0.2
 # The limits for the tokens of a pass whose size the user left open
 FEWEST_TOKENS = 512
