@@ -182,9 +182,9 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--protect",
-        action="store_true",
-        default=None,
-        help="keep placeholders, tags, addresses and emoji",
+        action=argparse.BooleanOptionalAction,
+        help="keep placeholders, tags, addresses and numbers, as is the default for translation; "
+        "--protect also keeps tabs, outer spaces and percent signs, whatever the model",
     )
     add(
         "--protect-pattern",
@@ -206,7 +206,7 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     return options | {
         "tag": args.tag,
         "split": args.split or "auto",
-        "protect": bool(args.protect),
+        "protect": args.protect,
         "protect_patterns": args.protect_patterns or (),
         "glossary": Glossary.read(args.glossary, read_options(args)) if args.glossary else None,
     }

@@ -82,7 +82,7 @@ def test_wild_samples_are_text_that_prepare_takes(h5nmt, trained, text, tmp_path
 
 def test_a_beam_that_loves_broken_bytes_writes_text_on_any_device(trained, monkeypatch):
     translator = Translator.load(trained)
-    network, lines = translator._engine._networks[0], ["We will.", "She will sell apples."]
+    network, lines = translator._model.engine._networks[0], ["We will.", "She will sell apples."]
     bias = torch.tensor(
         [40.0 * (piece[:4] in ("<0x0", "<0xE")) for piece in network.vocabularies.target.pieces]
     )

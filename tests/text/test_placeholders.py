@@ -1,7 +1,7 @@
 import pytest
 
 from transformer.text.placeholders import Finder, placeholders_and_numbers
-from transformer.text.sentences import are_single, joined, sentences
+from transformer.text.sentences import join_sentences, sentences
 from transformer.translation.glossary import Glossary, occurrences
 
 
@@ -16,12 +16,33 @@ from transformer.translation.glossary import Glossary, occurrences
         ("{0} {name!r:>4} {} {{x}} ${y}", ["{0}", "{name!r:>4}", "{}", "{{x}}", "${y}"]),
         ('<a href="x">a</a><br/> &amp; a < b', ['<a href="x">', "</a>", "<br/>", "&amp;", "<"]),
         ("(https://a.org/b?c=1), or x.y@z.org.", ["https://a.org/b?c=1", "x.y@z.org"]),
+        (
+            "%minutes% or %a_b%%c_d%, %dx%d %ld%%",
+            ["%minutes%", "%a_b%", "%c_d%", "%d", "%d", "%ld", "%%"],
+        ),
+        (
+            "%{count} #{x} %<n>d, :customer's :Name.",
+            ["%{count}", "#{x}", "%<n>d", ":customer", ":Name"],
+        ),
+        ("$product, $USER$ and $t(a.b) for US$5", ["$product", "$USER$", "$t(a.b)"]),
+        ("{ $name } { -brand } { NUMBER($n) }", ["{ $name }", "{ -brand }", "{ NUMBER($n) }"]),
+        ("[X15X] {n, number} {% if a %}", ["[X15X]", "{n, number}", "{% if a %}"]),
+        (
+            "%L1 %2 %<PRIu64> %.f %2d %1$@ %#@n@",
+            ["%L1", "%2", "%<PRIu64>", "%.f", "%2d", "%1$@", "%#@n@"],
+        ),
+        ("Note: at 3:30, std::map or key:value <unk>", []),
         ("见https://a.org/b。好", ["https://a.org/b"]),
         ("so 👩‍👩‍👧🇩🇪 1️⃣ 12", ["👩‍👩‍👧", "🇩🇪", "1️⃣"]),
     ],
 )
 def test_placeholders_are_found_whole(text, expected):
     assert [each.text for each in Finder()(text)] == expected
+
+
+def test_in_prose_a_percent_sign_is_text():
+    text = "50% off, 100%ig, it&apos;s %s &amp; {a}"
+    assert [each.text for each in Finder(strict=False)(text)] == ["%s", "&amp;", "{a}"]
 
 
 def test_the_users_patterns_come_first():
@@ -49,14 +70,13 @@ def test_terms_match_as_whole_words_and_the_longest_first():
         ("Dr. Smith came. He left! Why?", None, 3),
         ("a man runs . a dog sits .", "en", 2),
         ("Am 5. Mai kam er. Gut.", "de-AT", 2),
+        ("Am 5. Mai kam er. Gut.", "deu_Latn", 2),
         ("你好。我很好！", "zh", 2),
         ("See www.Example.Org now", "en", 1),
     ],
 )
 def test_sentences_join_up_to_the_line_again(line, language, count):
-    assert len(sentences(line, language)) == count and joined(sentences(line, language)) == line
-
-
-def test_a_summarisers_sources_are_not_single_sentences():
-    assert are_single(["It rains."] * 9 + ["It rains. We stay."], None)
-    assert not are_single(["It rains. We stay."] * 9 + ["It rains."], None)
+    assert (
+        len(sentences(line, language)) == count
+        and join_sentences(sentences(line, language)) == line
+    )

@@ -141,7 +141,7 @@ def test_a_model_of_single_lines_gets_its_dev_set_flat(h5nmt, stored, text, out,
 
 
 def test_a_model_writes_layout(h5nmt, fit, out, tmp_path):
-    pair = ["a b", "if a:\n    b\n\tc"]
+    pair = ["a\n b", "if a:\n    b\n\tc"]
     train = save_jsonl(tmp_path / "a.jsonl", [pair] * 300)
     dev, *_ = save_jsonl(tmp_path / "dev.jsonl", [pair])
     h5nmt("prepare", "--train", *train, "--dev", dev, "--memory", "--out", out)

@@ -33,20 +33,51 @@ def test_a_summariser_is_recorded_as_such(text, tmp_path):
         assert data.train.meta["single_sentences"] is False
 
 
-def test_a_model_without_the_record_does_not_split_and_says_so(h5nmt):
-    command, line = ("translate", RELEASED, "--max-length", 4), "We go. You stay."
-    result = h5nmt(*command, stdin=line)
-    assert "--split sentences" in result.err
-    assert result.out == h5nmt(*command, "--split", "never", stdin=line).out
+def test_a_model_that_records_nothing_is_taken_for_a_translator(h5nmt):
+    command = "translate", RELEASED, "--max-length", 4
+    line = "We go. You stay."
+    apart = " ".join(h5nmt(*command, stdin="We go.\nYou stay.").lines)
+    assert h5nmt(*command, stdin=line).lines == [apart]
+    whole = h5nmt(*command, "--split", "never", stdin=line).lines
+    assert h5nmt(*command, "--no-protect", stdin=line).lines == whole != [apart]
+    assert "{x}" in h5nmt(*command, stdin="We buy {x}.").out
 
 
-def test_one_closing_warning_counts_what_is_lost(h5nmt, trained, lines):
-    result = h5nmt("translate", trained, stdin=f"{lines[0]}\nWe buy {{x}}.\nThey sell 48213 cars.")
-    assert (
-        result.err.count("--protect") == 1
-        and "2 lines where" in result.err
-        and "the first is at line 2" in result.err
-    )
+def test_placeholders_and_numbers_are_kept_with_no_flag(h5nmt, trained):
+    kept = ["%name%", ":name", "{ $name }", "[X15X]", "https://a.org/b", "48213", "1,250.75"]
+    text = "".join(f"We will buy {each} books.\n" for each in kept)
+    result = h5nmt("translate", trained, stdin=text)
+    assert [line.count(each) for line, each in zip(result.lines, kept, strict=True)] == [1] * 7
+    assert "no translation" not in result.err
+    assert "48213" not in h5nmt("translate", trained, "--no-protect", stdin=text).out
+
+
+def test_a_line_without_words_is_copied(h5nmt, trained):
+    text = "7\n12:45\n---\n1,250.00\n%s: %d\n"
+    assert h5nmt("translate", trained, stdin=text).out == text
+
+
+def test_a_record_with_a_line_break_gives_one_line(h5nmt, trained, lines, tmp_path):
+    first, second = h5nmt("translate", trained, stdin="\n".join(lines[:2])).lines
+    records = write_lines(tmp_path / "a.jsonl", [json.dumps({"en": f"{lines[0]}\n  {lines[1]}"})])
+    command = "translate", trained, "-i", records, "--columns", "en"
+    for flags in ([], ["--protect"]):
+        assert h5nmt(*command, *flags).lines == [f"{first} {second}"]
+        assert json.loads(h5nmt(*command, *flags, "--json").out)["text"] == f"{first}\n  {second}"
+
+
+def test_a_model_of_intents_answers_once_for_each_line(h5nmt, fit, text, tmp_path):
+    sources = read_lines(text["train"][0])
+    rows = [f"Hello. {line}" if index % 10 == 0 else line for index, line in enumerate(sources)]
+    pairs = [f"{row}\t{'buy' if ' buy ' in row else 'other'}" for row in rows]
+    prepare(write_lines(tmp_path / "a.tsv", pairs), out=tmp_path / "data", dev_size=4)
+    run = fit(
+        {"train.max_updates": 80, "train.validate_every": 80, "optim.lr": 0.03},
+        data=tmp_path / "data",
+    ).run
+    lines = "Hello there. I will buy two books.\nI buy 48213 at https://a.org for {x}.\n7\n"
+    result = h5nmt("translate", run, stdin=lines)
+    assert len(result.lines) == 3 and set(result.lines) <= {"buy", "other"}
 
 
 def test_the_flags_keep_placeholders_and_terms(h5nmt, trained, tmp_path):

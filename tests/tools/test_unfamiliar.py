@@ -7,7 +7,6 @@ import pytest
 from tests.helpers import write_lines
 from transformer import InputError, Translator
 from transformer.corpus import streams
-from transformer.translation.translator import LOST
 
 
 def test_tags_are_checked_against_the_training_data(h5nmt, fit, trained, text, tmp_path):
@@ -54,7 +53,6 @@ def test_unknown_words_are_named_once(h5nmt, fit, text, tmp_path, monkeypatch):
     assert h5nmt("translate", run, "--max-length", 2, stdin=lines).err.splitlines() == [
         "warning: the vocabulary lacks 'yodel', so 1 line(s) lose some of their source "
         "(the first is line 2)",
-        f"warning: 1 line {LOST} (the first is at line 1)",
         "warning: 4 more lines with text that the vocabulary lacks in the source",
     ]
 

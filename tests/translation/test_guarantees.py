@@ -91,7 +91,7 @@ def test_a_vocabulary_that_cannot_spell_them_uses_stand_ins(capsys):
     source = "w1 <b>%s</b> pear 👍 %d"
     (output,) = translator.translate([source], protect=True, glossary=GLOSSARY, max_length=12)
     assert_guarantees(source, output)
-    assert not capsys.readouterr().err
+    assert "no translation" not in capsys.readouterr().err
 
 
 def test_a_prefix_cannot_bring_a_placeholder_of_its_own(untrained):

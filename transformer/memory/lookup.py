@@ -52,6 +52,8 @@ class MemoryLookup:
         self._encoder = encoder
         self._fuzzy_index = FuzzyIndex(entries.sources)
         self._vector_index = VectorIndex(encoder.dim if encoder else 0)
+        self._exact_index: dict[str, int] = {}  # by source, the newest entry
+        self._exactly_indexed = 0  # entries
         self._lock = threading.Lock()
 
     @property
@@ -68,6 +70,16 @@ class MemoryLookup:
             )
         with self._lock:
             self.entries.extend(new_entries.sources, new_entries.targets)
+
+    def exact_match(self, source: str) -> Match | None:
+        """Return the newest entry that has just this normalised source, if there is one."""
+        with self._lock:
+            for entry in range(self._exactly_indexed, len(self.entries)):
+                self._exact_index[self.entries.sources[entry]] = entry
+            self._exactly_indexed = len(self.entries)
+            if not source or source not in self._exact_index:
+                return None
+            return self.entries.match(Hit(self._exact_index[source], 1.0))
 
     def marked(
         self, lines: Sequence[str], ids: Sequence[list[int]]

@@ -21,7 +21,7 @@ from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader, Writer, interpreting
 from ..vocabulary.base import Vocabularies
-from .info import ModelInfo as ModelInfo
+from .info import ModelInfo
 from .interface import Network
 
 

@@ -12,6 +12,8 @@ class ModelInfo(Section):
     tokenize: str = "13a"  # sacreBLEU's tokenizer for the target language
     longest_source: Count  # in the training data, in tokens
     single_sentences: bool | None = None  # whether it should get one sentence at a time
+    keeps_placeholders: bool | None = None  # whether its targets had those of their sources
+    keeps_numbers: bool | None = None  # and their numbers
     source_lang: str | None = None
     target_lang: str | None = None
     labelling: dict[str, Any] | None = None  # if it writes no text: its `LabellingFacts`

@@ -19,7 +19,8 @@ from ..data.dataset import DataSet, Split
 from ..data.sequences import Sequences
 from ..data.stream import BatchEditor
 from ..model.batch import AnyBatch
-from ..model.file import Model, ModelInfo
+from ..model.file import Model
+from ..model.info import ModelInfo
 from ..model.interface import Network
 from ..model.objective import Objective
 from ..storage.hdf5 import Reader, Writer

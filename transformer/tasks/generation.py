@@ -14,6 +14,7 @@ from ..backends.executor import Packing
 from ..backends.memory import within_memory
 from ..config import Config
 from ..data.dataset import DataSet, Split
+from ..data.preparation.text_habits import TextHabits
 from ..data.sequences import Sequences
 from ..errors import InputError
 from ..evaluation.examples import EvalSet
@@ -37,7 +38,7 @@ ALWAYS_SCORED = ("bleu", "chrf")
 LARGEST_EXPONENT = 700  # above this, `math.exp` overflows
 LARGEST_SHOWN_PERPLEXITY = 1e9
 # What `prepare` measured about the corpus, and the model file carries on.
-RECORDED_FACTS = ("single_sentences", "source_lang", "target_lang")
+RECORDED_FACTS = (*TextHabits._fields, "source_lang", "target_lang")
 
 
 class Generation(Task):
@@ -160,7 +161,12 @@ class Generation(Task):
         text = split.text()
         sources = list(zip(*text[: translator.sources], strict=True))
         n_best_lists = translator.search(
-            sources[share.items], beam=beam, tag=split.tag, warnings=WarningCounter.silent()
+            sources[share.items],
+            beam=beam,
+            tag=split.tag,
+            # A young model loses placeholders all the time, and mending each would be slow.
+            protect=None if final else False,
+            warnings=WarningCounter.silent(),
         )
         hypotheses = [n_best[0] for n_best in n_best_lists]
         # A young model runs into the limit all the time. That misleads only if it is too low.

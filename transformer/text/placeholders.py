@@ -1,117 +1,219 @@
-"""Text that a translation must repeat as it is, and the order that it must keep."""
+"""Placeholders: text that a translation must repeat as it is, and the order that it must keep."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import regex
 
 from ..errors import InputError
+from .codes import Role
+from .numbers import find_numbers
 
-_KINDS = {
-    "address": r"(?:(?:https?|ftp)://|\bwww\.)"
-    r"(?:[!#-&(-;=?-\[\]_a-z~]|[^\W\u3000-\uffff])*(?:[/=#]|[^\W\u3000-\uffff])"
-    r"|(?<![A-Za-z0-9._+-])[A-Za-z0-9._+-]++@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
-    "tag": r"</?\w[\w:.-]*+(?:\s*/?|\s(?=[^<>=]*=)[^<>]*)>",
-    "named": r"%[A-Z]{2}\w*%?|%%|%(?:\d+\$|\([\w.]+\))FORMAT|&#?\w+;"
-    r"|\{\{[^{}]*\}\}|\$?\{[^{}\s:!][^{}\s]*\}",
-    "unnumbered": r"%FORMAT|\{(?:[:!][^{}\s]*)?\}",
-    "numbered": r"%\d+",
-    "emoji": r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[#*0-9]\ufe0f?\u20e3)\X",
-    "sign": r"[%{}<>]",  # a stray one would break a format string as a wrong placeholder does
-}
-_FORMAT = r"[-+#0']*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?))?(?:hh|ll|[hlLqjzt])?[a-zA-Z@]"
-_BUILT_IN = regex.compile(
-    "|".join(f"(?P<{kind}>{each})" for kind, each in _KINDS.items()).replace("FORMAT", _FORMAT)
+# What follows the `%` and any argument number of a printf directive.
+_CONVERSION = (
+    r"[-+#0']*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?)?)?"
+    r"(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[a-zA-Z@])"
 )
+_ADDRESSES = [
+    # A URL ends before punctuation, and before Chinese or Japanese text.
+    r"(?:(?:https?|ftp)://|\bwww\.)"
+    r"(?:[!#-&(-;=?-\[\]_a-z~]|[^\W\u3000-\uffff])*(?:[/=#]|[^\W\u3000-\uffff])",
+    r"(?<![A-Za-z0-9._+-])[A-Za-z0-9._+-]++@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
+]
+_TAGS = [r"</?\w[\w:.-]*+(?:\s*/?|\s(?=[^<>=]*=)[^<>]*)>"]
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
+_NAMED_ARGUMENTS = [
+    # Symfony's %name%. What follows it tells it from two directives, as in %dx%d and %ld%%.
+    rf"%(?=\w\w){_NAME}(?:[.-]{_NAME})*+%(?![A-Za-z0-9]|\.\d|%(?![A-Za-z_]))",
+    r"%[A-Z]{2}\w*",  # LibreOffice's %PRODUCTNAME
+    r"%%",
+    rf"%(?:\d+\$|\([\w.]+\)|<(?!PRI)\w+>){_CONVERSION}",  # %1$s, Python's %(a)s, Ruby's %<a>s
+    r"%L?\d++(?![a-zA-Z@]|\.\d*[a-zA-Z])(?:%(?![\w%]))?",  # Qt's %1 and %L1, Boost's %1%
+    r"%#@\w+@",  # Apple's plurals
+    r"&#?\w+;",
+    r"\{\{\{[^{}]*\}\}\}|\{\{[^{}]*\}\}|\{%[^{}]*%\}",  # Mustache, Jinja
+    r"[$%#]?\{[^{}\s:!][^{}\s]*\}",  # {name}, {0:N2}, ${name}, Ruby's %{name} and #{name}
+    r"\{\s*(?:[$-][\w.-]+|[A-Z]+\([^{}]*\))\s*\}",  # Fluent's { $name }, { -term }, { NUMBER($n) }
+    r"\{\s*[\w.]+\s*(?:,\s*(?:number|date|time)\b[^{}]*)?\}",  # ICU's { name }, {n, number}
+    r"\$t?\([\w.:-]+\)",  # $(name), i18next's $t(key)
+    rf"(?<![A-Za-z0-9$])\${_NAME}(?:\$(?![A-Za-z_]))?",  # $name, Chrome's $name$
+    rf"(?<![A-Za-z0-9À-ɏ:/)\]}}]):{_NAME}(?![À-ɏ])",  # Laravel's :name
+    r"\[X\d+X\]",  # Weblate's
+]
+_UNNUMBERED_ARGUMENTS = [f"%{_CONVERSION}", r"\{(?:[:!][^{}\s]*)?\}"]
+_EMOJI = [r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[#*0-9]\ufe0f?\u20e3)\X"]
+# A stray one of these would break a format string as a wrong placeholder does.
+SIGNS = "%{}<>"
+# What looks like a placeholder, but in prose is the translation's to change or leave out.
+_PROSE = [
+    r"&(?:apos|quot);",  # as Moses writes them
+    r"(?<=\d)%[a-z]{2,}+(?!%)",  # 100%ig
+]
+_GROUP_ROLES = {
+    "address": Role.VERBATIM,
+    "tag": Role.TAG,
+    "named": Role.FREE,
+    "unnumbered": Role.ORDERED,
+    "emoji": Role.FREE,
+    "sign": Role.ORDERED,
+}
 _TAG_NAME = regex.compile(r"</?([\w:.-]+)")
-_NUMBER = regex.compile(r"\d+(?:[.,'’ \xa0\u202f]\d{3})*(?!\d)")
+# The marks with which multilingual models are told the target language.
+LANGUAGE_TAG = regex.compile(r">>\w+<<|<2[\w-]+>")
+
+
+@cache
+def _built_in_pattern(strict: bool) -> regex.Pattern[str]:
+    """Compile one pattern for all kinds. A match of the group `text` is no placeholder."""
+    groups = {
+        "text": ["<unk>"] if strict else ["<unk>", *_PROSE],
+        "address": _ADDRESSES,
+        "tag": _TAGS,
+        "named": _NAMED_ARGUMENTS,
+        "unnumbered": _UNNUMBERED_ARGUMENTS,
+        "emoji": _EMOJI,
+        "sign": [f"[{SIGNS if strict else SIGNS.replace('%', '')}]"],
+    }
+    return regex.compile(
+        "|".join(f"(?P<{name}>{'|'.join(patterns)})" for name, patterns in groups.items())
+    )
+
+
+class Span(NamedTuple):
+    """A stretch of a line that a caller knows to be a placeholder."""
+
+    start: int
+    stop: int
+    kind: Role = Role.VERBATIM
 
 
 class Placeholder(NamedTuple):
+    """A placeholder in a text."""
+
     text: str
     start: int
-    kind: str
+    role: Role
 
     @property
     def stop(self) -> int:
         return self.start + len(self.text)
 
+    @property
+    def is_sign(self) -> bool:
+        """Whether it is only a stray character, such as `<`."""
+        return len(self.text) == 1 and self.text in SIGNS
+
 
 class Finder:
-    """The user's `patterns` come before the built-in ones."""
+    """Finds the placeholders of a text.
 
-    def __init__(self, patterns: Sequence[str] = (), built_in: bool = True) -> None:
-        self._patterns = []
-        for pattern in patterns:
-            try:
-                self._patterns.append(regex.compile(pattern))
-            except regex.error as error:
-                raise InputError(f"{pattern!r} is no regular expression ({error})") from None
-        self._patterns += [_BUILT_IN] * built_in
+    Args:
+        patterns: The user's regular expressions, which come before the built-in ones.
+        built_in: Whether to use the built-in ones.
+        strict: Whether the text may be a format string. Otherwise it is prose, in which a percent
+            sign may become a word.
+    """
+
+    def __init__(
+        self, patterns: Sequence[str] = (), built_in: bool = True, strict: bool = True
+    ) -> None:
+        self._built_in = _built_in_pattern(strict)
+        self._patterns = [_compile(pattern) for pattern in patterns]
+        if built_in:
+            self._patterns.append(self._built_in)
 
     def __call__(self, text: str, known: Sequence[Placeholder] = ()) -> list[Placeholder]:
-        """With those that are `known` already, in the order of the text."""
-        found = list(known)
+        """Return those that are `known` already, and those between them, in the text's order."""
+        placeholders = sorted(known, key=lambda placeholder: placeholder.start)
         for pattern in self._patterns:
-            stretches = zip(
-                [0, *(p.stop for p in found)], [*(p.start for p in found), len(text)], strict=True
-            )
-            found += [
-                Placeholder(
-                    match[0], match.start(), (pattern is _BUILT_IN and match.lastgroup) or "own"
-                )
-                for start, stop in stretches
-                for match in pattern.finditer(text, start, stop)
-                if match[0]
-            ]
-            found.sort(key=lambda each: each.start)
-        return found
+            gap_starts = [0, *(placeholder.stop for placeholder in placeholders)]
+            gap_stops = [*(placeholder.start for placeholder in placeholders), len(text)]
+            for start, stop in zip(gap_starts, gap_stops, strict=True):
+                for match in pattern.finditer(text, start, stop):
+                    role: Role | None = Role.VERBATIM
+                    if pattern is self._built_in:
+                        role = _GROUP_ROLES.get(match.lastgroup or "")
+                    if role and match[0]:
+                        placeholders.append(Placeholder(match[0], match.start(), role))
+            placeholders.sort(key=lambda placeholder: placeholder.start)
+        return placeholders
+
+
+def _compile(pattern: str) -> regex.Pattern[str]:
+    try:
+        return regex.compile(pattern)
+    except regex.error as error:
+        raise InputError(f"{pattern!r} is no regular expression ({error})") from None
+
+
+def without_placeholders(text: str, placeholders: Sequence[Placeholder]) -> str:
+    """Blank out the placeholders of a text, so that all else stays where it is."""
+    characters = list(text)
+    for placeholder in placeholders:
+        characters[placeholder.start : placeholder.stop] = "\0" * len(placeholder.text)
+    return "".join(characters)
 
 
 def placeholders_and_numbers(text: str) -> list[str]:
-    """A number goes without its separators, as those differ among languages."""
-    found = [match[0] for match in _BUILT_IN.finditer(text) if match.lastgroup != "sign"]
-    digits = (filter(str.isdecimal, each) for each in _NUMBER.findall(_BUILT_IN.sub(" ; ", text)))
-    return found + ["".join(str(int(digit)) for digit in each) for each in digits]
+    """List the placeholders of a text, and then its numbers' digits, for comparing two texts."""
+    placeholders = [placeholder for placeholder in Finder()(text) if not placeholder.is_sign]
+    numbers = find_numbers(without_placeholders(text, placeholders))
+    digits = [group for number in numbers for group in number.groups]
+    return [placeholder.text for placeholder in placeholders] + digits
 
 
 @dataclass
 class Order:
-    """Where a placeholder may stand. The numbers are those of others in its sentence."""
+    """Where a placeholder may stand. The numbers are the indices of others in its sentence."""
 
-    after: int | None = None
-    inside: int | None = None  # for a tag: the one that is open around it
-    opens: bool = False
-    closes: bool = False  # `inside` is then its partner
+    after: int | None = None  # the one that must come before it
+    inside: int | None = None  # for a tag: the tag that is open around it
+    opens: bool = False  # whether it is a tag with a closing partner
+    closes: bool = False  # whether it is that partner; `inside` is then the opening tag
 
 
 def order_of(placeholders: Sequence[Placeholder]) -> list[Order]:
-    """Pairs of tags may change places with their siblings. Other tags keep their order, and so
-    do arguments without numbers."""
-    partners, orders, around = _partners(placeholders), list[Order](), list[int]()
-    latest: dict[object, int] = {}
-    for at, each in enumerate(placeholders):
-        order = Order(opens=at in partners.values(), closes=at in partners)
-        if each.kind == "tag":
-            order.inside = around[-1] if around else None
-        if order.opens or order.closes:
-            around = [*around, at] if order.opens else around[:-1]
-        elif each.kind in ("tag", "unnumbered", "sign"):
-            order.after, latest[each.kind, order.inside] = latest.get((each.kind, order.inside)), at
+    """Work out where each of a sentence's placeholders may stand in a translation.
+
+    A pair of tags may change places with its siblings. Other tags keep their order, and so do
+    arguments without numbers.
+    """
+    opening_of = _opening_tags(placeholders)
+    openings = set(opening_of.values())
+    orders = []
+    open_tags: list[int] = []
+    latest: dict[tuple[Role, int | None], int] = {}  # by role and the tag around
+    for index, placeholder in enumerate(placeholders):
+        order = Order(opens=index in openings, closes=index in opening_of)
+        if placeholder.role is Role.TAG and open_tags:
+            order.inside = open_tags[-1]
+        if order.opens:
+            open_tags.append(index)
+        elif order.closes:
+            open_tags.pop()
+        elif placeholder.role in (Role.TAG, Role.ORDERED):
+            order.after = latest.get((placeholder.role, order.inside))
+            latest[placeholder.role, order.inside] = index
         orders.append(order)
     return orders
 
 
-def _partners(placeholders: Sequence[Placeholder]) -> dict[int, int]:
-    """For each closing tag, the one that it closes."""
-    partners, opened = {}, list[tuple[str, int]]()
-    for at, (text, _, kind) in enumerate(placeholders):
-        if kind == "tag" and not text.endswith("/>") and (match := _TAG_NAME.match(text)):
-            name = match[1].lower()
-            if not text.startswith("</"):
-                opened.append((name, at))
-            elif depths := [depth for depth, (each, _) in enumerate(opened) if each == name]:
-                partners[at] = opened[depths[-1]][1]
-                del opened[depths[-1] :]
-    return partners
+def _opening_tags(placeholders: Sequence[Placeholder]) -> dict[int, int]:
+    """Map the index of each closing tag to that of the tag which it closes."""
+    opening_of = {}
+    open_tags: list[tuple[str, int]] = []  # their names and indices
+    for index, (text, _, role) in enumerate(placeholders):
+        match = _TAG_NAME.match(text)
+        if role is not Role.TAG or match is None or text.endswith("/>"):
+            continue
+        name = match[1].lower()
+        if not text.startswith("</"):
+            open_tags.append((name, index))
+            continue
+        depths = [depth for depth, (open_name, _) in enumerate(open_tags) if open_name == name]
+        if depths:
+            opening_of[index] = open_tags[depths[-1]][1]
+            del open_tags[depths[-1] :]
+    return opening_of

@@ -1,47 +1,51 @@
 """Cutting text into sentences, and joining their translations."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from sentencex import segment
 
+from .languages import Language
 from .lines import UNSPACED
 
-MOST_SEVERAL = 0.2  # the share of lines with several sentences, in a corpus of single ones
 _FULL_WIDTH_END = re.compile("[。！？，；：、][”’」』）]*$")
-_TRAILER = re.compile(r"[^\w\s]*")  # such as a closing quote or tag
+_CLOSING_MARKS = re.compile(r"[^\w\s]*")  # such as a quote, or the mask of a closing tag
 
 
 def sentences(line: str, language: str | None = None) -> list[str]:
-    """Of a normalised line. Without a known language, English's abbreviations apply."""
-    code = re.split("[-_]", language or "en")[0].lower()
-    cuts, at = [0], 0
-    for piece in list(segment(code, line))[:-1]:
-        at = line.find(piece, at) + len(piece)
-        if piece.endswith(" ") or _FULL_WIDTH_END.search(piece):
-            cuts.append(at)
-        elif (trailer := _TRAILER.match(line, at)) and line.startswith(" ", trailer.end()):
-            cuts.append(trailer.end())
-    parts = (line[start:stop].strip() for start, stop in pairwise([*sorted(cuts), len(line)]))
+    """Cut a normalised line into its sentences. There is always at least one.
+
+    Args:
+        line: The text.
+        language: Its code, which chooses the abbreviations. Without one, English's apply.
+    """
+    cuts = [0]
+    position = 0
+    for sentence in list(segment(Language.parse(language or "en").base, line))[:-1]:
+        position = line.find(sentence, position) + len(sentence)
+        if sentence.endswith(" ") or _FULL_WIDTH_END.search(sentence):
+            cuts.append(position)
+            continue
+        # The library also cuts where no space follows, as inside "www.Example.Org".
+        closing_marks = _CLOSING_MARKS.match(line, position)
+        if closing_marks and line.startswith(" ", closing_marks.end()):
+            cuts.append(closing_marks.end())
+    parts = [line[start:stop].strip() for start, stop in pairwise([*sorted(cuts), len(line)])]
     return [part for part in parts if part] or [line]
 
 
-def are_single(lines: Iterable[str], language: str | None) -> bool:
-    """Whether a model that is trained on these sources expects one sentence at a time."""
-    has_several = ["\n" in line or len(sentences(line, language)) > 1 for line in lines]
-    return sum(has_several) <= MOST_SEVERAL * len(has_several)
-
-
-def joined(parts: Sequence[str]) -> str:
-    """With spaces, unless the script has none there."""
+def join_sentences(parts: Sequence[str]) -> str:
+    """Join translated sentences with spaces, unless their script has none there."""
     text = ""
     for part in filter(None, parts):
-        tight = _FULL_WIDTH_END.search(text[-4:]) or (_is_han(text[-1:]) and _is_han(part[0]))
-        text += part if tight or not text else f" {part}"
+        is_between_han = _is_han_or_kana(text[-1:]) and _is_han_or_kana(part[0])
+        if text and not is_between_han and not _FULL_WIDTH_END.search(text[-4:]):
+            text += " "
+        text += part
     return text
 
 
-def _is_han(character: str) -> bool:
-    """Or kana. Thai and its neighbours have no spaces between words, but do between sentences."""
+def _is_han_or_kana(character: str) -> bool:
+    # Thai and its neighbours have no spaces between words either, but do between sentences.
     return character >= "\u3000" and UNSPACED.match(character) is not None

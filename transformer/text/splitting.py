@@ -1,36 +1,44 @@
-"""Cutting an over-long input into parts that a model can translate."""
+"""Cutting an input that is too long for a model into pieces that it can translate."""
 
 import re
 from collections.abc import Callable
 
-Row = tuple[str, ...]  # one text per source
+Row = tuple[str, ...]  # one text for each source
 
 _SENTENCE_GAP = re.compile(r"(?<=[.!?…।؟]) |(?<=[.!?][\"'”“»)]) |(?<=[。！？])(?=.)")
-_WEAKER_GAPS = [re.compile(r"(?<=[,;:]) |(?<=[，；、])"), re.compile(" ")]
+_CLAUSE_GAP = re.compile(r"(?<=[,;:]) |(?<=[，；、])")
+_WORD_GAP = re.compile(" ")
+_MAX_OFF_CENTRE = 0.7  # how far a cut may lie from a text's middle, as a share of its half
 
 
 def split_row(row: Row, fits: Callable[[Row], bool]) -> list[Row]:
-    """Cut at sentence ends if the sources agree on their number, then halve until all parts fit."""
-    sentences = [_SENTENCE_GAP.split(text) for text in row]
-    agreed = len(set(map(len, sentences))) == 1
-    todo: list[Row] = list(zip(*sentences, strict=True))[::-1] if agreed else [row]
-    parts = []
-    while todo:
-        part = todo.pop()
-        if max(map(len, part)) <= 1 or fits(part):
-            parts.append(part)
+    """Cut a row at its sentence ends, and then halve each piece until it `fits`.
+
+    Sentence ends count only if all sources have equally many.
+    """
+    sentences_by_source = [_SENTENCE_GAP.split(text) for text in row]
+    stack: list[Row] = [row]
+    if len({len(sentences) for sentences in sentences_by_source}) == 1:
+        stack = list(zip(*sentences_by_source, strict=True))[::-1]
+    pieces = []
+    while stack:
+        piece = stack.pop()
+        if max(map(len, piece)) <= 1 or fits(piece):
+            pieces.append(piece)
         else:
-            first, second = zip(*map(_halve, part), strict=True)
-            todo += [second, first]
-    return parts
+            first_halves, second_halves = zip(*map(_halve, piece), strict=True)
+            stack += [second_halves, first_halves]
+    return pieces
 
 
 def _halve(text: str) -> tuple[str, str]:
-    middle = cut = len(text) // 2
-    for gap in [_SENTENCE_GAP, *_WEAKER_GAPS]:
-        places = [match.start() for match in gap.finditer(text)]
-        central = [place for place in places if place > 0 and abs(place - middle) < middle * 0.7]
+    """Cut a text at the strongest kind of gap that lies near its middle."""
+    middle = len(text) // 2
+    cut = middle
+    for gap in (_SENTENCE_GAP, _CLAUSE_GAP, _WORD_GAP):
+        gaps = [match.start() for match in gap.finditer(text)]
+        central = [index for index in gaps if abs(index - middle) < middle * _MAX_OFF_CENTRE]
         if central:
-            cut = min(central, key=lambda place: abs(place - middle))
+            cut = min(central, key=lambda index: abs(index - middle))
             break
     return text[:cut].strip(), text[cut:].strip()

@@ -1,67 +1,80 @@
 """What `--detail` adds to a translation: its tokens' log-probabilities, and a word alignment."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ..memory.entries import Match
-from ..memory.lookup import MemoryLookup
-from ..search.engine import Engine
-from ..text.lines import normalize
 from ..text.splitting import Row
-from ..vocabulary.base import Vocabularies
 from .alignment import WORD, align
-from .protection import Speller
-from .results import Outcome, Translation
-from .segments import Line
+from .loaded import LoadedModel
+from .results import Outcome, Translation, searched_blocks
+from .segments import Fixed, Line
 
 
-@dataclass
-class Detail:
-    engine: Engine
-    memory_lookup: MemoryLookup | None
-    vocabularies: Vocabularies
-    speller: Speller
-    tag: str
+def with_detail(
+    translation: Translation,
+    line: Line,
+    outcomes: Sequence[Outcome],
+    rank: int,
+    model: LoadedModel,
+    tag: str,
+) -> Translation:
+    """Add `token_logprobs` and `alignment` to the translation of a line that has this rank."""
+    return replace(
+        translation,
+        token_logprobs=tuple(_token_logprobs(outcomes, rank, model)),
+        alignment=tuple(_line_alignment(line, outcomes, rank, model, tag)),
+    )
 
-    def add(
-        self, found: Translation, line: Line, outcomes: list[Outcome], rank: int
-    ) -> Translation:
-        target = self.vocabularies.target
-        rows = [
-            [*each.request.sources, [*own.ids, target.end]]
-            for each in outcomes
-            if (own := each.at(rank))
-        ]
-        tokens = (
-            (target.pieces[token], logprob)
-            for row, logprobs in zip(rows, self.engine.score(rows), strict=True)
-            for token, logprob in zip(row[-1], logprobs.tolist(), strict=True)
-        )
-        alignment = tuple(self._alignment(line, iter(outcomes), rank))
-        return replace(found, token_logprobs=tuple(tokens), alignment=alignment)
 
-    def _alignment(
-        self, line: Line, outcomes: Iterator[Outcome], rank: int
-    ) -> Iterator[tuple[int, int]]:
-        read = written = 0  # words
-        for run in line.layout:
-            for outcome in [run] if isinstance(run, str) else [next(outcomes) for _ in run]:
-                if isinstance(outcome, str):
-                    source = text = outcome
-                    pairs = [(at, at) for at in range(len(WORD.findall(text)))]
-                else:
-                    row, text = outcome.part.original, outcome.text(rank, self.speller)
-                    source, scores = row[0], partial(self._scores, outcome.matches)
-                    pairs = align(row, text, self.vocabularies.target, scores)
-                yield from ((read + one, written + other) for one, other in pairs)
-                read, written = read + len(WORD.findall(source)), written + len(WORD.findall(text))
+def _token_logprobs(
+    outcomes: Sequence[Outcome], rank: int, model: LoadedModel
+) -> Iterator[tuple[str, float]]:
+    target = model.vocabularies.target
+    examples = []
+    for outcome in outcomes:
+        hypothesis = outcome.hypothesis(rank)
+        if hypothesis:
+            examples.append([*outcome.request.sources, [*hypothesis.ids, target.end]])
+    for example, logprobs in zip(examples, model.engine.score(examples), strict=True):
+        pieces = [target.pieces[token] for token in example[-1]]
+        yield from zip(pieces, logprobs.tolist(), strict=True)
 
-    def _scores(self, matches: list[Match], rows: list[Row], text: str) -> list[np.ndarray]:
-        sources = [list(map(normalize, side)) for side in zip(*rows, strict=True)]
-        encoded = self.vocabularies.encode([*sources, [text] * len(rows)], self.tag)
-        if self.memory_lookup and matches:
-            encoded[0] = self.memory_lookup.with_matches(encoded[0], [matches] * len(rows))
-        return self.engine.score(list(zip(*encoded, strict=True)))
+
+def _line_alignment(
+    line: Line, outcomes: Sequence[Outcome], rank: int, model: LoadedModel, tag: str
+) -> Iterator[tuple[int, int]]:
+    """Align each part of a line, and count its words from the line's start."""
+    source_words = 0
+    target_words = 0
+    for block in searched_blocks(line, outcomes):
+        for part in block:
+            if isinstance(part, Fixed):
+                source = part.source
+                text = part.text
+                copied_words = 0 if part.match else len(WORD.findall(text))
+                pairs = [(index, index) for index in range(copied_words)]
+            else:
+                source = part.segment.original[0]
+                text = part.text(rank, model.speller)
+                pairs = _segment_alignment(part, text, model, tag)
+            for source_index, target_index in pairs:
+                yield source_words + source_index, target_words + target_index
+            source_words += len(WORD.findall(source))
+            target_words += len(WORD.findall(text))
+
+
+def _segment_alignment(
+    outcome: Outcome, text: str, model: LoadedModel, tag: str
+) -> list[tuple[int, int]]:
+    normalize = model.vocabularies.whitespace.normalize_source
+    line_tag = outcome.segment.line.tag
+
+    def score(rows: list[Row], target_ids: list[int]) -> list[np.ndarray]:
+        if line_tag:
+            rows = [(f"{line_tag} {first}", *others) for first, *others in rows]
+        sources = model.encode_sources([tuple(map(normalize, row)) for row in rows], tag)
+        return model.score_ids(sources, target_ids, outcome.matches)
+
+    return align(outcome.segment.original, text, model.vocabularies.target, score)

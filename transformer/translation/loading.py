@@ -10,6 +10,8 @@ from ..errors import InputError
 from ..log import log
 from ..memory.entries import Entries
 from ..model.file import Model, load_model
+from ..registry import HUB_PREFIX
+from .handling import as_instructed
 
 MAX_THREADS = 4_096
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
@@ -54,9 +56,15 @@ def load_ensemble(names: Sequence[ModelName], keep_memory: bool) -> list[Model]:
     return models
 
 
+def is_pretrained(name: ModelName) -> bool:
+    """Tell whether a name is that of a model from the hub, which records nothing of its task."""
+    return os.fspath(name).startswith(HUB_PREFIX)
+
+
 def adapt_input(
     models: Sequence[Model],
     *,
+    is_pretrained: bool,
     source_prefix: str | None,
     source_lang: str | None,
     target_lang: str | None,
@@ -72,6 +80,8 @@ def adapt_input(
         model.network.vocabularies = vocabularies
 
     info = models[0].info
+    if is_pretrained:
+        info = as_instructed(info, vocabularies.source_prefix + (prompt or ""))
     languages = {
         "source_lang": source_lang or info.source_lang,
         "target_lang": target_lang or info.target_lang,

@@ -1,211 +1,286 @@
 """What one sentence's translation must contain, and how the model gets to see it.
 
-A model reads and writes short placeholders and terms as they are. Any other, such as an address or
-what its vocabulary cannot spell, it gets as a *stand-in*: a number that the sentence does not have.
+A model reads and writes short placeholders and terms as they are. Any other item, such as an
+address or what its vocabulary cannot spell, it gets as a *stand-in*: usually a number that the
+sentence does not have. A *slot* is an item that must occur exactly once, whereas a term that the
+model writes itself may occur more often than was asked.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, count
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..errors import InputError
 from ..search.engine import Ids, Unmet
-from ..text.lines import normalize
+from ..text.codes import Role
 from ..text.placeholders import Finder, Order, Placeholder, order_of
-from ..vocabulary.base import Vocabularies
 from .glossary import occurrences
+from .masking import Item, Masks
+from .speller import LATIN_ALNUM, Speller
 
-LONGEST_LITERAL = 24  # characters
-_ANCHOR = "1"  # to encode text as the continuation of a word
-_ALNUM = "0-9A-Za-zÀ-ɏ"
-
-
-class Item(NamedTuple):
-    """A placeholder or a term in a source."""
-
-    source: str
-    target: str
-    kind: str  # "term", or a placeholder's
-
-
-class Speller:
-    def __init__(self, vocabularies: Vocabularies) -> None:
-        self._source, self._target = vocabularies.sources[0], vocabularies.target
-        self._lead = len(self._target.encode([""])[0]) - 1  # such as a language's mark
-        self.ids = lru_cache(4096)(self._ids)
-        self.can_spell = lru_cache(4096)(self._can_spell)
-
-    def text(self, ids: Sequence[int]) -> str:
-        return self._target.detokenize(self._target.decode([list(ids)])[0])
-
-    def stand_ins(self, sentence: str) -> Iterator[str]:
-        """Numbers or, in a vocabulary without them, its rarest words."""
-        numbers = (str(n) for n in range(21, 1000) if "0" not in str(n))
-        words = (self.text([token]) for token in reversed(range(len(self._target))))
-        taken = [sentence]
-        for each in chain(numbers, filter(re.compile(f"[{_ALNUM}]+").fullmatch, words)):
-            if not any(each in text or text in each for text in taken) and self.can_spell(each):
-                taken.append(each)
-                yield each
-        raise InputError("this model's vocabulary has too few words to stand in for placeholders")
-
-    def _ids(self, text: str, spaced: bool) -> Ids:
-        """To follow other text, after a space or without one. It need not succeed."""
-        anchor, whole = self._target.encode([_ANCHOR, _ANCHOR + " " * spaced + text])
-        if whole[: len(anchor) - 1] == anchor[:-1] and len(whole) > len(anchor):
-            return tuple(whole[len(anchor) - 1 : -1])
-        return tuple(self._target.encode([text])[0][self._lead : -1])
-
-    def _can_spell(self, text: str) -> bool:
-        readable = not self._source.dropped([text])
-        return readable and self.text(self.ids(text, True)) == text
+MAX_LITERAL_CHARACTERS = 24
+MAX_LITERAL_SYMBOL_TOKENS = 2  # a symbol such as "©" that takes more was rare in training
+MAX_CONTINUATION_BYTES = 3  # of a UTF-8 character
+_DIGITS = re.compile(r"\d+")
 
 
 @dataclass
 class _Slot:
+    """An item that the translation must have exactly once."""
+
     item: Item
-    spelling: str
-    order: Order
-    tight: tuple[bool, bool]  # whether the source has no space before it, and none after
+    spelling: str  # as the model reads and writes it
+    before: str  # the character before it in the source; "" for a space, or the start
+    after: str  # likewise
+    order: Order = field(default_factory=Order)
+
+    @property
+    def has_stand_in(self) -> bool:
+        return self.spelling != self.item.target
+
+    @property
+    def clings_left(self) -> bool:
+        """Whether to remove a space that the model puts before the stand-in."""
+        if self.item.role is Role.TAG:
+            return self.order.closes and bool(self.before)
+        return self.before.isalnum()
+
+    @property
+    def clings_right(self) -> bool:
+        """Whether to remove one after it."""
+        if self.item.role is Role.TAG:
+            return self.order.opens and bool(self.after)
+        return self.after.isalnum()
+
+
+class _Progress(NamedTuple):
+    """How far a hypothesis has got."""
+
+    filled: list[int]  # the indices of the slots that it has, or has begun, in its order
+    rest: str  # of the last one's spelling, if that is only begun
 
 
 class Protection:
-    """The `Constraints` of a sentence in which the keys of `items` stand for them."""
+    """The `Constraints` of one sentence.
+
+    Args:
+        masked: The sentence, with a mask for each item.
+        masks: What the masks stand for.
+        finder: Finds placeholders. Any in the translation that is not a slot is forbidden.
+        speller: The model's.
+        forbid_new_numbers: Whether the translation may have only the numbers that the model reads.
+
+    Attributes:
+        source: The sentence as the model reads it, before normalisation.
+    """
 
     def __init__(
-        self, masked: str, items: Mapping[str, Item], finder: Finder, speller: Speller
+        self,
+        masked: str,
+        masks: Masks,
+        finder: Finder,
+        speller: Speller,
+        forbid_new_numbers: bool = False,
     ) -> None:
-        self._finder, self._speller = finder, speller
+        self._finder = finder
+        self._speller = speller
         self._slots: list[_Slot] = []
-        self._terms: Counter[str] = Counter()
-        both = "".join(items[c].source + items[c].target if c in items else c for c in masked)
-        stand_ins, shown = speller.stand_ins(both), list(masked)
-        for at, item in ((at, items[c]) for at, c in enumerate(masked) if c in items):
-            shown[at] = spelling = item.target
-            before, after = masked[at - 1 : at].strip(), masked[at + 1 : at + 2].strip()
-            if not self._is_literal(item):
-                spelling = next(stand_ins)
-                edges = (" " * (edge.isalnum() or edge in items) for edge in (before, after))
-                shown[at] = spelling.join(edges)
-            if item.kind == "term" and spelling == item.target:
-                self._terms[spelling] += 1
-            else:
-                self._slots.append(_Slot(item, spelling, Order(), (bool(before), bool(after))))
-        self.source = normalize("".join(shown))  # as the model reads it
-        placeholders = [Placeholder(slot.item.target, 0, slot.item.kind) for slot in self._slots]
+        self._terms: Counter[str] = Counter()  # those that the model writes as they are
+        self._cache: dict[Ids, Unmet | None] = {}
+        self.source = self._fill_in(masked, masks)
+
+        placeholders = [
+            Placeholder(slot.item.target, 0, slot.item.role or Role.FREE) for slot in self._slots
+        ]
         for slot, order in zip(self._slots, order_of(placeholders), strict=True):
             slot.order = order
-        self._standing = {s.spelling: s for s in self._slots if s.spelling != s.item.target}
-        choices = "|".join(self._standing) or "(?!)"
-        self._stand_in = re.compile(f"( ?)(?<![{_ALNUM}])({choices})(?![{_ALNUM}])( ?)")
-        self._cached_unmet = lru_cache(256)(self._unmet)
-
-    def unmet(self, ids: Ids) -> Unmet | None:
-        return self._cached_unmet(ids)
-
-    def _is_literal(self, item: Item) -> bool:
-        if item.kind == "term":
-            return self._speller.can_spell(item.target) and not self._finder(item.target)
-        plain = item.target.isascii() and len(item.target) <= LONGEST_LITERAL
-        return (
-            plain and item.kind not in ("address", "own") and self._speller.can_spell(item.target)
+        self._by_stand_in = {slot.spelling: slot for slot in self._slots if slot.has_stand_in}
+        stand_ins = "|".join(self._by_stand_in) or "(?!)"
+        self._stand_in_pattern = re.compile(
+            f"(?P<before> ?)(?<![{LATIN_ALNUM}])(?P<stand_in>{stand_ins})(?![{LATIN_ALNUM}])"
+            "(?P<after> ?)"
         )
+        self._allowed_numbers = _DIGITS.findall(self.source) if forbid_new_numbers else None
 
-    def restore(self, text: str) -> str:
-        """A tag that clung to its content in the source does so again."""
-        parts, done, clings = list[str](), 0, False
-        for match in self._stand_in.finditer(text):
-            slot, between = self._standing[match[2]], text[done : match.start()]
-            if not between and parts and slot.order.closes and slot.tight[0]:
-                parts[-1] = parts[-1].removesuffix(" ")
-            before = (
-                ""
-                if (slot.order.closes and slot.tight[0]) or (clings and not between)
-                else match[1]
-            )
-            clings = slot.order.opens and slot.tight[1]
-            parts.append(between + before + slot.item.target + ("" if clings else match[3]))
+    def with_stand_ins(self, text: str) -> str:
+        """Put the stand-ins into another text that the model reads, such as a second source."""
+        for stand_in, slot in self._by_stand_in.items():
+            item = rf"(?<![{LATIN_ALNUM}]){re.escape(slot.item.target)}(?![{LATIN_ALNUM}])"
+            text = re.sub(item, stand_in, text, count=1)
+        return text
+
+    def restore(self, translation: str) -> str:
+        """Put the items in place of their stand-ins. One that clung to a word does so again."""
+        restored = ""
+        done = 0
+        for match in self._stand_in_pattern.finditer(translation):
+            slot = self._by_stand_in[match["stand_in"]]
+            restored += translation[done : match.start()] + match["before"]
+            if slot.clings_left:
+                restored = restored.removesuffix(" ")
+            restored += slot.item.target
+            if not slot.clings_right:
+                restored += match["after"]
             done = match.end()
-        return "".join(parts) + text[done:]
+        return restored + translation[done:]
 
-    def bare(self) -> str:
-        """All that is demanded, and nothing else."""
+    def without_stand_ins(self, translation: str) -> str:
+        """Return the model's own words of a translation."""
+        return self._stand_in_pattern.sub(" ; ", translation)
+
+    def items_only(self) -> str:
+        """Return all that is required, and nothing else."""
         return " ".join([*self._terms.elements(), *(slot.item.target for slot in self._slots)])
 
-    def _unmet(self, ids: Ids) -> Unmet | None:
-        text, spell = self._speller.text(ids), self._speller.ids
-        if not (progress := self._progress(text)):
-            return None
-        placed, begun = progress
-        owed = [spell(s.spelling, True) for at, s in enumerate(self._slots) if at not in placed]
-        missing = {term: times - occurrences(term, text) for term, times in self._terms.items()}
-        owed += [spell(term, True) for term, times in missing.items() for _ in range(times)]
-        tokens = sum(map(len, owed))
-        if begun:
-            return Unmet(tokens + len(rest := spell(begun, False)), [rest])
-        if text.endswith("\ufffd"):  # inside a character, which has up to three more bytes
-            return Unmet(tokens + 3, [])
-        ready = [self._slots[at].spelling for at in self._ready(placed)]
-        ready += [term for term, times in missing.items() if times > 0]
-        spacings = (True, False) if text else (True,)
-        return Unmet(tokens, [*dict.fromkeys(spell(each, s) for each in ready for s in spacings)])
+    def unmet(self, ids: Ids) -> Unmet | None:
+        if ids not in self._cache:
+            if len(self._cache) >= 256:  # a search asks again only within a step or two
+                self._cache.clear()
+            self._cache[ids] = self._unmet(self._speller.text(ids))
+        return self._cache[ids]
 
-    def _progress(self, text: str) -> tuple[list[int], str] | None:
-        """The slots that are filled, in order, and the rest of one that has been begun."""
-        known = [Placeholder(m[2], m.start(2), "") for m in self._stand_in.finditer(text)]
-        placed: list[int] = []
-        for found in self._finder(text, known):
-            ready, tail = self._ready(placed), text[found.start :]
-            if fitting := [at for at in ready if self._slots[at].spelling == found.text]:
-                placed.append(fitting[0])
+    def _fill_in(self, masked: str, masks: Masks) -> str:
+        """Choose how each item is spelled, note it as a slot or a term, and return the source."""
+        items = masks.items_in(masked)
+        if not items:
+            return masked
+        all_text = masks.unmask(masked) + " ".join(item.target for item in items)
+        unused_stand_ins = self._speller.stand_ins(all_text)
+        parts = list(masked)
+        for index, character in enumerate(masked):
+            item = masks.items.get(character)
+            if item is None:
                 continue
-            begun = [at for at in ready if self._slots[at].spelling.startswith(tail)]
-            return (
-                ([*placed, begun[0]], self._slots[begun[0]].spelling[len(tail) :])
-                if begun
-                else None
-            )
-        if known:  # put back, an address may run into its neighbours
-            items = (self._slots[at].item for at in placed)
-            expected = [
-                text
-                for item in items
-                for text in (
-                    [each.text for each in self._finder(item.target)]
-                    if item.kind == "term"
-                    else [item.target]
-                )
-            ]
-            if [each.text for each in self._finder(self.restore(text))] != expected:
-                return None
-        return placed, ""
+            before = masked[index - 1 : index].strip()
+            after = masked[index + 1 : index + 2].strip()
+            if self._is_literal(item):
+                spelling = item.target
+                parts[index] = spelling
+            else:
+                spelling = self._own_stand_in(item, all_text) or next(unused_stand_ins)
+                # A stand-in is a word of its own.
+                left = " " if before.isalnum() or before in masks.items else ""
+                right = " " if after.isalnum() or after in masks.items else ""
+                parts[index] = left + spelling + right
+            if item.is_term and spelling == item.target:
+                self._terms[spelling] += 1
+            else:
+                self._slots.append(_Slot(item, spelling, before, after))
+        return "".join(parts)
 
-    def _ready(self, placed: list[int]) -> list[int]:
-        """The slots that may be filled next."""
-        around: list[int | None] = [None]
-        for at in placed:
-            order = self._slots[at].order
-            around = [*around, at] if order.opens else around[:-1] if order.closes else around
-        left = {at: slot for at, slot in enumerate(self._slots) if at not in placed}
-        here = [s for s in left.values() if s.item.kind == "tag" and s.order.inside == around[-1]]
-        return [
-            at
-            for at, slot in left.items()
-            if slot.order.after not in left
-            and (slot.item.kind != "tag" or slot.order.inside == around[-1])
-            and not (slot.order.closes and len(here) > 1)
+    def _is_literal(self, item: Item) -> bool:
+        """Tell whether the model should read and write an item as it is."""
+        text = item.target
+        if item.role is Role.VERBATIM or not self._speller.can_spell(text):
+            return False
+        placeholders = [placeholder.text for placeholder in self._finder(text)]
+        if item.is_term:
+            return not placeholders
+        if placeholders != [text]:  # a caller's span, which we would not find in the translation
+            return False
+        if text.isascii():
+            return len(text) <= MAX_LITERAL_CHARACTERS
+        return len(self._speller.ids(text, True)) <= MAX_LITERAL_SYMBOL_TOKENS
+
+    def _own_stand_in(self, item: Item, all_text: str) -> str | None:
+        """Return the stand-in that an item brings, unless it could mean something else here."""
+        if not item.stand_in or occurrences(item.stand_in, all_text):
+            return None
+        alike = [slot.item for slot in self._slots if slot.spelling == item.stand_in]
+        return item.stand_in if all(other == item for other in alike) else None
+
+    def _unmet(self, text: str) -> Unmet | None:
+        progress = self._progress(text)
+        rest_of_number = self._rest_of_number(text)
+        if progress is None or rest_of_number is None:
+            return None
+        spell = self._speller.ids
+        missing_terms = Counter(
+            {term: count - occurrences(term, text) for term, count in self._terms.items()}
+        )
+        missing_slots = [
+            slot.spelling for index, slot in enumerate(self._slots) if index not in progress.filled
         ]
+        tokens = sum(len(spell(word, True)) for word in [*missing_slots, *missing_terms.elements()])
+        if progress.rest or rest_of_number:
+            rest = spell(progress.rest or rest_of_number, False)
+            return Unmet(tokens + len(rest), [rest])
+        if text.endswith("\ufffd"):  # inside a character
+            return Unmet(tokens + MAX_CONTINUATION_BYTES, [])
 
+        next_words = [self._slots[index].spelling for index in self._next_slots(progress.filled)]
+        next_words += list(+missing_terms)
+        spacings = (True, False) if text else (True,)
+        phrases = [spell(word, after_space) for word in next_words for after_space in spacings]
+        return Unmet(tokens, list(dict.fromkeys(phrases)))
 
-def masks(text: str) -> Iterator[str]:
-    """Private-use characters that `text` does not have."""
-    present = set(text)
-    for code in count(0xF0000):
-        if code > 0x10FFFF:
-            raise InputError("a line has too many placeholders and terms; cut it into several")
-        if chr(code) not in present:
-            yield chr(code)
+    def _progress(self, text: str) -> _Progress | None:
+        """Match the placeholders of a hypothesis to the slots. Return None if one does not fit."""
+        stand_ins = [
+            Placeholder(match["stand_in"], match.start("stand_in"), Role.VERBATIM)
+            for match in self._stand_in_pattern.finditer(text)
+        ]
+        filled: list[int] = []
+        for placeholder in self._finder(text, stand_ins):
+            spellings = {index: self._slots[index].spelling for index in self._next_slots(filled)}
+            equal = [index for index, spelling in spellings.items() if spelling == placeholder.text]
+            if equal:
+                filled.append(equal[0])
+                continue
+            tail = text[placeholder.start :]
+            for index, spelling in spellings.items():
+                if spelling.startswith(tail):
+                    return _Progress([*filled, index], spelling[len(tail) :])
+            return None
+        if stand_ins and not self._restores_cleanly(text, filled):
+            return None
+        return _Progress(filled, "")
+
+    def _restores_cleanly(self, text: str, filled: list[int]) -> bool:
+        """Tell whether the items stay themselves. Put back, an address may run into a neighbour."""
+        expected = [
+            placeholder.text
+            for index in filled
+            for placeholder in self._finder(self._slots[index].item.target)
+        ]
+        return [placeholder.text for placeholder in self._finder(self.restore(text))] == expected
+
+    def _rest_of_number(self, text: str) -> str | None:
+        """Return the digits that a number at the text's end lacks; None if any is not allowed."""
+        if self._allowed_numbers is None:
+            return ""
+        for match in _DIGITS.finditer(text):
+            if match[0] in self._allowed_numbers:
+                continue
+            longer = [number for number in self._allowed_numbers if number.startswith(match[0])]
+            if not longer or match.end() < len(text):
+                return None
+            unused = [number for number in longer if number not in text]
+            return (unused or longer)[0].removeprefix(match[0])
+        return ""
+
+    def _next_slots(self, filled: list[int]) -> list[int]:
+        """List the slots that may be filled next."""
+        open_tags: list[int] = []
+        for index in filled:
+            order = self._slots[index].order
+            if order.opens:
+                open_tags.append(index)
+            elif order.closes:
+                open_tags.pop()
+        innermost = open_tags[-1] if open_tags else None
+
+        taken = set(filled)
+        empty = {index: slot for index, slot in enumerate(self._slots) if index not in taken}
+        tags_here = [
+            index
+            for index, slot in empty.items()
+            if slot.item.role is Role.TAG and slot.order.inside == innermost
+        ]
+        return [
+            index
+            for index, slot in empty.items()
+            if slot.order.after not in empty
+            and (slot.item.role is not Role.TAG or index in tags_here)
+            and not (slot.order.closes and len(tags_here) > 1)  # its children come first
+        ]

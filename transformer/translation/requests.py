@@ -1,48 +1,70 @@
-"""What search is asked for one part of a line: its prefix, its limit and its demands."""
+"""What the engine is asked for one segment: its prefix, its length limit and its constraints."""
 
 from ..errors import InputError
-from ..search.engine import Engine, Request
-from ..search.settings import SearchSettings
+from ..search.engine import WORD_COMPLETION, Engine, Request
+from ..search.settings import NO_LIMIT, SearchSettings
 from ..vocabulary.base import Vocabulary
-from .segments import Part
+from .segments import Segment
+
+_SPARE_TOKENS = 3  # beyond a word's bytes, such as for the space before it
 
 
 def request_for(
-    part: Part,
-    place: tuple[int, int],
-    settings: SearchSettings,
-    target: Vocabulary,
-    predictor: Engine,
+    segment: Segment, index: int, settings: SearchSettings, target: Vocabulary, engine: Engine
 ) -> Request:
-    """`place` is the line's number and the part's."""
-    taken = predictor.positions_before_target([len(ids) for ids in part.ids])
-    if (most := (predictor.max_positions or 1 << 30) - taken - 1) < 1:
+    """Make the request for a segment, or refuse a prompt or prefix that leaves no way to write.
+
+    Args:
+        segment: An encoded segment.
+        index: Its index among the segments of its line.
+        settings: How to search.
+        target: The target's vocabulary.
+        engine: The one that will get the request.
+    """
+    line_number = segment.line.number
+    source_lengths = [len(ids) for ids in segment.ids]
+    prompt_tokens = engine.positions_before_target(source_lengths)
+    room = (engine.max_positions or NO_LIMIT) - prompt_tokens - 1
+    if room < 1:
         raise InputError(
-            f"line {place[0]:,} makes a prompt of {taken:,} tokens, which leaves this model no "
-            "room to write; shorten it"
+            f"line {line_number:,} makes a prompt of {prompt_tokens:,} tokens, which leaves this "
+            "model no room to write; shorten it"
         )
+
     # Even an empty prefix has ids, where a vocabulary starts targets with a language code.
-    prefix = target.encode([part.prefix.rstrip()])[0][:-1]
-    limit = settings.length_limit(max(map(len, part.ids)), len(prefix))
-    if part.protection:
-        if not (debt := part.protection.unmet(tuple(prefix))):
+    prefix = target.encode([segment.prefix.rstrip(" ")])[0][:-1]
+    limit = settings.length_limit(max(source_lengths), len(prefix))
+    if segment.protection:
+        unmet = segment.protection.unmet(tuple(prefix))
+        if unmet is None:
             raise InputError(
-                f"line {place[0]:,}: the prefix has a placeholder that the source lacks, or an "
-                "address or emoji; end the prefix before it, or leave out --protect"
+                f"line {line_number:,}: the prefix has a placeholder that the source lacks, or has "
+                "them in another order; end the prefix before it, or give --no-protect"
             )
-        limit = max(limit, len(prefix) + debt.tokens + bool(debt.tokens))
-    if len(prefix) > (limit := min(limit, most)):
-        raise InputError(f"line {place[0]:,}: the prefix is longer than this model takes")
-    whole = _whole_words(part.prefix, prefix, target)
-    # Spelled byte by byte, the last word must still fit.
-    if whole + 3 + len(part.prefix.rpartition(" ")[2].encode()) > limit:
-        whole = len(prefix)
-    return Request(part.ids, prefix[:whole], prefix[whole:], limit, place, part.protection)
+        if unmet.tokens:
+            limit = max(limit, len(prefix) + unmet.tokens + 1)
+    limit = min(limit, room)
+    if len(prefix) > limit:
+        raise InputError(f"line {line_number:,}: the prefix is longer than this model takes")
+
+    forced = len(prefix)
+    if WORD_COMPLETION in engine.features:
+        forced = _tokens_before_open_word(segment.prefix, prefix, target, limit)
+    return Request(
+        sources=segment.ids,
+        prefix=prefix[:forced],
+        last_word=prefix[forced:],
+        limit=limit,
+        sampling_key=(line_number, index),
+        constraints=segment.protection,
+    )
 
 
-def _whole_words(text: str, ids: list[int], target: Vocabulary) -> int:
-    """How many of a prefix's ids come before a last word that may be unfinished."""
-    if not text[-1:].isalpha() or target.kind == "words" or target.unknown in ids:
+def _tokens_before_open_word(prefix: str, ids: list[int], target: Vocabulary, limit: int) -> int:
+    """Count a prefix's ids before a last word that the model may complete; all, without one."""
+    if not prefix[-1:].isalpha() or target.kind == "words" or target.unknown in ids:
         return len(ids)
-    before = target.encode([text.rpartition(" ")[0]])[0][:-1]
-    return len(before) if ids[: len(before)] == before else len(ids)
+    whole_words, _, last_word = prefix.rpartition(" ")
+    before = target.encode([whole_words])[0][:-1]
+    fits_byte_by_byte = len(before) + _SPARE_TOKENS + len(last_word.encode()) <= limit
+    return len(before) if ids[: len(before)] == before and fits_byte_by_byte else len(ids)

@@ -1,78 +1,109 @@
-"""From the hypotheses for a line's parts to its translations."""
+"""From the hypotheses for a line's segments to the line's translations."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..log import WarningCounter
 from ..memory.entries import Match
 from ..search.engine import Hypothesis, Request
-from ..search.settings import SearchSettings
-from ..text.sentences import joined
-from .protection import Speller
-from .segments import Line, Part
+from ..text.sentences import join_sentences
+from .segments import Fixed, Line, Segment
+from .speller import Speller
 
 
 @dataclass(frozen=True)
 class Translation:
+    """One translation of a line, or one target that was scored.
+
+    Attributes:
+        text: The text.
+        logprob: The model's log-probability, summed over the tokens, each end of a sentence
+            included. Text that was copied, or taken from the memory, has no tokens.
+        tokens: How many tokens that is.
+        score: `logprob` per token; after a search, under the length penalty.
+        truncated: Whether the length limit ended it, and not the model.
+        matches: The entries of the memory that were used, if the model has one.
+        token_logprobs: With `detail`, each piece and its log-probability.
+        alignment: With `detail`, pairs of a source word and a target word, counted from 0.
+    """
+
     text: str
-    logprob: float  # the sum over its tokens, the end of the sentence included
+    logprob: float
     tokens: int
-    score: float  # `logprob` per token, or in search under the length penalty
-    truncated: bool = False  # the length limit ended it, not the model
-    matches: tuple[Match, ...] | None = None  # what the model read, if it has a memory
-    token_logprobs: tuple[tuple[str, float], ...] | None = None  # by piece, with `detail`
-    alignment: tuple[tuple[int, int], ...] | None = None  # source and target words, with `detail`
+    score: float
+    truncated: bool = False
+    matches: tuple[Match, ...] | None = None
+    token_logprobs: tuple[tuple[str, float], ...] | None = None
+    alignment: tuple[tuple[int, int], ...] | None = None
 
 
 class Outcome(NamedTuple):
-    part: Part
+    """What the search made of one segment."""
+
+    segment: Segment
     request: Request
-    found: list[Hypothesis]
+    hypotheses: list[Hypothesis]  # the n best, or the samples
     matches: list[Match]
 
-    def at(self, rank: int) -> Hypothesis | None:
-        """If there are too few, the last stands for the rest."""
-        return self.found[min(rank, len(self.found) - 1)] if self.found else None
+    def hypothesis(self, rank: int) -> Hypothesis | None:
+        """Return the hypothesis of a rank. If there are too few, the last stands for the rest."""
+        return self.hypotheses[min(rank, len(self.hypotheses) - 1)] if self.hypotheses else None
 
-    def is_cut(self, rank: int) -> bool:
-        return (found := self.at(rank)) is not None and len(found.ids) == self.request.limit
+    def is_truncated(self, rank: int) -> bool:
+        hypothesis = self.hypothesis(rank)
+        return hypothesis is not None and len(hypothesis.ids) == self.request.limit
 
     def text(self, rank: int, speller: Speller) -> str:
-        found, protection = self.at(rank), self.part.protection
-        if not found:
-            return protection.bare() if protection else ""
-        return (
-            protection.restore(speller.text(found.ids)) if protection else speller.text(found.ids)
-        )
+        """Return the translation of a rank, with the items in place of their stand-ins."""
+        hypothesis = self.hypothesis(rank)
+        protection = self.segment.protection
+        if hypothesis is None:
+            return protection.items_only() if protection else ""
+        text = speller.text(hypothesis.ids)
+        return protection.restore(text) if protection else text
 
 
-def check_outcome(outcome: Outcome, line: int, limit_given: bool, warnings: WarningCounter) -> None:
-    if not outcome.found:
-        rest = "; it gets only its placeholders and terms" if outcome.part.protection else ""
-        warnings.add(
-            "with no translation under these settings",
-            line,
-            message=f"line {line:,}: the model allows no translation under these settings{rest}",
-        )
-    elif outcome.is_cut(0) and not limit_given:
-        warnings.add(
-            "with a translation that stops at the limit",
-            line,
-            message=f"line {line:,}: the translation stops at the limit of {outcome.request.limit} "
-            "tokens; --max-length raises it",
-        )
+def searched_blocks(line: Line, outcomes: Sequence[Outcome]) -> Iterator[list[Outcome | Fixed]]:
+    """Yield the blocks of a line, with each segment's outcome in its place."""
+    remaining = iter(outcomes)
+    for block in line.blocks:
+        yield [part if isinstance(part, Fixed) else next(remaining) for part in block]
 
 
 def assemble(
-    line: Line, outcomes: list[Outcome], rank: int, settings: SearchSettings, speller: Speller
+    line: Line, outcomes: Sequence[Outcome], rank: int, length_penalty: float, speller: Speller
 ) -> Translation:
-    """Join the parts' hypotheses of one rank."""
-    texts = (outcome.text(rank, speller) for outcome in outcomes)
-    runs = [
-        run if isinstance(run, str) else joined([next(texts) for _ in run]) for run in line.layout
-    ]
-    chosen = [found for outcome in outcomes if (found := outcome.at(rank))]
-    logprob = sum((each.logprob for each in chosen), 0.0)
-    tokens = sum(len(each.ids) + 1 for each in chosen)
-    score = logprob / max(tokens, 1) ** settings.length_penalty
-    return Translation("".join(runs), logprob, tokens, score, any(o.is_cut(rank) for o in outcomes))
+    """Join the hypotheses of one rank, and the line's fixed text, into a translation."""
+    text = "".join(
+        join_sentences(
+            [part.text if isinstance(part, Fixed) else part.text(rank, speller) for part in block]
+        )
+        for block in searched_blocks(line, outcomes)
+    )
+    hypotheses = list(filter(None, (outcome.hypothesis(rank) for outcome in outcomes)))
+    logprob = sum((hypothesis.logprob for hypothesis in hypotheses), 0.0)
+    tokens = sum(len(hypothesis.ids) + 1 for hypothesis in hypotheses)
+    return Translation(
+        text=text,
+        logprob=logprob,
+        tokens=tokens,
+        score=length_normalized(logprob, tokens, length_penalty),
+        truncated=any(outcome.is_truncated(rank) for outcome in outcomes),
+    )
+
+
+def used_matches(line: Line, outcomes: Sequence[Outcome]) -> tuple[Match, ...]:
+    """List the entries of the memory that a line's translations draw on."""
+    matches: list[Match] = []
+    for block in searched_blocks(line, outcomes):
+        for part in block:
+            if isinstance(part, Outcome):
+                matches += part.matches
+            elif part.match:
+                matches.append(part.match)
+    return tuple(matches)
+
+
+def length_normalized(logprob: float, tokens: int, length_penalty: float) -> float:
+    """Return the score by which a search ranks its hypotheses."""
+    return logprob / max(tokens, 1) ** length_penalty

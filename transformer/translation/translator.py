@@ -1,12 +1,11 @@
 """Text in, text out. This module does not import torch: only loading a torch model does."""
 
-import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
 
 from ..config import checked
 from ..corpus.arguments import as_rows, as_texts
@@ -14,36 +13,44 @@ from ..corpus.named import Corpora, PathName
 from ..corpus.options import ReadOptions
 from ..errors import InputError
 from ..log import WarningCounter
-from ..memory.entries import Entries, Match
+from ..memory.entries import Entries
 from ..memory.files import UNUSABLE, MemoryFiles, is_usable
 from ..memory.lookup import MemoryLookup
 from ..model.info import ModelInfo
-from ..search.constraints import search_with_constraints
 from ..search.engine import PREFIX, SCORING, Engine, require
 from ..search.settings import SearchSettings
-from ..text.lines import normalize
-from ..text.placeholders import Finder, placeholders_and_numbers
+from ..text.placeholders import Span
 from ..text.splitting import Row
 from ..vocabulary.base import Vocabularies
-from ..vocabulary.unfamiliar import warn_of_dropped_text, warn_of_unfamiliar_tag
-from .detail import Detail
+from .chats import Replier
+from .corpus_tags import default_tag, split_tag
 from .glossary import Glossary
-from .protection import Speller
-from .requests import request_for
-from .results import Outcome, Translation, assemble, check_outcome
-from .segments import Cutter, Line
+from .handling import TextHandling
+from .loaded import LoadedModel
+from .pipeline import Pipeline
+from .results import Translation
+from .segments import Input
 
 if TYPE_CHECKING:
     from ..backends import Backend
     from ..model.file import Model
 
-__all__ = ["Translation", "Translator"]
-LOST = "where a placeholder or a number is not in the translation; --protect keeps placeholders"
+__all__ = ["SentenceSize", "Translation", "Translator"]
 Lines = Sequence[str] | Sequence[Sequence[str]]
+_HANDLING_OPTIONS = ("split", "protect", "protect_patterns", "glossary")
+
+
+class SentenceSize(NamedTuple):
+    """How much work a sentence is."""
+
+    tokens: int  # of its longest source
+    constraints: int  # the placeholders, terms and numbers that its translation must have
 
 
 class Translator:
     """A model or an ensemble, ready for use. Make one with `Translator.load`.
+
+    Any number of threads may use it at once.
 
     Args:
         engine: Searches and scores the model's token ids.
@@ -59,10 +66,51 @@ class Translator:
         info: ModelInfo,
         memory_lookup: MemoryLookup | None = None,
     ) -> None:
-        self._engine = engine
+        self._model = LoadedModel(engine, vocabularies, info, memory_lookup)
         self._vocabularies = vocabularies
-        self._info = info
-        self.memory_lookup = memory_lookup
+
+    @classmethod
+    def load(
+        cls,
+        *models: PathName,
+        device: str = "auto",
+        precision: str = "fp32",
+        threads: int | None = None,
+        source_prefix: str | None = None,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        memory: bool = True,
+        prompt: str | None = None,
+        turns: int | None = None,
+    ) -> Self:
+        """Load a model, or several as an ensemble.
+
+        Args:
+            models: Each is a model file, a run (its best model) or `hf:NAME`.
+            device: "auto", "cpu", "cuda" or "cuda:N".
+            precision: "fp32", "tf32", "bf16" or "fp16".
+            threads: How many to compute with; by default, the usable cores.
+            source_prefix: Text to put before each first source, in place of the model's own.
+            source_lang: The source's language code, in place of the model's own.
+            target_lang: The target's.
+            memory: If False, the model's translation memory starts empty.
+            prompt: How a pretrained decoder-only model reads its sources, with `{}` for each.
+            turns: Or it reads them as so many turns of a dialogue.
+        """
+        from . import loading
+
+        backend = loading.checked_backend(device, precision, threads)
+        with backend.working():
+            loaded = loading.adapt_input(
+                loading.load_ensemble(models, keep_memory=memory),
+                is_pretrained=loading.is_pretrained(models[0]),
+                source_prefix=source_prefix,
+                source_lang=source_lang,
+                target_lang=target_lang,
+                prompt=prompt,
+                turns=turns,
+            )
+            return cls.from_models(loaded, loading.speed_up(loaded, backend))
 
     @classmethod
     def from_models(
@@ -86,44 +134,6 @@ class Translator:
         lookup = None if first.memory is None else lookup_for(first.memory, first.network, backend)
         return cls(engine, first.network.vocabularies, first.info, lookup)
 
-    @classmethod
-    def load(
-        cls,
-        *models: str | os.PathLike[str],
-        device: str = "auto",
-        precision: str = "fp32",
-        threads: int | None = None,
-        source_prefix: str | None = None,
-        source_lang: str | None = None,
-        target_lang: str | None = None,
-        memory: bool = True,
-        prompt: str | None = None,
-        turns: int | None = None,
-    ) -> Self:
-        """Load a model file, a run's best model or `hf:NAME`; or several, as an ensemble.
-
-        With `memory=False`, a model's translation memory starts empty. A pretrained decoder-only
-        model reads its sources in the form `prompt`, or as so many `turns` of a dialogue.
-        """
-        from . import loading
-
-        backend = loading.checked_backend(device, precision, threads)
-        with backend.working():
-            loaded = loading.adapt_input(
-                loading.load_ensemble(models, keep_memory=memory),
-                source_prefix=source_prefix,
-                source_lang=source_lang,
-                target_lang=target_lang,
-                prompt=prompt,
-                turns=turns,
-            )
-            return cls.from_models(loaded, loading.speed_up(loaded, backend))
-
-    @property
-    def tags(self) -> tuple[str, ...] | None:
-        """The tags of the training corpora, with "" for none; or None if they are not recorded."""
-        return self._vocabularies.tags
-
     @property
     def sources(self) -> int:
         """How many source texts make one input."""
@@ -131,52 +141,59 @@ class Translator:
 
     @property
     def is_language_model(self) -> bool:
-        """Such a model takes no source: it continues each line, and scores targets alone."""
+        """Whether the model takes no source: it continues each line, and scores targets alone."""
         return self._vocabularies.sourceless
-
-    @property
-    def bleu_tokenizer(self) -> str:
-        return self._info.tokenize
 
     @property
     def languages(self) -> tuple[str | None, str | None]:
         """The codes of the source and the target, where they are known."""
-        return self._info.source_lang, self._info.target_lang
+        return self._model.info.source_lang, self._model.info.target_lang
 
-    def detokenize(self, references: Sequence[str]) -> list[str]:
-        """References in the form that translations have, for instance with `@@` pieces joined."""
-        return [self._vocabularies.target.detokenize(line) for line in references]
+    @property
+    def tags(self) -> tuple[str, ...] | None:
+        """The tags of the training corpora, with "" for none; or None if they are not recorded."""
+        return self._vocabularies.tags
 
-    def remember(self, source: str, target: str) -> None:
-        """Add a pair to the memory, for as long as this translator lasts. The newest wins a tie."""
-        (source,), (target,) = self._rows([source], 1)[0], self._targets([target], 1, "targets")
-        if not is_usable(source, target):
-            raise InputError(f"the memory cannot take a pair with {UNUSABLE}")
-        self._recalling().add(Entries([source], [target]))
+    @property
+    def keeps_layout(self) -> bool:
+        """Whether the model reads and writes line breaks and indentation."""
+        return self._vocabularies.whitespace.layout
 
-    def remember_files(
-        self,
-        pairs: Corpora = (),
-        targets: PathName | Sequence[PathName] = (),
-        *,
-        reading: ReadOptions | None = None,
-    ) -> None:
-        """The same for corpora as `prepare` takes them, and for files of target-language text."""
-        recall, keep = self._recalling(), self._vocabularies.whitespace
-        recall.add(
-            MemoryFiles.of(pairs, targets).read(self.sources, reading or ReadOptions(), keep)
-        )
+    @property
+    def bleu_tokenizer(self) -> str:
+        """The name of the sacreBLEU tokenizer that validated the model."""
+        return self._model.info.tokenize
 
-    def _recalling(self) -> MemoryLookup:
-        if not self.memory_lookup:
-            raise InputError(
-                "this model cannot read a memory; train one on data from 'h5nmt prepare --memory'"
-            )
-        return self.memory_lookup
+    @property
+    def memory_lookup(self) -> MemoryLookup | None:
+        """The model's translation memory, if it reads one."""
+        return self._model.memory_lookup
 
     def translate(self, lines: Lines, **options: Any) -> list[str]:
-        """The best translation of each line. With several sources, a line is a tuple of them."""
-        return [results[0].text for results in self.search(lines, **options)]
+        """Return the best translation of each line.
+
+        Args:
+            lines: Strings or, for a model with several sources, tuples of them.
+            options: As for `search`.
+        """
+        return [translations[0].text for translations in self.search(lines, **options)]
+
+    def translate_file(
+        self, source: PathName | Sequence[PathName], out: PathName, **options: Any
+    ) -> int:
+        """Translate a file as the command does, and return how many lines or messages that were.
+
+        If `source` is a catalogue and `out` is named like one, what is empty in it is filled in.
+        Otherwise `out` gets a line for each example. It appears only once it is complete.
+
+        Args:
+            source: A file in any format that `prepare` reads, or one for each source of the model.
+            out: A file, or "-" for standard output.
+            options: As for `search`; also `prefix` and `prefix_file`, like the command's flags.
+        """
+        from .documents.files import translate_file
+
+        return translate_file(self, source, out, **options)
 
     def search(
         self,
@@ -185,8 +202,9 @@ class Translator:
         prefixes: Sequence[str] | None = None,
         tag: str = "",
         split: str = "auto",
-        protect: bool = False,
+        protect: bool | None = None,
         protect_patterns: Sequence[str] = (),
+        protected_spans: Sequence[Sequence[Span] | None] | None = None,
         glossary: Glossary | Mapping[str, str] | PathName | None = None,
         detail: bool = False,
         first_line: int = 1,
@@ -195,66 +213,82 @@ class Translator:
         between_steps: Callable[[], None] | None = None,
         **options: Any,
     ) -> list[list[Translation]]:
-        """The `nbest` translations or samples of each line. `options` are the command's flags.
+        """Return the `nbest` translations, or samples, of each line.
 
-        Lines count from `first_line` or have `line_numbers`, for warnings and for sampling. The
-        blocks of one input may share their `warnings`, which the caller then reports.
+        Args:
+            lines: Strings or, for a model with several sources, tuples of them.
+            prefixes: For each line, the text that its translation must start with.
+            tag: The corpus tag to put before each source.
+            split: Whether to translate sentence by sentence: "auto", "sentences" or "never".
+            protect: Whether placeholders, addresses and numbers must be kept. By default they are,
+                unless the model's task is not translation. True also keeps tabs, outer spaces and
+                percent signs, as a program's strings need.
+            protect_patterns: Regular expressions for further text to keep.
+            protected_spans: For each line, the stretches of its first source that the caller
+                knows to be placeholders, as (start, stop) or `Span`. Others are found between
+                them as usual.
+            glossary: Terms with their required translations: a mapping, or a file.
+            detail: Whether to add `token_logprobs` and `alignment` to the translations.
+            first_line: The number of the first line, for warnings and for sampling.
+            line_numbers: Or the number of each.
+            warnings: A counter that the blocks of one input share. The caller then reports it.
+            between_steps: Called often during the search, in this thread. It may raise to abandon
+                the search, or may call this translator.
+            options: The flags of the search, with underscores, such as `beam` or `nbest`.
         """
-        given = {key: value for key, value in options.items() if value is not None}
-        settings = checked(SearchSettings, self._info.decode.model_dump() | given)
-        require(self._engine, settings.changed_fields)
-        if detail:
-            require(self._engine, [SCORING])
-        is_own_counter = warnings is None
-        warnings = warnings or WarningCounter()
-        for message in settings.without_effect(given):
-            warnings.add(message, message=message)
-        rows = as_rows(lines, self.sources)
-        if self.is_language_model:
-            if prefixes and any(prefixes):
-                raise InputError("a language model continues each line, so it takes no prefix")
-            rows, prefixes = [("",)] * len(rows), [line and f"{line} " for (line,) in rows]
-        numbers = line_numbers or range(first_line, first_line + len(rows))
-        patterns = [protect_patterns] if isinstance(protect_patterns, str) else protect_patterns
-        finder = Finder(patterns) if protect or patterns else None
-        cutter = Cutter(
-            self._vocabularies,
-            self._speller,
-            self._info,
-            self._engine.max_positions or 1 << 30,
-            tag,
-            split,
-            finder,
-            None if glossary is None else Glossary.of(glossary),
-            warnings,
+        model = self._model
+        given = {name: value for name, value in options.items() if value is not None}
+        settings = checked(SearchSettings, model.info.decode.model_dump() | given)
+        handling = TextHandling.choose(
+            model.info,
+            split=split,
+            protect=protect,
+            protect_patterns=protect_patterns,
+            glossary=glossary,
         )
-        prefixes = self._prefixes(prefixes, len(rows))
-        if any(prefixes):
-            require(self._engine, [PREFIX])
-        cut = cutter.cut(rows, prefixes, numbers)
-        searched = self._search(cut, tag, settings, warnings, between_steps)
-        results = []
-        for line, outcomes in zip(cut, searched, strict=True):
-            for outcome in outcomes:
-                check_outcome(outcome, line.number, "max_length" in given, warnings)
-            found = [
-                assemble(line, outcomes, rank, settings, self._speller)
-                for rank in range(settings.nbest)
+        inputs = self._inputs(lines, prefixes, protected_spans, first_line, line_numbers)
+        features = settings.changed_fields
+        if detail:
+            features.append(SCORING)
+        if any(line.prefix for line in inputs):
+            features.append(PREFIX)
+        require(model.engine, features)
+
+        with _counting(warnings) as counter:
+            for message in settings.without_effect(given):
+                counter.add(message, message=message)
+            pipeline = Pipeline(
+                model,
+                handling,
+                settings,
+                tag=tag,
+                warnings=counter,
+                detail=detail,
+                limit_was_given="max_length" in given,
+                between_steps=between_steps,
+            )
+            return pipeline.translate(inputs)
+
+    def measure(self, lines: Lines, **options: Any) -> list[list[SentenceSize]]:
+        """Return the size of each sentence that `search` would give the model, without running it.
+
+        Args:
+            lines: As for `search`.
+            options: As for `search`. Those that do not concern how lines are cut are ignored.
+        """
+        handling_options = {name: options[name] for name in _HANDLING_OPTIONS if name in options}
+        handling = TextHandling.choose(self._model.info, **handling_options)
+        pipeline = Pipeline(
+            self._model, handling, SearchSettings(), options.get("tag", ""), WarningCounter.silent()
+        )
+        inputs = self._inputs(lines, options.get("prefixes"), options.get("protected_spans"))
+        return [
+            [
+                SentenceSize(max(map(len, segment.ids)), segment.count_constraints(handling))
+                for segment in segments
             ]
-            if self.memory_lookup:
-                matches = tuple(match for each in outcomes for match in each.matches)
-                found = [replace(each, matches=matches) for each in found]
-            if detail:
-                more = Detail(
-                    self._engine, self.memory_lookup, self._vocabularies, self._speller, tag
-                )
-                found = [more.add(each, line, outcomes, rank) for rank, each in enumerate(found)]
-            if not finder and _has_lost_any(line.source, found[0].text):
-                warnings.add(LOST, line.number)
-            results.append(found)
-        if is_own_counter:
-            warnings.report()
-        return results
+            for segments in pipeline.segments(inputs)
+        ]
 
     def score(
         self,
@@ -266,103 +300,164 @@ class Translator:
         first_line: int = 1,
         warnings: WarningCounter | None = None,
     ) -> list[Translation]:
-        """How likely the model finds each target, given its line."""
-        rows = self._rows(lines, self.sources)
-        texts = self._targets(targets, len(rows), "targets")
-        require(self._engine, [SCORING])
-        numbers = range(first_line, first_line + len(rows))
-        with _counting(warnings) as warnings:
-            self._check_known(rows, tag, texts, "target", numbers, warnings)
+        """Return how likely the model finds each target, given its line.
+
+        Args:
+            lines: Strings or, for a model with several sources, tuples of them.
+            targets: One for each line.
+            tag: The corpus tag to put before each source.
+            batch_tokens: The size of a batch.
+            first_line: The number of the first line, for warnings.
+            warnings: A counter that the blocks of one input share. The caller then reports it.
+        """
+        rows = self._normalized_rows(lines)
+        texts = self._normalized_targets(targets, len(rows), "targets")
+        with _counting(warnings) as counter:
+            self._model.warn_of_unfamiliar_input(
+                counter,
+                rows=self._tagged(rows, tag),
+                tag=tag,
+                targets=texts,
+                targets_name="target",
+                line_numbers=range(first_line, first_line + len(rows)),
+            )
+        scored = self._token_logprobs(rows, texts, tag, batch_tokens)
+        return [
+            Translation(text, float(logprobs.sum()), len(logprobs), float(logprobs.mean()))
+            for text, logprobs in zip(texts, scored, strict=True)
+        ]
+
+    def score_parts(
+        self, lines: Lines, targets: Sequence[Sequence[str]], tag: str = ""
+    ) -> list[np.ndarray]:
+        """Return the log-probability of each part of each target, given its line.
+
+        Args:
+            lines: As for `score`.
+            targets: For each line, strings that make its target when they are concatenated. A
+                space belongs to the part after it.
+            tag: The corpus tag to put before each source.
+        """
+        rows = self._normalized_rows(lines)
+        texts = self._normalized_targets(list(map("".join, targets)), len(rows), "targets")
+        vocabulary = self._vocabularies.target
+        results = []
+        for parts, logprobs in zip(targets, self._token_logprobs(rows, texts, tag), strict=True):
+            beginnings = map(vocabulary.normalize_target, accumulate(parts, initial=""))
+            token_counts = [len(ids) - 1 for ids in vocabulary.encode(list(beginnings))]
+            boundaries = np.maximum.accumulate(token_counts).clip(max=len(logprobs) - 1)
+            sums_before = np.concatenate([[0.0], logprobs.cumsum()])
+            results.append(np.diff(sums_before[boundaries]))
+        return results
+
+    def replier(self) -> Replier:
+        """Return the same model, for replying to chats. It needs a chat template."""
+        return Replier(self._model.engine, self._vocabularies, self._model.info)
+
+    def detokenize(self, references: Sequence[str]) -> list[str]:
+        """Bring references into the form of translations: normalised, with `@@` pieces joined."""
+        return [self._vocabularies.target.detokenize(line) for line in references]
+
+    def remember(self, source: str, target: str) -> None:
+        """Add a pair to the memory, for as long as this translator lasts. The newest wins a tie."""
+        ((source,),) = as_rows([source], 1)
+        source = self._vocabularies.whitespace.normalize_source(source)
+        (target,) = self._normalized_targets([target], 1, "targets")
+        if not is_usable(source, target):
+            raise InputError(f"the memory cannot take a pair with {UNUSABLE}")
+        self._required_memory().add(Entries([source], [target]))
+
+    def remember_files(
+        self,
+        pairs: Corpora = (),
+        targets: PathName | Sequence[PathName] = (),
+        *,
+        reading: ReadOptions | None = None,
+    ) -> None:
+        """Add files to the memory, for as long as this translator lasts.
+
+        Args:
+            pairs: Corpora, in any form that `prepare` takes.
+            targets: Files of plain target-language text, for a model with a retriever.
+            reading: Their columns, formats and encodings.
+        """
+        memory = self._required_memory()
+        files = MemoryFiles.of(pairs, targets)
+        whitespace = self._vocabularies.whitespace
+        memory.add(files.read(self.sources, reading or ReadOptions(), whitespace))
+
+    def _required_memory(self) -> MemoryLookup:
+        if self.memory_lookup is None:
+            raise InputError(
+                "this model cannot read a memory; train one on data from 'h5nmt prepare --memory'"
+            )
+        return self.memory_lookup
+
+    def _inputs(
+        self,
+        lines: Lines,
+        prefixes: Sequence[str] | None,
+        spans: Sequence[Sequence[Span] | None] | None,
+        first_line: int = 1,
+        line_numbers: Sequence[int] | None = None,
+    ) -> list[Input]:
+        """Check the arguments that come with each line, and gather them by line."""
+        rows = as_rows(lines, self.sources)
+        if self.is_language_model:
+            if prefixes and any(prefixes):
+                raise InputError("a language model continues each line, so it takes no prefix")
+            prefixes = [f"{line} " for (line,) in rows]
+            rows = [("",)] * len(rows)
+        if prefixes is None:
+            prefixes = [""] * len(rows)
+        prefixes = list(map(self._normalized_prefix, as_texts(prefixes, "prefixes", len(rows))))
+        if spans is None:
+            spans = [None] * len(rows)
+        numbers = line_numbers or range(first_line, first_line + len(rows))
+        for name, values in (("protected_spans", spans), ("line_numbers", numbers)):
+            if len(values) != len(rows):
+                raise InputError(f"there are {len(rows):,} lines but {len(values):,} {name}")
+        return [Input(*values) for values in zip(rows, numbers, prefixes, spans, strict=True)]
+
+    def _normalized_prefix(self, prefix: str) -> str:
+        """Normalise a prefix, but keep a last space, which says that its last word is whole."""
+        text = self._vocabularies.target.normalize_target(prefix)
+        return f"{text} " if text and prefix[-1].isspace() else text
+
+    def _normalized_rows(self, lines: Lines) -> list[Row]:
+        normalize = self._vocabularies.whitespace.normalize_source
+        return [tuple(map(normalize, row)) for row in as_rows(lines, self.sources)]
+
+    def _normalized_targets(self, texts: Sequence[str], count: int, name: str) -> list[str]:
+        return list(map(self._vocabularies.target.normalize_target, as_texts(texts, name, count)))
+
+    def _tagged(self, rows: list[Row], given_tag: str) -> list[Row]:
+        """Put the model's only tag before each line that has none."""
+        tag = default_tag(self._vocabularies, given_tag)
+        if not tag:
+            return rows
+        return [
+            row
+            if split_tag(row[0], self._vocabularies)[0]
+            else (f"{tag} {row[0]}".strip(), *row[1:])
+            for row in rows
+        ]
+
+    def _token_logprobs(
+        self, rows: list[Row], targets: list[str], tag: str, batch_tokens: int | None = None
+    ) -> list[np.ndarray]:
+        """Score normalised targets, each with its end token."""
+        model = self._model
+        require(model.engine, [SCORING])
         if not rows:
             return []
-        encoded = self._vocabularies.encode([*map(list, zip(*rows, strict=True)), texts], tag)
-        if self.memory_lookup:
-            encoded[0], _ = self.memory_lookup.marked([row[0] for row in rows], encoded[0])
-        found = self._engine.score(list(zip(*encoded, strict=True)), batch_tokens)
-        return [
-            Translation(text, float(each.sum()), len(each), float(each.mean()))
-            for text, each in zip(texts, found, strict=True)
-        ]
-
-    @cached_property
-    def _speller(self) -> Speller:
-        return Speller(self._vocabularies)
-
-    @staticmethod
-    def _rows(lines: Lines, sources: int) -> list[Row]:
-        return [tuple(map(normalize, row)) for row in as_rows(lines, sources)]
-
-    def _targets(self, texts: Sequence[str], count: int, what: str) -> list[str]:
-        return list(map(self._vocabularies.target.normalize_target, as_texts(texts, what, count)))
-
-    def _prefixes(self, given: Sequence[str] | None, count: int) -> list[str]:
-        """Normalised, but for a last space, which says that the last word is whole."""
-        texts = as_texts([""] * count if given is None else given, "prefixes", count)
-        pairs = zip(self._targets(texts, count, "prefixes"), texts, strict=True)
-        return [clean and clean + " " * text[-1].isspace() for clean, text in pairs]
-
-    def _check_known(
-        self,
-        rows: list[Row],
-        tag: str,
-        targets: list[str],
-        what: str,
-        numbers: Sequence[int],
-        warnings: WarningCounter,
-    ) -> None:
-        vocabularies = self._vocabularies
-        warn_of_unfamiliar_tag(warnings, vocabularies, tag, [row[0] for row in rows], numbers)
-        for vocabulary, lines in zip(vocabularies.sources, zip(*rows, strict=True), strict=False):
-            warn_of_dropped_text(warnings, vocabulary, lines, "source", numbers)
-        if any(targets):
-            warn_of_dropped_text(warnings, vocabularies.target, targets, what, numbers)
-
-    def _search(
-        self,
-        lines: list[Line],
-        tag: str,
-        settings: SearchSettings,
-        warnings: WarningCounter,
-        between_steps: Callable[[], None] | None,
-    ) -> Iterator[list[Outcome]]:
-        """For each line, the outcome of each of its parts."""
-        places = [(line.number, at) for line in lines for at in range(len(line.parts))]
-        parts, numbers = [part for line in lines for part in line.parts], [n for n, _ in places]
-        prefixes = [part.prefix.rstrip() for part in parts]
-        self._check_known(
-            [part.shown for part in parts], tag, prefixes, "prefix", numbers, warnings
-        )
-        model, target = self._engine, self._vocabularies.target
-        requests = [
-            request_for(*each, settings, target, model) for each in zip(parts, places, strict=True)
-        ]
-        matches: list[list[Match]] = [[] for _ in parts]
-        if (
-            self.memory_lookup and parts
-        ):  # only now, so that matches change neither splits nor limits
-            texts = [normalize(part.original[0]) for part in parts]
-            marked, matches = self.memory_lookup.marked(texts, [part.ids[0] for part in parts])
-            requests = [
-                replace(r, sources=[ids, *r.sources[1:]])
-                for r, ids in zip(requests, marked, strict=True)
-            ]
-        samples = range(settings.nbest if settings.sample else 1)
-        every = [
-            replace(each, sampling_key=(*each.sampling_key, sample))
-            for each in requests
-            for sample in samples
-        ]
-        found = iter(search_with_constraints(self._engine, every, settings, between_steps))
-        outcomes = (
-            Outcome(part, request, [each for _ in samples for each in next(found)], own)
-            for part, request, own in zip(parts, requests, matches, strict=True)
-        )
-        return ([next(outcomes) for _ in line.parts] for line in lines)
-
-
-def _has_lost_any(source: str, translation: str) -> bool:
-    wanted = Counter(placeholders_and_numbers(source))
-    return bool(wanted and wanted - Counter(placeholders_and_numbers(translation)))
+        sources = model.encode_sources(self._tagged(rows, tag), tag)
+        if model.memory_lookup:
+            first_sources = [ids[0] for ids in sources]
+            marked, _ = model.memory_lookup.marked([row[0] for row in rows], first_sources)
+            sources = [[first, *ids[1:]] for first, ids in zip(marked, sources, strict=True)]
+        examples = zip(sources, self._vocabularies.target.encode(targets), strict=True)
+        return model.engine.score([[*ids, target] for ids, target in examples], batch_tokens)
 
 
 def _counting(warnings: WarningCounter | None) -> AbstractContextManager[WarningCounter]:

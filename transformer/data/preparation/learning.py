@@ -108,7 +108,7 @@ def _frequent_placeholders(lines: Iterable[str], vocabulary_size: int) -> list[s
         placeholder.text
         for line in lines
         for placeholder in find_placeholders(line)
-        if placeholder.kind != "sign"
+        if not placeholder.is_sign
     )
     chosen = [
         text

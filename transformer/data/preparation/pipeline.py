@@ -15,7 +15,6 @@ from typing import Any
 from ...corpus.named import Corpus
 from ...log import log
 from ...memory.files import MemoryFiles
-from ...text.sentences import are_single
 from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies
 from .borrowing import borrow, fit_borrowed
@@ -30,9 +29,8 @@ from .options import Options
 from .overlap import OverlapDetector
 from .positions import position_limit
 from .recipe import defaults_of, digest, recipe_for, under_defaults
+from .text_habits import LEFT_ALONE, measure_habits, sample_pairs
 from .writer import SplitWriter
-
-SENTENCE_SAMPLE_CHARACTERS = 1_000_000
 
 
 def build_parallel(
@@ -159,11 +157,16 @@ def _choose_vocabularies(
 def _describe_text(intake: Intake) -> dict[str, Any]:
     """Return the facts about the training text that a model records, and `translate` acts on."""
     options = intake.options
-    sources = intake.sample([0], SENTENCE_SAMPLE_CHARACTERS)
-    facts = {
+    habits = LEFT_ALONE
+    if options.has_source:
+        pairs = sample_pairs(intake.corpora, options.seed)
+        habits = measure_habits(pairs, options.source_lang, options.target_lang)
+        if habits == LEFT_ALONE:
+            log.info("the pairs do not look like translations, so lines will be taken whole")
+    facts: dict[str, Any] = {
         "source_lang": options.source_lang,
         "target_lang": options.target_lang,
-        "single_sentences": are_single(sources, options.source_lang),
+        **habits._asdict(),
     }
     if options.task:
         facts["task"] = options.task

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ import torch
 from ... import registry
 from ...errors import InputError
 from ...log import log
-from ...model.file import Model, ModelInfo, empty_network
+from ...model.file import Model, empty_network
+from ...model.info import ModelInfo
 from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies
 from .base import HubModel, HubSettings, tied_weights
@@ -32,6 +34,9 @@ from .tokenizer_files import files_of
 from .vocabulary import HubVocabulary
 
 USUAL_LONGEST_SOURCE = 256  # what a pretrained model saw is not recorded
+# Model types that do not translate unasked. T5 does what its prefix says, and the others are
+# English models that summarise or chat.
+_OTHER_TASKS = re.compile(r".*t5.*|.*pegasus.*|blenderbot.*|bart|led|mvp|prophetnet")
 LONGEST_PROMPT = 1 << 20  # for a model that has no table of positions
 
 
@@ -205,8 +210,10 @@ def _info(network: HubModel, config: Any, task: str) -> ModelInfo:
     positions = min(network.max_positions or LONGEST_PROMPT, LONGEST_PROMPT)
     if isinstance(vocabulary, PromptVocabulary):  # a prompt is not to be cut into sentences
         return ModelInfo(longest_source=positions, single_sentences=False)
+    single_sentences = False if _OTHER_TASKS.fullmatch(config.model_type) else None
     if not network.max_positions:
-        return ModelInfo(longest_source=USUAL_LONGEST_SOURCE)
+        return ModelInfo(longest_source=USUAL_LONGEST_SOURCE, single_sentences=single_sentences)
     # A source is taken whole up to twice this length, and so up to the model's own limit.
     half = math.ceil(positions / 2)
-    return ModelInfo(longest_source=min(max(USUAL_LONGEST_SOURCE, half), positions))
+    longest_source = min(max(USUAL_LONGEST_SOURCE, half), positions)
+    return ModelInfo(longest_source=longest_source, single_sentences=single_sentences)

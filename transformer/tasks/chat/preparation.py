@@ -20,6 +20,7 @@ from ...data.preparation.holdout import draw_dev_examples
 from ...data.preparation.options import Options
 from ...data.preparation.positions import position_limit
 from ...data.preparation.recipe import defaults_of, digest, recipe_for
+from ...data.preparation.text_habits import LEFT_ALONE
 from ...data.preparation.writer import SplitWriter
 from ...data.sequences import Sequences
 from ...errors import InputError
@@ -114,7 +115,7 @@ def build_chats(
         "task": "chat",
         "source_lang": options.source_lang,
         "target_lang": options.target_lang,
-        "single_sentences": False,
+        **LEFT_ALONE._asdict(),
     }
     for name, examples in held_out_sets.items():
         _write_split(target, name, [examples], vocabularies, meta, options)

@@ -13,7 +13,8 @@ from ...data.dataset import DataSet, Split
 from ...data.sequences import Sequences
 from ...errors import InputError
 from ...model.batch import Batch
-from ...model.file import Model, ModelInfo
+from ...model.file import Model
+from ...model.info import ModelInfo
 from ...model.interface import Network
 from ...model.objective import Objective
 from ...model.retriever import ContrastiveLoss, Retriever

@@ -12,7 +12,8 @@ from ...data.stream import BatchEditor
 from ...errors import InputError
 from ...memory.entries import Entries
 from ...memory.matches import MatchTable
-from ...model.file import Model, ModelInfo, load_model
+from ...model.file import Model, load_model
+from ...model.info import ModelInfo
 from ...model.interface import Network
 from ...model.pointer import PointerTransformer
 from ...model.retriever import Retriever
