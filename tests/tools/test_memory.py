@@ -102,6 +102,28 @@ def test_a_correction_serves_the_next_line(run):
         translator.remember(NEW[0], " ")
 
 
+def test_an_exact_match_comes_back_verbatim_with_its_tags(h5nmt, run, tmp_path):
+    source = '<source>Open the <g id="1">big</g> file</source>'
+    target = 'Die <g id="1">dicke</g> Datei aufmachen'
+    memory = write_lines(
+        tmp_path / "tm.xlf",
+        [
+            '<xliff version="1.2"><file source-language="en" target-language="de"><body>',
+            f'<trans-unit id="1">{source}<target state="final">{target}</target></trans-unit>',
+            f'<trans-unit id="2">{source}</trans-unit></body></file></xliff>',
+        ],
+    )
+    h5nmt("translate", run, "--memory", memory, "-i", memory, "-o", tmp_path / "out.xlf")
+    assert (tmp_path / "out.xlf").read_text().count(f">{target}</target>") == 2
+
+    translator = Translator.load(run)
+    translator.remember("We go.", "Los %!")
+    translator.remember("You stay.", "Bleib.")
+    assert translator.translate(["We  go. You stay."]) == ["Los %! Bleib."]
+    assert "Halt" in translator.translate(["You stay."], glossary={"stay": "Halt"})[0]
+    assert translator.translate(["We go."], protect=False) != ["Los %!"]
+
+
 def test_matches_do_not_count_for_the_filters(h5nmt, text, tmp_path):
     long = write_lines(
         tmp_path / "long.tsv", [f"{read_lines(text['train'][0])[0]}\t{'lang ' * 99}"]

@@ -35,7 +35,8 @@ def test_a_very_long_line_is_translated_in_pieces(h5nmt, trained, text):
 
 def test_nbest_json_prefixes_and_scores(h5nmt, trained, text, tmp_path):
     source = write_lines(tmp_path / "in", [*read_lines(text["test"][0])[:3], ""])
-    flags = ["translate", trained, "-i", source, "--nbest", 3]
+    # With protection, a log-probability may be that of a text with stand-ins.
+    flags = ["translate", trained, "-i", source, "--no-protect", "--nbest", 3]
     found = [json.loads(line) for line in h5nmt(*flags, "--json").lines]
     plain = h5nmt(*flags).lines
     assert plain == ["\t".join(h["text"] for h in row["nbest"]) for row in found[:3]] + [""]
@@ -48,7 +49,7 @@ def test_nbest_json_prefixes_and_scores(h5nmt, trained, text, tmp_path):
             [row["logprob"], row["tokens"], row["score"]], abs=1e-3
         )
     prefixes = write_lines(tmp_path / "prefixes", ["Äpfel", "", "Bücher am", ""])
-    forced = h5nmt("translate", trained, "-i", source, "--prefix-file", prefixes).lines
+    forced = h5nmt(*flags[:-2], "--prefix-file", prefixes).lines
     assert (
         forced[0].startswith("Äpfel")
         and forced[1] == found[1]["text"]

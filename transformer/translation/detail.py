@@ -53,7 +53,7 @@ def _line_alignment(
             if isinstance(part, Fixed):
                 source = part.source
                 text = part.text
-                copied_words = 0 if part.match else len(WORD.findall(text))
+                copied_words = 0 if part.matches else len(WORD.findall(text))
                 pairs = [(index, index) for index in range(copied_words)]
             else:
                 source = part.segment.original[0]

@@ -38,8 +38,10 @@ def numbers_to_protect(
     lost: set[Number] = set()
     for hypothesis in outcome.hypotheses:
         translation = _own_words(hypothesis, segment, speller)
+        # A translation that the length limit cut off might yet have come to a number's word.
+        is_truncated = len(hypothesis.ids) == outcome.request.limit
         for number in lost_numbers(source, translation):
-            if number in lost:
+            if number in lost or (is_truncated and number.may_be_words):
                 continue
             may_be_words = number.may_be_words and not has_new_number(source, translation)
             if not may_be_words or (

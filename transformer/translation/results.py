@@ -94,14 +94,8 @@ def assemble(
 
 def used_matches(line: Line, outcomes: Sequence[Outcome]) -> tuple[Match, ...]:
     """List the entries of the memory that a line's translations draw on."""
-    matches: list[Match] = []
-    for block in searched_blocks(line, outcomes):
-        for part in block:
-            if isinstance(part, Outcome):
-                matches += part.matches
-            elif part.match:
-                matches.append(part.match)
-    return tuple(matches)
+    parts = [part for block in searched_blocks(line, outcomes) for part in block]
+    return tuple(match for part in parts for match in part.matches)
 
 
 def length_normalized(logprob: float, tokens: int, length_penalty: float) -> float:

@@ -50,7 +50,7 @@ class Fixed:
 
     source: str
     text: str
-    match: Match | None = None
+    matches: Sequence[Match] = ()  # if it is in the memory: that entry, and the next best
 
 
 @dataclass
@@ -265,7 +265,10 @@ class Segmenter:
         terms = [item.target for item in line.masks.items_in(masked) if item.is_term]
         if match is None or not all(occurrences(term, match.target) for term in terms):
             return None
-        return Fixed(source, match.target, match)
+        ((ids,),) = self._model.encode_sources([(source,)], self._tag)
+        _, (nearest,) = self._memory.marked([source], [ids])
+        others = [other for other in nearest if other.target != match.target]
+        return Fixed(source, match.target, [match, *others][: self._memory.count])
 
     def _is_copied(self, masked: str, line: Line) -> bool:
         """Tell whether a sentence has no words, so that a model could only make some up."""
