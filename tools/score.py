@@ -9,7 +9,7 @@ from . import flags
 from .output import results, to_json
 
 if TYPE_CHECKING:
-    from transformer import Translation
+    from transformer import Translation, Translator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.log import WarningCounter
+    from transformer.translation.chats import is_chat_input
 
     translator = flags.load_translator(args, args.models)
+    if is_chat_input(flags.input_files(args), translator.takes_chats):
+        return _score_chats(translator, args)
     target_files = [args.target] if args.target else []
     has_targets = target_files or flags.input_files(args).holds_targets(translator.sources)
     if not has_targets and not translator.is_language_model:
@@ -41,6 +44,17 @@ def run(args: argparse.Namespace) -> None:
             )
             first_line += len(rows)
             write(_format(pair, args.json) for pair in scored)
+
+
+def _score_chats(translator: "Translator", args: argparse.Namespace) -> None:
+    from transformer.translation.chats import chat_blocks
+
+    if args.target or args.tag:
+        raise InputError("--target and --tag do not go with chats, which hold their replies")
+    replier = translator.replier()
+    with results(args.output, args) as write:
+        for chats in chat_blocks(flags.input_files(args)):
+            write(_format(chat, args.json) for chat in replier.score(chats, args.batch_tokens))
 
 
 def _format(pair: "Translation", as_json: bool) -> str:

@@ -22,7 +22,8 @@ from ..search.settings import SearchSettings
 from ..text.placeholders import Span
 from ..text.splitting import Row
 from ..vocabulary.base import Vocabularies
-from .chats import Replier
+from ..vocabulary.chats import chat_encoder_of
+from .chats import Replier, numbered_chats
 from .corpus_tags import default_tag, split_tag
 from .glossary import Glossary
 from .handling import TextHandling
@@ -349,6 +350,23 @@ class Translator:
             sums_before = np.concatenate([[0.0], logprobs.cumsum()])
             results.append(np.diff(sums_before[boundaries]))
         return results
+
+    @property
+    def takes_chats(self) -> bool:
+        """Whether the model has a chat template."""
+        return chat_encoder_of(self._vocabularies) is not None
+
+    def reply(self, chats: Sequence[Any], **options: Any) -> list[str]:
+        """Return the model's reply to each chat.
+
+        Args:
+            chats: Each is a list of messages with a `role` and a `content`, or a record in the
+                form `messages`, ShareGPT or Alpaca. A reply that ends one is written anew.
+            **options: The flags of search and of sampling, such as `beam=1`.
+        """
+        with WarningCounter() as warnings:
+            results = self.replier().search(numbered_chats(chats), warnings, **options)
+        return [replies[0].text for replies in results]
 
     def replier(self) -> Replier:
         """Return the same model, for replying to chats. It needs a chat template."""

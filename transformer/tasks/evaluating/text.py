@@ -11,13 +11,14 @@ from ...errors import InputError
 from ...evaluation.metrics import DEFAULT_METRICS
 from ...evaluation.scorer import Scorer
 from ...evaluation.tokenizers import DEFAULT_TOKENIZER, bleu_problem, tokenizer_for
-from ...log import log
+from ...log import WarningCounter, log
 from ...registry import HUB_PREFIX
 from ...text.lines import normalize
 from ...text.whitespace import on_one_line
+from ...translation.chats import NumberedChat, chat_blocks, is_chat_input
 from ...translation.model_options import ModelOptions
 from .job import DEVICE_OPTIONS, READING_OPTIONS, Job, System
-from .reading import TextTestSet, read_test_set
+from .reading import TextTestSet, chat_rows, read_test_set
 
 if TYPE_CHECKING:
     from ...translation.translator import Translator
@@ -67,16 +68,23 @@ def evaluate_models(job: Job) -> dict[str, Any]:
     files = job.model_options.input_files(
         [*job.output_files, *([glossary] if isinstance(glossary, str) else [])]
     )
-    if not job.references and not files.holds_targets(widest.sources):
+    chats = None
+    if is_chat_input(files, first.takes_chats):
+        chats = [chat for block in chat_blocks(files) for chat in block]
+        test_set = read_test_set(job, partial(chat_rows, job, chats), 1, first.detokenize)
+    elif job.references or files.holds_targets(widest.sources):
+        read = partial(files.read, widest, job.references, all_references=True)
+        test_set = read_test_set(job, read, widest.sources, first.detokenize)
+    else:
         raise InputError(NO_REFERENCES)
-    read = partial(files.read, widest, job.references, all_references=True)
-    test_set = read_test_set(job, read, widest.sources, first.detokenize)
     _warn_of_misleading_bleu(scorer, tokenize, test_set)
 
     outputs = []
     with job.open_output() as write:
         for system in job.systems:
-            if system.is_model:
+            if system.is_model and chats:
+                outputs.append(_reply(loaded[system], chats, search_options))
+            elif system.is_model:
                 outputs.append(_translate(job, loaded[system], test_set.inputs, search_options))
             else:
                 outputs.append(test_set.outputs[system.name])
@@ -139,6 +147,14 @@ def _translate(
             f"{truncated[0]:,}), which lowers the scores"
         )
     return [translation.text for translation in best]
+
+
+def _reply(
+    model: _LoadedModel, chats: Sequence[NumberedChat], options: dict[str, Any]
+) -> list[str]:
+    with WarningCounter() as warnings:
+        results = model.translator.replier().search(chats, warnings, tag=model.tag, **options)
+    return [replies[0].text for replies in results]
 
 
 def _evaluate_language_model(job: Job, translator: "Translator") -> dict[str, Any]:

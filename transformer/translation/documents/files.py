@@ -14,6 +14,7 @@ from ...errors import InputError
 from ...log import WarningCounter, log, progress_bar
 from ...storage.outputs import WriteLines, open_output
 from ...text.whitespace import on_one_line
+from ..chats import chat_blocks, is_chat_input, refuse_piped_chats
 from ..inputs import InputFiles
 from ..results import Translation
 from .base import Filled, Job
@@ -73,11 +74,15 @@ def translate_file(
     if isinstance(options.get("glossary"), str | os.PathLike):
         inputs.append(os.fspath(options["glossary"]))
 
-    catalogue_format = _catalogue_format(source, out)
+    is_chats = is_chat_input(source, translator.takes_chats)
+    catalogue_format = None if is_chats else _catalogue_format(source, out)
     if catalogue_format is None:
         _refuse_to_replace_catalogue(out)
         with open_output(out, inputs) as write:
-            blocks = _translate_lines(translator, source, prefix or "", prefix_files, options)
+            if is_chats:
+                blocks = _reply(translator, source, options | {"prefix": prefix or prefix_file})
+            else:
+                blocks = _translate_lines(translator, source, prefix or "", prefix_files, options)
             return _write_lines(blocks, write, line_format or plain_line, out)
 
     options_for_lines = {
@@ -116,11 +121,24 @@ def _translate_lines(
         translator.search([], warnings=warnings, **options)
         for block in source.read(translator, beside=prefix_files):
             rows = list(zip(*block.sides[: translator.sources], strict=True))
+            is_plain = not (source.reading.formats or source.reading.columns)
+            if first_line == 1 and is_plain and translator.takes_chats:
+                refuse_piped_chats(rows[0][0])
             prefixes = block.sides[-1] if prefix_files else [prefix] * len(rows)
             yield translator.search(
                 rows, prefixes=prefixes, first_line=first_line, warnings=warnings, **options
             )
             first_line += len(rows)
+
+
+def _reply(
+    translator: "Translator", source: InputFiles, options: dict[str, Any]
+) -> Iterator[list[list[Translation]]]:
+    """Yield the replies to a file of chats, block by block."""
+    replier = translator.replier()
+    with WarningCounter() as warnings:
+        for chats in chat_blocks(source):
+            yield replier.search(chats, warnings, **options)
 
 
 def _write_lines(
