@@ -6,7 +6,6 @@ import pytest
 from tests.translation.scripted import scripted_translator
 from transformer import InputError
 from transformer.corpus.options import ReadOptions
-from transformer.translation.documents.files import translate_file
 
 CATALOGUE = 'msgid "we go"\nmsgstr ""\n\nmsgid "you stay"\nmsgstr ""\n'
 UNSUPPORTED = {
@@ -29,10 +28,10 @@ def shouter():
 def test_lines_and_tables(shouter, tmp_path):
     (tmp_path / "in.csv").write_text("id,en\n1,we go\n2,you stay\n")
     reading = ReadOptions(columns=["en"])
-    assert translate_file(shouter, tmp_path / "in.csv", tmp_path / "out", reading=reading) == 2
+    assert shouter.translate_file(tmp_path / "in.csv", tmp_path / "out", reading=reading) == 2
     assert (tmp_path / "out").read_text() == "WE GO\nYOU STAY\n"
     with pytest.raises(InputError, match="also an input"):
-        translate_file(shouter, tmp_path / "out", tmp_path / "out")
+        shouter.translate_file(tmp_path / "out", tmp_path / "out")
 
 
 @pytest.mark.parametrize("name", UNSUPPORTED)
@@ -40,10 +39,10 @@ def test_other_documents_are_refused_by_name(shouter, tmp_path, name):
     message, content = UNSUPPORTED[name]
     (tmp_path / name).write_bytes(content.encode())
     with pytest.raises(InputError, match=message):
-        translate_file(shouter, tmp_path / name, tmp_path / "out")
+        shouter.translate_file(tmp_path / name, tmp_path / "out")
     assert not (tmp_path / "out").exists()
     as_text = ReadOptions(formats=["text"])
-    assert translate_file(shouter, tmp_path / name, tmp_path / "out", reading=as_text) > 0
+    assert shouter.translate_file(tmp_path / name, tmp_path / "out", reading=as_text) > 0
 
 
 def test_the_command_keeps_what_was_reviewed(h5nmt, trained, tmp_path):

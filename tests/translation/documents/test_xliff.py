@@ -100,6 +100,11 @@ def test_segments_are_filled_one_by_one(fill):
     assert fill(before) == unit(f"<target{MARKS_1}>{marks('x.', 'B.', '')}</target>", draft)
     assert f"</seg-source><target{MARKS_1}>{marks('A.', 'B.', '')}</target>" in fill(unit(""))
 
+    for review in (('conf="Draft"', 'conf="Translated"'), (MARKS_1, ' state="final"')):
+        reviewed = fill(before).replace(*review).replace(">B.<", ">Zwei.<")
+        assert fill(before, earlier=reviewed) == reviewed
+    assert ">Neu<" in fill(before, lambda source: "Neu", earlier=fill(before))
+
 
 def test_version_2_marks_the_segment_and_names_its_language(fill):
     segment = '<x:segment id="a"{}><x:source>a</x:source>{}</x:segment>'

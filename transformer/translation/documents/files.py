@@ -230,6 +230,7 @@ def _translate_texts(
             block = texts[start : start + BLOCK_TEXTS]
             translations += translator.translate(
                 [source.text for source in block],
+                protected_spans=[source.codes for source in block],
                 line_numbers=[source.line for source in block],
                 warnings=warnings,
                 **options,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ...text.codes import Code, CodeTable, Role
 from ...text.icu import IcuMessage, is_icu
+from ...text.placeholders import Span
 from .accelerators import AcceleratorFinder
 from .directives import Directives
 from .wrapping import Wrapping
@@ -26,7 +27,7 @@ class SourceText(NamedTuple):
     """A text for the model."""
 
     text: str
-    codes: Sequence[tuple[int, int, Role]]  # the start, stop and role of each
+    codes: Sequence[Span]
     line: int  # in its file
 
 
@@ -69,8 +70,12 @@ class Message:
 
     def source_texts(self) -> list[SourceText]:
         """List the texts that have words to translate."""
-        passages = [passage for passage in self._passages if passage.has_words]
-        return [SourceText(*self.codes.show(passage.body), self.line) for passage in passages]
+        sources = []
+        for passage in self._passages:
+            if passage.has_words:
+                text, spans = self.codes.show(passage.body)
+                sources.append(SourceText(text, [Span(*span) for span in spans], self.line))
+        return sources
 
     def take_translations(self, translations: Iterator[str]) -> None:
         """Set `translation` from the next `translations`, one for each of `source_texts`."""

@@ -30,7 +30,9 @@ def awaits_review(segment: Segment) -> bool:
     """Tell whether a segment still has the marks that `fill` gives to machine translations."""
     status = segment.trados_status
     if status is not None:
-        return TRADOS_MARKS.items() <= status.attrib.items()
+        # Another tool would leave Trados's marks alone, and change the target's state.
+        has_same_state = segment.state in ("", TARGET_MARKS_1["state"])
+        return has_same_state and TRADOS_MARKS.items() <= status.attrib.items()
     if segment.is_version_2:
         return SEGMENT_MARKS_2.items() <= segment.holder.attrib.items()
     return segment.is_unfinished and segment.state == TARGET_MARKS_1["state"]
