@@ -1,151 +1,138 @@
-"""The routes."""
+"""The routes, which are LibreTranslate's."""
 
 import asyncio
-import re
-import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urlsplit
 
-from babel import Locale
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from ..errors import InputError
-from ..translation.documents.markup import Page
-from ..translation.translator import Translator
-from .batching import Batcher, Job
-from .forms import AnyForm, Form, SuggestForm, TranslateForm, read_form
-from .suggestions import Pair, Suggestions
+from ..text.languages import english_name
+from .access import Access
+from .forms import AnyForm, SuggestForm, TextsForm, TranslateForm, read_form
+from .jobs import Job
+from .limits import TooMuchError
+from .service import Service
 
-_POLICY = (
+_PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
 )
+_CLIENT_GONE = 499  # the status of an answer that nobody will read
 
 
-class _Lines:
-    """Plain text, with the interface of a `Page`."""
-
-    def __init__(self, text: str) -> None:
-        self._parts = re.split(r"(\r\n|[\r\n])", text)
-        self.texts = self._parts[::2]
-
-    def with_texts(self, translations: Sequence[str]) -> str:
-        return "".join(a + b for a, b in zip(translations, [*self._parts[1::2], ""], strict=True))
+def make_app(service: Service, access: Access) -> ASGIApp:
+    """Make the web application. It answers only while some thread runs `service.scheduler`."""
+    handlers = _Handlers(service, access)
+    routes = [
+        Route("/", handlers.page),
+        Route("/health", handlers.health),
+        Route("/frontend/settings", handlers.settings),
+        Route("/languages", handlers.languages, methods=["GET", "POST"]),
+        Route("/translate", handlers.translate, methods=["POST"]),
+        Route("/detect", handlers.detect, methods=["POST"]),
+        Route("/suggest", handlers.suggest, methods=["POST"]),
+    ]
+    error_handlers = dict.fromkeys((HTTPException, InputError, Exception), _error_as_json)
+    app = Starlette(routes=routes, exception_handlers=error_handlers)
+    if not access.origins:
+        return app
+    # Around the whole application, so that a page can read its errors too.
+    return CORSMiddleware(app, access.origins, allow_methods=["GET", "POST"], allow_headers=["*"])
 
 
 @dataclass
-class Service:
-    translators: Mapping[Pair, Translator]
-    options: dict[str, Any]  # of search
-    max_characters: int  # of a request
-    max_queue: int  # requests
-    api_key: str | None = None
-    suggestions: Suggestions | None = None
-    batcher: Batcher = field(default_factory=Batcher)
+class _Handlers:
+    """One method for each route. They run in the event loop, so slow work goes to a thread."""
 
-    def app(self) -> Starlette:
-        routes = [
-            Route("/", self.page),
-            Route("/health", self.health),
-            Route("/languages", self.languages, methods=["GET", "POST"]),
-            Route("/translate", self.translate, methods=["POST"]),
-            Route("/suggest", self.suggest, methods=["POST"]),
-        ]
-        kinds = HTTPException, InputError, Exception
-        return Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, _as_json))
+    service: Service
+    access: Access
 
     async def page(self, request: Request) -> Response:
         text = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-        return HTMLResponse(text, headers={"Content-Security-Policy": _POLICY})
+        return HTMLResponse(text, headers={"Content-Security-Policy": _PAGE_POLICY})
 
     async def health(self, request: Request) -> Response:
         return JSONResponse({"status": "ok"})
 
+    async def settings(self, request: Request) -> Response:
+        """Tell the page what it must know of this server."""
+        directions = [
+            {
+                "source": direction.source,
+                "target": direction.target,
+                "name": f"{english_name(direction.source)} → {english_name(direction.target)}",
+            }
+            for direction in self.service.directions
+        ]
+        settings = {
+            "charLimit": self.service.limits.max_characters,
+            "keyRequired": bool(self.access.api_key),
+            "suggestions": self.service.suggestions is not None,
+            "directions": directions,
+        }
+        return JSONResponse(settings)
+
     async def languages(self, request: Request) -> Response:
-        pairs, names = self.translators, Locale("en").languages
-        return JSONResponse(
-            [
-                {
-                    "code": code,
-                    "name": names.get(code.replace("-", "_"), code),
-                    "targets": [target for source, target in pairs if source == code],
-                }
-                for code in sorted({code for pair in pairs for code in pair})
-            ]
-        )
+        return JSONResponse(self.service.directions.listing())
 
     async def translate(self, request: Request) -> Response:
-        form = await self._form(request, TranslateForm)
-        pair, texts = self._pair(form), [form.q] if isinstance(form.q, str) else form.q
-        self._check_size(texts)
-        if len(self.batcher.waiting) >= self.max_queue:
-            problem = f"{self.max_queue:,} requests are waiting already; try again soon"
-            raise HTTPException(429, problem, {"Retry-After": "1"})
-        documents = [Page(text) if form.format == "html" else _Lines(text) for text in texts]
-        options = self.options | ({"protect": True} if form.format == "html" else {})
-        if form.alternatives:
-            options |= {"nbest": 1 + form.alternatives, "beam": max(5, 1 + form.alternatives)}
-        job = Job(self.translators[pair], [line for d in documents for line in d.texts], options)
-        await self.batcher.run(job)
-        found, versions = iter(job.texts), []
-        for document in documents:
-            by_rank = zip(*(next(found) for _ in document.texts), strict=True)
-            versions.append(list(dict.fromkeys(map(document.with_texts, by_rank))))
-        answer: dict[str, Any] = {"translatedText": [best for best, *_ in versions]}
-        if form.alternatives:
-            answer["alternatives"] = [others for _, *others in versions]
-        if form.source == "auto":  # nothing is detected: there is only one choice
-            answer["detectedLanguage"] = [{"confidence": 0, "language": pair[0]}] * len(texts)
-        if isinstance(form.q, str):
-            answer = {key: values[0] for key, values in answer.items()}
-        return JSONResponse(answer | ({"warnings": job.warnings} if job.warnings else {}))
+        form = await self._read(request, TranslateForm)
+        order = await asyncio.to_thread(self.service.accept, form)
+        if order.job:
+            await self._run(order.job, request)
+        return JSONResponse(order.answer())
+
+    async def detect(self, request: Request) -> Response:
+        form = await self._read(request, TextsForm)
+        self.service.limits.check_texts(form.texts)
+        return JSONResponse([self.service.detect(form.texts)._asdict()])
 
     async def suggest(self, request: Request) -> Response:
-        if not self.suggestions:
+        suggestions = self.service.suggestions
+        if not suggestions:
             raise HTTPException(403, "suggestions are turned off on this server")
-        # Any page in a browser can send a form, and this one has a lasting effect.
-        origin = request.headers.get("origin")
-        if origin and urlsplit(origin).netloc != request.headers.get("host"):
-            raise HTTPException(403, "a page from another site may not make suggestions")
-        form = await self._form(request, SuggestForm)
-        self._check_size([form.q, form.s])
-        await asyncio.to_thread(self.suggestions.add, self._pair(form), form.q, form.s)
+        self.access.check_may_suggest(request)
+        form = await self._read(request, SuggestForm)
+        for text in (form.q, form.s):
+            self.service.limits.check_texts([text])
+        direction = self.service.direction(form.source, form.target)
+        await asyncio.to_thread(suggestions.add, direction, form.q, form.s)
         return JSONResponse({"success": True})
 
-    async def _form(self, request: Request, kind: type[AnyForm]) -> AnyForm:
-        form = await read_form(request, kind, self.max_characters)
-        given = (form.api_key or "").encode()
-        if self.api_key and not secrets.compare_digest(given, self.api_key.encode()):
-            raise HTTPException(403, "api_key is missing or wrong")
+    async def _read(self, request: Request, form_class: type[AnyForm]) -> AnyForm:
+        form = await read_form(request, form_class, self.service.limits.max_characters)
+        self.access.check_key(form)
         return form
 
-    def _check_size(self, texts: Sequence[str]) -> None:
-        if (size := sum(map(len, texts))) > self.max_characters:
-            problem = f"the text has {size:,} characters; the limit is {self.max_characters:,}"
-            raise HTTPException(413, problem)
+    async def _run(self, job: Job, request: Request) -> None:
+        """Queue a job and wait for it, or abandon it if its client hangs up."""
+        max_queue = self.service.limits.max_queue
+        if self.service.scheduler.waiting >= max_queue:
+            problem = f"{max_queue:,} requests are waiting already; try again soon"
+            raise HTTPException(429, problem, {"Retry-After": "1"})
+        self.service.scheduler.submit(job)
+        done = asyncio.wrap_future(job.done)
+        # After the body, nothing else can be received.
+        hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+        await asyncio.wait([done, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        hung_up.cancel()
+        if done.cancel():  # which also cancels the job, and fails if that is done
+            raise HTTPException(_CLIENT_GONE, "the client has hung up")
+        done.result()
 
-    def _pair(self, form: Form) -> Pair:
-        fitting = [
-            (source, target)
-            for source, target in self.translators
-            if form.source.lower() in (source.lower(), "auto")
-            and form.target.lower() == target.lower()
-        ]
-        if len(fitting) != 1:
-            known = ", ".join(f"{source} to {target}" for source, target in self.translators)
-            raise HTTPException(400, f"source and target must name one of these pairs: {known}")
-        return fitting[0]
 
-
-async def _as_json(request: Request, error: Exception) -> Response:
+async def _error_as_json(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, TooMuchError):
+        return JSONResponse({"error": str(error)}, 413)
     if isinstance(error, InputError):
         return JSONResponse({"error": str(error)}, 400)
     return JSONResponse({"error": "the server failed; its log has the reason"}, 500)
