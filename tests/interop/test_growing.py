@@ -124,7 +124,10 @@ def test_mbart_ends_sources_with_their_code_and_starts_from_the_targets(h5nmt, t
     (scored,) = Translator.load(start, **codes).score(sources[:1], targets[:1])
     assert scored.logprob == pytest.approx(float(expected), abs=1e-3)
 
-    prepare(text["test"], text["dev"], tmp_path / "data", vocab_from=start, **codes)
+    # New pieces would take a share of the probability that is compared below.
+    prepare(
+        text["test"], text["dev"], tmp_path / "data", vocab_from=start, grow_vocab=False, **codes
+    )
     with torch.enable_grad():
         tuned = train(
             tmp_path / "data", tmp_path / "run", None, GENTLE | {"train.init_from": start}
