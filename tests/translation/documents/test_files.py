@@ -61,6 +61,7 @@ def test_the_command_keeps_what_was_reviewed(h5nmt, trained, tmp_path):
     assert "1 reviewed translation(s)" in translate()
     assert "would be replaced by lines" in translate(source=lines, status=2)
     assert "--nbest does not go with" in translate("--nbest", 2, status=2)
+    assert "--no-protect does not go with" in translate("--no-protect", status=2)
     assert "keep the file's format" in translate(out=tmp_path / "de.xlf", status=2)
     assert [(e.msgstr, e.msgid) for e in polib.pofile(str(out)).translated_entries()] == [
         ("Wir gehen", "we go")

@@ -89,6 +89,7 @@ def translate_file(
         "--json": line_format,
         "--nbest": options.get("nbest"),
         "--detail": options.get("detail"),
+        "--no-protect": options.get("protect") is False,
         "--prefix": prefix,
         "--prefix-file": prefix_file,
         "--columns": source.reading.columns and not source.shares_columns,
