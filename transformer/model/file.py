@@ -106,7 +106,7 @@ def read_network(file: Reader, *bases: Reader) -> Network:
         with torch.device("meta"):  # settings that ask for more than the file holds get no memory
             weights = empty_network(settings, vocabularies).weights()
         expected_shapes = {name: tuple(weight.shape) for name, weight in weights.items()}
-        stored_shapes = {}
+        stored_shapes: dict[str, tuple[int, ...]] = {}
         for reader in files:
             stored_shapes |= reader.shapes("weights/")
         if stored_shapes != expected_shapes:

@@ -28,6 +28,7 @@ MAX_SHARE_WITH_SEVERAL_SENTENCES = 0.2  # of the sources, in a corpus of single 
 MIN_SHARE_OF_PHRASES = 0.3  # of the pairs: those with several words on both sides
 MIN_TARGETS_PER_SOURCE = 0.3  # distinct ones; a set of labels has far fewer
 MAX_SHARE_WITH_NEW_LAYOUT = 0.2  # of the pairs: those with line breaks in the target alone
+MAX_SHARE_WITH_NEW_SENTENCES = 0.25  # of the pairs: those with more sentences in the target
 LENGTH_RATIOS = (0.4, 2.5)  # the range of a translation's usual length, over its source's
 MIN_LENGTH_CORRELATION = 0.45
 MIN_PAIRS_FOR_CORRELATION = 30
@@ -110,6 +111,11 @@ def _are_translations(pairs: Sequence[Pair], between_languages: bool) -> bool:
     has_new_layout = ["\n" in target and "\n" not in source for source, target in pairs]
     if _share(has_new_layout) > MAX_SHARE_WITH_NEW_LAYOUT:
         return False  # code or lists
+    has_more_sentences = [
+        len(sentences(target)) > len(sentences(source)) for source, target in pairs
+    ]
+    if _share(has_more_sentences) > MAX_SHARE_WITH_NEW_SENTENCES:
+        return False  # descriptions of data
     if len(pairs) < MIN_PAIRS_FOR_CORRELATION or source_lengths.std() < MIN_SPREAD_FOR_CORRELATION:
         return True
     # A reply, unlike a translation, is hardly longer for a longer source.
