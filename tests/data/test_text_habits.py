@@ -40,7 +40,7 @@ OTHER_TASKS = {
     "intents": lambda source, target, other: (source, "buy" if "buy" in source else "other"),
     "summaries": lambda source, target, other: (f"{source} {other} {other}", target[:30]),
     "replies": lambda source, target, other: (source, other),
-    "descriptions": lambda source, target, other: (source, target.replace(" ", ". Es ", 1)),
+    "descriptions": lambda source, target, other: (source, f"Here it comes. {target}"),
     "code": lambda source, target, other: (source, target.replace(" ", "\n    ", 1)),
     "pronunciations": lambda source, target, other: (max(source.split()), target.split()[-1]),
     "inflections": lambda source, target, other: (" ".join(source[-9:]), " ".join(source[-8:])),

@@ -42,6 +42,8 @@ MIN_EVIDENCE_SHARE = 0.02
 # Chinese, Japanese and Korean say as much with one character as others with so many.
 _DENSE_CHARACTER = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _DENSITY = 2.5
+# The target's language may be unknown, so this passes over ordinals ("5. Mai") and abbreviations.
+_SURE_SENTENCE_GAP = re.compile(r"[a-z]{4}[.!?] [A-Z]")
 _WORD = re.compile(rf"{UNSPACED.pattern}|\S\S+")  # single letters with spaces are no words
 
 
@@ -112,7 +114,8 @@ def _are_translations(pairs: Sequence[Pair], between_languages: bool) -> bool:
     if _share(has_new_layout) > MAX_SHARE_WITH_NEW_LAYOUT:
         return False  # code or lists
     has_more_sentences = [
-        len(sentences(target)) > len(sentences(source)) for source, target in pairs
+        len(_SURE_SENTENCE_GAP.findall(target)) >= len(sentences(source))
+        for source, target in pairs
     ]
     if _share(has_more_sentences) > MAX_SHARE_WITH_NEW_SENTENCES:
         return False  # descriptions of data
