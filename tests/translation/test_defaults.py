@@ -90,6 +90,15 @@ def test_a_caller_can_name_the_spans():
         translate(str.upper, "run", protected_spans=spans)
 
 
+def test_what_clung_to_a_word_does_so_again():
+    assert translate(str.upper, "a %1px line", protected_spans=[[(2, 4)]]) == "A %1PX LINE"
+    tag = '<g id="1" class="far too long to show">'
+    line = f"a dog {tag}runs. A cat</g> sleeps"
+    assert translate(lambda text: text, line) == line
+    english = replacing({"见": "see", "吧": "now"})
+    assert translate(english, "见https://a.org吧") == "see https://a.org now"
+
+
 def test_the_only_tag_of_training_is_added_and_a_language_tag_reaches_each_sentence():
     translator = scripted_translator(lambda text: text.replace("<de>", "TAG"), tags=("<de>",))
     assert translator.translate(["We go. We stay.", "<de> We go."]) == [

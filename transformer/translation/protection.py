@@ -8,6 +8,7 @@ model writes itself may occur more often than was asked.
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,8 +20,11 @@ from .masking import Item, Masks
 from .speller import LATIN_ALNUM, Speller
 
 MAX_LITERAL_CHARACTERS = 24
-MAX_LITERAL_SYMBOL_TOKENS = 2  # a symbol such as "©" that takes more was rare in training
+MAX_FAMILIAR_TOKENS = 2  # a placeholder that takes more was rare in training
 MAX_CONTINUATION_BYTES = 3  # of a UTF-8 character
+# Placeholders that a model takes for a word beside some punctuation, and translates.
+_LIKE_A_WORD = re.compile(r"[:$%][A-Za-z_][\w.-]+[$%]|[:$]\w+")
+_NEUTRAL = "\ufffc"  # in place of an item, so that no pattern matches it
 _DIGITS = re.compile(r"\d+")
 
 
@@ -32,6 +36,7 @@ class _Slot:
     spelling: str  # as the model reads and writes it
     before: str  # the character before it in the source; "" for a space, or the start
     after: str  # likewise
+    is_findable: bool  # whether the finder knows it, and so can check it in a translation
     order: Order = field(default_factory=Order)
 
     @property
@@ -42,15 +47,24 @@ class _Slot:
     def clings_left(self) -> bool:
         """Whether to remove a space that the model puts before the stand-in."""
         if self.item.role is Role.TAG:
-            return self.order.closes and bool(self.before)
-        return self.before.isalnum()
+            return self.item.target.startswith("</") and bool(self.before)
+        return _is_in_spaced_word(self.before)
 
     @property
     def clings_right(self) -> bool:
         """Whether to remove one after it."""
         if self.item.role is Role.TAG:
-            return self.order.opens and bool(self.after)
-        return self.after.isalnum()
+            opens = not (self.item.target.startswith("</") or self.item.target.endswith("/>"))
+            return opens and bool(self.after)
+        return _is_in_spaced_word(self.after)
+
+
+def _is_in_spaced_word(character: str) -> bool:
+    """Tell a letter or digit of a script in which a missing space means something.
+
+    The scripts without spaces, and Korean with its particles, lie from U+0E00 on.
+    """
+    return character.isalnum() and character < "\u0e00"
 
 
 class _Progress(NamedTuple):
@@ -111,6 +125,9 @@ class Protection:
 
     def restore(self, translation: str) -> str:
         """Put the items in place of their stand-ins. One that clung to a word does so again."""
+        return self._restore(translation, lambda slot: slot.item.target)
+
+    def _restore(self, translation: str, text_of: Callable[[_Slot], str]) -> str:
         restored = ""
         done = 0
         for match in self._stand_in_pattern.finditer(translation):
@@ -118,7 +135,7 @@ class Protection:
             restored += translation[done : match.start()] + match["before"]
             if slot.clings_left:
                 restored = restored.removesuffix(" ")
-            restored += slot.item.target
+            restored += text_of(slot)
             if not slot.clings_right:
                 restored += match["after"]
             done = match.end()
@@ -153,7 +170,9 @@ class Protection:
                 continue
             before = masked[index - 1 : index].strip()
             after = masked[index + 1 : index + 2].strip()
-            if self._is_literal(item):
+            in_context = self._finder(before + item.target + after)
+            is_findable = item.target in [placeholder.text for placeholder in in_context]
+            if self._is_literal(item, is_findable):
                 spelling = item.target
                 parts[index] = spelling
             else:
@@ -165,22 +184,21 @@ class Protection:
             if item.is_term and spelling == item.target:
                 self._terms[spelling] += 1
             else:
-                self._slots.append(_Slot(item, spelling, before, after))
+                self._slots.append(_Slot(item, spelling, before, after, is_findable))
         return "".join(parts)
 
-    def _is_literal(self, item: Item) -> bool:
+    def _is_literal(self, item: Item, is_findable: bool) -> bool:
         """Tell whether the model should read and write an item as it is."""
         text = item.target
         if item.role is Role.VERBATIM or not self._speller.can_spell(text):
             return False
-        placeholders = [placeholder.text for placeholder in self._finder(text)]
         if item.is_term:
-            return not placeholders
-        if placeholders != [text]:  # a caller's span, which we would not find in the translation
+            return not self._finder(text)
+        if not is_findable:  # as a caller's span may be
             return False
-        if text.isascii():
+        if text.isascii() and not _LIKE_A_WORD.fullmatch(text):
             return len(text) <= MAX_LITERAL_CHARACTERS
-        return len(self._speller.ids(text, True)) <= MAX_LITERAL_SYMBOL_TOKENS
+        return len(self._speller.ids(text, True)) <= MAX_FAMILIAR_TOKENS
 
     def _own_stand_in(self, item: Item, all_text: str) -> str | None:
         """Return the stand-in that an item brings, unless it could mean something else here."""
@@ -238,12 +256,12 @@ class Protection:
 
     def _restores_cleanly(self, text: str, filled: list[int]) -> bool:
         """Tell whether the items stay themselves. Put back, an address may run into a neighbour."""
-        expected = [
-            placeholder.text
-            for index in filled
-            for placeholder in self._finder(self._slots[index].item.target)
-        ]
-        return [placeholder.text for placeholder in self._finder(self.restore(text))] == expected
+        slots = [self._slots[index] for index in filled]
+        expected = [slot.item.target for slot in slots if slot.is_findable]
+        restored = self._restore(
+            text, lambda slot: slot.item.target if slot.is_findable else _NEUTRAL
+        )
+        return [placeholder.text for placeholder in self._finder(restored)] == expected
 
     def _rest_of_number(self, text: str) -> str | None:
         """Return the digits that a number at the text's end lacks; None if any is not allowed."""

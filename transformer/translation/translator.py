@@ -190,7 +190,8 @@ class Translator:
         Args:
             source: A file in any format that `prepare` reads, or one for each source of the model.
             out: A file, or "-" for standard output.
-            options: As for `search`; also `prefix` and `prefix_file`, like the command's flags.
+            options: As for `search`; also `prefix` and `prefix_file`, like the command's flags,
+                and `reading`, a `ReadOptions` with the columns, formats and encodings of `source`.
         """
         from .documents.files import translate_file
 

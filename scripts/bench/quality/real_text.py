@@ -60,7 +60,7 @@ def main(args: argparse.Namespace) -> None:
     def threes(lines: list[str]) -> list[str]:
         return [" ".join(lines[at : at + 3]) for at in range(0, len(lines), 3)]
 
-    plain = translate("as it is", sources, references)
+    plain = translate("as it is", sources, references, protect=False)
     if args.paragraphs:  # joined lines have more n-grams, so their BLEU is another
         apart = sacrebleu.corpus_bleu(
             threes(plain), [threes(references)], tokenize=translator.bleu_tokenizer

@@ -114,9 +114,7 @@ def _load_models(job: Job) -> dict[System, _LoadedModel]:
         options.extend_memory(translator)
 
     tag = job.options.get("tag", "")
-    tagged = [
-        system for system in job.models if tag in (translators[system]._vocabularies.tags or ())
-    ]
+    tagged = [system for system in job.models if tag in (translators[system].tags or ())]
     return {
         system: _LoadedModel(translator, tag if system in (tagged or [first]) else "")
         for system, translator in translators.items()
