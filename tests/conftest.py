@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # threads that spin starve each other on busy cores
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
