@@ -21,7 +21,7 @@ def test_the_export_translates_plain_pieces(h5nmt, trained, text, tmp_path, flag
     pieces, lines = sentencepiece.SentencePieceProcessor(str(spm)), read_lines(text["test"][0])
     executor = ctranslate2.Translator(str(tmp_path / "ct2"))
     results = executor.translate_batch(pieces.encode(lines, out_type=str), beam_size=1)
-    ours = Translator.load(trained).translate(lines, beam=1)
+    ours = Translator.load(trained).translate(lines, beam=1, protect=False)
     theirs = [pieces.decode(result.hypotheses[0]) for result in results]
     assert sacrebleu.corpus_chrf(theirs, [ours]).score >= least_chrf
     assert ("int8" in executor.compute_type) == bool(flags)
@@ -47,7 +47,8 @@ def test_the_manuals_lines_decode_as_translate(h5nmt, trained, text, tmp_path, m
     (program,) = re.findall(r"```python\n(import json.*?)```", page, re.DOTALL)
     names = {}
     exec(program.replace('["A dog runs."]', repr(lines)), names)
-    pairs = zip(names["translations"], Translator.load("model.h5").search(lines), strict=True)
+    searched = Translator.load("model.h5").search(lines, protect=False)  # as no export protects
+    pairs = zip(names["translations"], searched, strict=True)
     # The export has no limit that follows the source's length.
     whole = [
         (theirs, ours.text)

@@ -33,6 +33,7 @@ from transformer import Translator, prepare, train
 from transformer.backends import choose_backend
 from transformer.backends.executor import Executor
 from transformer.model.file import load_model
+from transformer.text.whitespace import on_one_line
 
 LANGUAGES = {"source_lang": "eng_Latn", "target_lang": "deu_Latn"}
 LANGUAGE_FLAGS = ["--source-lang", "eng_Latn", "--target-lang", "deu_Latn"]
@@ -158,7 +159,7 @@ def test_greedy_search_matches_generate_and_beams_score_as_forced(folder, text):
         generate(folder, lines, **options),
         strict=True,
     )
-    compared = [(ours, theirs) for ours, theirs in pairs if is_text(theirs)]
+    compared = [(on_one_line(ours), theirs) for ours, theirs in pairs if is_text(theirs)]
     assert len(compared) > 6 and all(ours == theirs for ours, theirs in compared)
 
     network = load_model(f"hf:{folder}").network
@@ -253,7 +254,9 @@ def test_a_fine_tuned_marian_still_starts_from_zero(folder, h5nmt, text, tmp_pat
     model.save_pretrained(start)
 
     data, run, out = (tmp_path / name for name in ("data", "run", "out"))
-    prepare(text["train"], text["dev"], data, vocab_from=f"hf:{start}")
+    # It grows by characters and by added tokens, after which padding is no longer the last.
+    more = write_lines(tmp_path / "more.csv", ['"We Ł","Wir\n  Ł"'])
+    prepare([text["train"], [more]], text["dev"], data, vocab_from=f"hf:{start}")
     settings = {"train.init_from": f"hf:{start}", "train.max_updates": 6, "optim.lr": 0.1}
     settings |= {"train.update_tokens": 300, "decode.max_length": 8, "decode.beam": 3}
     train(data, run, "finetune", settings | {"optim.warmup": 1, "decode.length_penalty": 0.6})
@@ -261,6 +264,9 @@ def test_a_fine_tuned_marian_still_starts_from_zero(folder, h5nmt, text, tmp_pat
     assert "warning" not in h5nmt("export", run, "--format", "huggingface", "--out", out).err
 
     sources, targets = map(read_lines, text["dev"])
+    sources, targets = [*sources, "We Ł"], [*targets, "Wir\n" + " " * 32 + "Ł"]
+    tokenizer = hf.AutoTokenizer.from_pretrained(out)
+    assert tokenizer.pad_token_id == len(tokenizer) - 1 > len(pieces)
     ctranslate2.converters.TransformersConverter(str(out)).convert(str(tmp_path / "ct2"))
     as_pieces = [
         [tokenizer.convert_ids_to_tokens(ids[:end]) for ids in tokenizer(lines)["input_ids"]]
@@ -361,7 +367,7 @@ def test_messages(folder, h5nmt, tmp_path, monkeypatch):
         return h5nmt("translate", f"hf:{name}", stdin="We\n", status=2).err
 
     table = write_lines(tmp_path / "t.tsv", ["We will.\t我们 会"])
-    flags = ["--train", table, "--dev", table, "--out", tmp_path / "data"]
+    flags = ["--train", table, "--dev", table, "--out", tmp_path / "data", "--no-grow-vocab"]
     assert (
         "target tokens are unknown" in h5nmt("prepare", *flags, "--vocab-from", f"hf:{folder}").err
     )
@@ -411,7 +417,7 @@ def test_byte_level_pieces_spell_only_text(folder, h5nmt):
 
 @pytest.mark.parametrize("folder", ["t5", "marian", "nllb"], indirect=True)
 def test_characters_that_vanish_are_named(folder, h5nmt):
-    flags = ["translate", f"hf:{folder}", *LANGUAGE_FLAGS, "--max-length", 3]
+    flags = ["translate", f"hf:{folder}", *LANGUAGE_FLAGS, "--max-length", 3, "--no-protect"]
     assert h5nmt(*flags, stdin="We will.\n").err == ""
     said = h5nmt(*flags, "--prefix", "ź", stdin="We will.\nWe {will}.\nWe Ł.\n").err
     assert (

@@ -55,4 +55,4 @@ def _left_to_the_user(model: Model) -> Iterator[str]:
         yield f"put any tag ({listed}) and a space before each source yourself"
     if rules := model.info.decode.rules:
         yield f"the exported model does not apply decode.rules ({', '.join(rules)})"
-    yield "unlike 'h5nmt translate', the export neither normalises text nor splits lines"
+    yield "unlike h5nmt, the export neither normalises text, protects it, nor splits lines"

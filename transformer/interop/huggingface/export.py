@@ -7,11 +7,10 @@ from typing import Any
 from torch import Tensor
 
 from ...errors import InputError
-from ...log import log
 from ...model.file import Model
 from ...storage.atomic import new_folder
 from ..decoding import huggingface_settings
-from . import lora
+from . import lora, marian
 from .base import HubModel
 from .encoder_decoder import HubEncoderDecoder
 from .generator import HubGenerator
@@ -29,14 +28,14 @@ def export_huggingface(model: Model, out: Path) -> None:
     """
     network = _hub_network(model)
     network.merge_adapters()
+    if isinstance(network, HubEncoderDecoder) and network.model.config.model_type == "marian":
+        marian.restore_conventions(network)
     tokenizer = _tokenizer(network)
     network.model.config.task_specific_params = {"h5nmt": _notes(model)}
     if isinstance(network, HubGenerator):
         network.model.generation_config = _generation_config(model, tokenizer)
     if isinstance(network, HubEncoderDecoder):
         network.model.config.decoder_start_token_id = network.vocabularies.target.start
-        if network.model.config.model_type == "marian":
-            _zero_start_embedding(network)
     with new_folder(out) as folder:
         network.model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
@@ -150,15 +149,3 @@ def _generation_config(model: Model, tokenizer: Any) -> Any:
     padding = target.end if tokenizer.pad_token_id is None else tokenizer.pad_token_id
     ends = [target.end, *network.other_ends] if network.other_ends else target.end
     return library().GenerationConfig(eos_token_id=ends, pad_token_id=padding, **settings)
-
-
-def _zero_start_embedding(network: HubEncoderDecoder) -> None:
-    """Store a Marian model's start embedding as zero, which CTranslate2's converter assumes."""
-    embedding = network.start_embedding()
-    if network.settings.starts_from_zero:
-        embedding.zero_()
-    elif embedding.any():
-        log.warning(
-            "this Marian model's start embedding is not zero, so CTranslate2's converter would "
-            "change its translations; fine-tune anew from the published model to use that"
-        )

@@ -3,7 +3,7 @@
 import json
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -94,6 +94,24 @@ def _grown_marian_files(
         unknown = [piece for piece in characters if model.is_unknown(model.piece_to_id(piece))]
         grown[name] = with_pieces(contents[name], unknown)
     return grown
+
+
+def with_marian_ids(files: Files, new_ids: Mapping[int, int]) -> Files:
+    """Return the files of a Marian tokenizer in which the ids that are keys of `new_ids` change."""
+    pieces = open_tokenizer(files).get_vocab()  # with the added tokens
+    settings = json.loads(b64decode(files["tokenizer_config.json"]))
+    settings["added_tokens_decoder"] = {
+        new_ids.get(int(token), int(token)): added
+        for token, added in settings["added_tokens_decoder"].items()
+    }
+    contents = {
+        "vocab.json": {piece: new_ids.get(token, token) for piece, token in pieces.items()},
+        "tokenizer_config.json": settings,
+    }
+    kept = {name: encoded for name, encoded in files.items() if name != "added_tokens.json"}
+    return kept | {
+        name: b64encode(json.dumps(content).encode()).decode() for name, content in contents.items()
+    }
 
 
 def _with_new_ids(ids: dict[str, int], pieces: Sequence[str]) -> dict[str, int]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 from ...errors import InputError
 from ...vocabulary.base import Vocabulary
 from .hub import library
-from .tokenizer_files import files_of, open_tokenizer, with_characters
+from .tokenizer_files import files_of, open_tokenizer, with_characters, with_marian_ids
 
 MAX_SIZE = 1 << 22
 SUGGESTED_CODES = 8
@@ -185,6 +185,15 @@ class HubVocabulary(Vocabulary):
         if self.kind == HubVocabulary.kind:  # a model that only reads has no need of layout
             tokenizer.add_tokens(_layout_tokens(pieces))
         return self._with_tokenizer(tokenizer)
+
+    def with_swapped_ids(self, first: int, second: int) -> Self:
+        """Return a Marian vocabulary in which two pieces have exchanged their ids."""
+        swap = {first: second, second: first}
+        changes = {
+            "files": with_marian_ids(self._description["files"], swap),
+            "start": swap.get(self.start, self.start),
+        }
+        return self.of(self._description | changes)
 
     def _with_tokenizer(self, tokenizer: Any) -> Self:
         size = max(len(self), max(tokenizer.get_vocab().values()) + 1)
