@@ -25,9 +25,11 @@ MEMBERS = {
     "Policy": ["begin", "has_enough", "conclude", "state", "restore"],
     "Translator": [
         *("load", "translate", "translate_file", "search", "score"),
-        *("remember", "remember_files"),
+        *("reply", "remember", "remember_files"),
     ],
 }
+# Parameters for the server and the commands, which take types that are not public.
+INTERNAL = ("self", "protected_spans", "warnings", "between_steps", "reading")
 COMMANDS_INTRODUCTION = """\
 `h5nmt COMMAND --help` prints the same. Results go to standard output, and messages to standard
 error. The exit status is 0 when done, 2 for wrong input, 1 for a failed run, and 128 + signal after
@@ -103,6 +105,9 @@ def _describe(name: str, value: Any) -> Iterator[str]:
     if not docstring or docstring.startswith(f"{name}("):
         raise ValueError(f"{name} has no docstring")
     docstring = re.sub(r"\n {8}", " ", docstring)  # an entry's further lines
+    docstring = re.sub(rf"\n {{4}}({'|'.join(INTERNAL)}): .*", "", docstring)
+    if inspect.isclass(value) and not is_record:  # h5nmt makes these objects, not the user
+        docstring = docstring.partition("\n\nArgs:")[0]
     docstring = re.sub(r"^ {4}(\*{0,2}\w+): ", r"- `\1`: ", docstring, flags=re.M)
     docstring = re.sub(r"^(Args|Attributes):\n", "", docstring, flags=re.M)
     docstring = re.sub(r"^Raises:\n", "Raises:\n\n", docstring, flags=re.M)
@@ -114,7 +119,7 @@ def _signature(value: Any) -> str:
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for parameter in inspect.signature(value).parameters.values()
-        if parameter.name != "self"
+        if parameter.name not in INTERNAL
     ]
     return str(inspect.Signature(parameters))
 

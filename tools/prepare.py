@@ -38,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_vocabulary_flags(parser)
     _add_whitespace_flags(parser)
     _add_filter_flags(parser)
-    flags.add_memory_flags(parser, "*", "make one of the training pairs, and of any files given")
+    flags.add_memory_flags(
+        parser, "*", "make a memory of the training pairs, and of any files given"
+    )
     flags.add_reference_flags(parser)
     parser.set_defaults(merge_references=None)
     flags.add_text_flags(parser)
@@ -47,8 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_corpus_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     corpus: dict[str, Any] = {"nargs": "+", "action": AddCorpus, "metavar": "FILE"}
-    add("--train", required=True, help="sources then target, or one file; repeatable", **corpus)
-    add("--dev", help="sources then references; repeatable", **corpus)
+    add(
+        "--train",
+        required=True,
+        help="a corpus: its sources then its target, or one file with all; repeatable",
+        **corpus,
+    )
+    add("--dev", help="a dev set: its sources then its references; repeatable", **corpus)
     add("--dev-size", type=int, metavar="N", help="without --dev: sources to hold out of --train")
     add("--test", help="like --dev; scored once, when a run ends", **corpus)
     add(
@@ -66,8 +73,18 @@ def _add_corpus_flags(parser: argparse.ArgumentParser) -> None:
     add("--regression", help="whether labels are amounts", **SWITCH_WITH_NEGATIVE)
     add("--force", action="store_true", help="replace other data in that folder")
     add("--batch-tokens", type=flags.count, metavar="N", help="target tokens a batch (default 512)")
-    add("--seed", type=int, metavar="N", help="for the samples, and ties in length")
-    add("--threads", type=flags.count, metavar="N", help="for encoding; default: the usable cores")
+    add(
+        "--seed",
+        type=int,
+        metavar="N",
+        help="seeds the held-out and vocabulary samples, and the order of equal lengths",
+    )
+    add(
+        "--threads",
+        type=flags.count,
+        metavar="N",
+        help="threads that encode; by default, one for each usable core",
+    )
 
 
 def _add_vocabulary_flags(parser: argparse.ArgumentParser) -> None:
@@ -102,14 +119,32 @@ def _add_vocabulary_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_whitespace_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("white space (kept by default)").add_argument
-    add("--keep-layout", help="line breaks and indentation inside a field", **SWITCH_WITH_NEGATIVE)
-    add("--keep-no-break-spaces", help="in targets, as French needs", **SWITCH_WITH_NEGATIVE)
+    add(
+        "--keep-layout",
+        help="keep line breaks and indentation inside a field, as is the default",
+        **SWITCH_WITH_NEGATIVE,
+    )
+    add(
+        "--keep-no-break-spaces",
+        help="keep no-break spaces in targets, as is the default",
+        **SWITCH_WITH_NEGATIVE,
+    )
 
 
 def _add_filter_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("filters (for training pairs only)").add_argument
-    add("--max-length", type=flags.count, metavar="N", help="tokens on any side (default 256)")
-    add("--max-ratio", type=float, metavar="R", help="of source and target tokens, either way")
+    add(
+        "--max-length",
+        type=flags.count,
+        metavar="N",
+        help="drop examples with over N tokens on any side (default 256)",
+    )
+    add(
+        "--max-ratio",
+        type=float,
+        metavar="R",
+        help="drop pairs of which one side has over R times the tokens of the other",
+    )
     add("--drop-duplicates", help="keep only the first of equal pairs", **SWITCH)
     add("--drop-copies", help="drop pairs whose source equals their target", **SWITCH)
 
