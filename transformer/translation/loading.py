@@ -11,7 +11,7 @@ from ..log import log
 from ..memory.entries import Entries
 from ..model.file import Model, load_model
 from ..registry import HUB_PREFIX
-from .handling import as_instructed
+from .adapting import Adaptation
 
 MAX_THREADS = 4_096
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
@@ -61,32 +61,13 @@ def is_pretrained(name: ModelName) -> bool:
     return os.fspath(name).startswith(HUB_PREFIX)
 
 
-def adapt_input(
-    models: Sequence[Model],
-    *,
-    is_pretrained: bool,
-    source_prefix: str | None,
-    source_lang: str | None,
-    target_lang: str | None,
-    prompt: str | None,
-    turns: int | None,
-) -> list[Model]:
-    """Make the models read and write as the user asks. The arguments are `Translator.load`'s."""
-    vocabularies = models[0].network.vocabularies
-    if prompt is not None or turns:
-        vocabularies = vocabularies.prompted(prompt, turns or (prompt or "").count("{}"))
-    vocabularies = vocabularies.adapted(source_prefix, source_lang, target_lang)
+def adapted(models: Sequence[Model], adaptation: Adaptation, is_pretrained: bool) -> list[Model]:
+    """Make the models read and write as the user asks."""
+    first = models[0]
+    vocabularies, info = adaptation.apply(first.network.vocabularies, first.info, is_pretrained)
     for model in models:
         model.network.vocabularies = vocabularies
-
-    info = models[0].info
-    if is_pretrained:
-        info = as_instructed(info, vocabularies.source_prefix + (prompt or ""))
-    languages = {
-        "source_lang": source_lang or info.source_lang,
-        "target_lang": target_lang or info.target_lang,
-    }
-    return [replace(models[0], info=info.model_copy(update=languages)), *models[1:]]
+    return [replace(first, info=info), *models[1:]]
 
 
 def speed_up(models: Sequence[Model], backend: Backend) -> Backend:

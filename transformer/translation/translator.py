@@ -23,6 +23,7 @@ from ..text.placeholders import Span
 from ..text.splitting import Row
 from ..vocabulary.base import Vocabularies
 from ..vocabulary.chats import chat_encoder_of
+from .adapting import Adaptation
 from .chats import Replier, numbered_chats
 from .corpus_tags import default_tag, split_tag
 from .glossary import Glossary
@@ -98,19 +99,19 @@ class Translator:
             prompt: How a pretrained decoder-only model reads its sources, with `{}` for each.
             turns: Or it reads them as so many turns of a dialogue.
         """
+        adaptation = Adaptation(
+            source_prefix=source_prefix,
+            source_lang=source_lang,
+            target_lang=target_lang,
+            prompt=prompt,
+            turns=turns,
+        )
         from . import loading
 
         backend = loading.checked_backend(device, precision, threads)
         with backend.working():
-            loaded = loading.adapt_input(
-                loading.load_ensemble(models, keep_memory=memory),
-                is_pretrained=loading.is_pretrained(models[0]),
-                source_prefix=source_prefix,
-                source_lang=source_lang,
-                target_lang=target_lang,
-                prompt=prompt,
-                turns=turns,
-            )
+            loaded = loading.load_ensemble(models, keep_memory=memory)
+            loaded = loading.adapted(loaded, adaptation, loading.is_pretrained(models[0]))
             return cls.from_models(loaded, loading.speed_up(loaded, backend))
 
     @classmethod
