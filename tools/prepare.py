@@ -147,6 +147,11 @@ def _add_filter_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--drop-duplicates", help="keep only the first of equal pairs", **SWITCH)
     add("--drop-copies", help="drop pairs whose source equals their target", **SWITCH)
+    add(
+        "--drop-overlap",
+        help="drop pairs that match a dev or test example, in either direction",
+        **SWITCH_WITH_NEGATIVE,
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -37,6 +37,7 @@ class Reason(IntEnum):
     TOO_LONG = 4
     RATIO = 5
     HELD_OUT = 6  # not lost: it is in the dev set
+    OVERLAP = 7
 
     @property
     def label(self) -> str:
@@ -50,6 +51,7 @@ _ADVICE = {
     Reason.DUPLICATE: "without --drop-duplicates they are kept",
     Reason.TOO_LONG: "shorten them, or raise --max-length as far as the model allows",
     Reason.RATIO: "a higher --max-ratio keeps more",
+    Reason.OVERLAP: "check that the dev and test sets are not the training text",
 }
 
 
@@ -103,6 +105,7 @@ class Filters(Section):
     max_ratio: Annotated[float, Field(ge=1)] | None = None
     drop_duplicates: bool = False
     drop_copies: bool = False
+    drop_overlap: bool = False
 
     def judge_text(self, block: Block) -> np.ndarray:
         """Return each example's `Reason`, as far as its text tells."""

@@ -73,6 +73,8 @@ def build_parallel(
     for warning in intake.warnings:
         log.warning(warning)
 
+    if options.drop_overlap:
+        overlap.drop_matches(intake.corpora)
     if draws_dev:
         held_out_sets["dev"] = draw_dev_pairs(intake.corpora, options)
     vocabularies = _choose_vocabularies(intake, held_out_sets, borrowed)
