@@ -65,7 +65,7 @@ class OverlapDetector:
         self._distinct_targets += len(set(block[-1]))
 
     def drop_matches(self, corpora: Sequence[SpooledCorpus]) -> None:
-        """Drop the matching examples of the corpora, given in the order in which they were added."""
+        """Drop the matching examples of the corpora, which are given in the order of `add`."""
         is_kept = np.concatenate([corpus.kept for corpus in corpora])
         is_match = np.zeros(len(is_kept), bool)
         for rows in self._held_out_sets.values():
