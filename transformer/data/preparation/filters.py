@@ -38,6 +38,10 @@ class Reason(IntEnum):
     RATIO = 5
     HELD_OUT = 6  # not lost: it is in the dev set
     OVERLAP = 7
+    MISALIGNED = 8
+    WRONG_LANGUAGE = 9
+    CUT_SHORT = 10
+    JUNK = 11
 
     @property
     def label(self) -> str:
