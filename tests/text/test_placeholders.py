@@ -1,6 +1,6 @@
 import pytest
 
-from transformer.text.placeholders import Finder, placeholders_and_numbers
+from transformer.text.placeholders import Finder, order_of, placeholders_and_numbers
 from transformer.text.sentences import join_sentences, sentences
 from transformer.translation.glossary import Glossary, occurrences
 
@@ -31,6 +31,15 @@ from transformer.translation.glossary import Glossary, occurrences
             "%L1 %2 %<PRIu64> %.f %2d %1$@ %#@n@",
             ["%L1", "%2", "%<PRIu64>", "%.f", "%2d", "%1$@", "%#@n@"],
         ),
+        (
+            "Edit /etc/hosts, ~/.profile or C:\\Temp\\a.txt and/or run `make all`.",
+            ["/etc/hosts", "~/.profile", "C:\\Temp\\a.txt", "`make all`"],
+        ),
+        (
+            "--dry-run sets max_size, LC_ALL and ###NAME###",
+            ["--dry-run", "max_size", "LC_ALL", "###NAME###"],
+        ),
+        ("at https://a.org/{id}/b.", ["https://a.org/{id}/b"]),
         ("Note: at 3:30, std::map or key:value <unk>", []),
         ("见https://a.org/b。好", ["https://a.org/b"]),
         ("so 👩‍👩‍👧🇩🇪 1️⃣ 12", ["👩‍👩‍👧", "🇩🇪", "1️⃣"]),
@@ -43,6 +52,11 @@ def test_placeholders_are_found_whole(text, expected):
 def test_in_prose_a_percent_sign_is_text():
     text = "50% off, 100%ig, it&apos;s %s &amp; {a}"
     assert [each.text for each in Finder(strict=False)(text)] == ["%s", "&amp;", "{a}"]
+
+
+def test_an_argument_within_a_tag_keeps_its_place_among_the_others():
+    orders = order_of(Finder()('%d <a href="%s">b</a> %s'))
+    assert [order.after for order in orders] == [[], [0], [], [1]]
 
 
 def test_the_users_patterns_come_first():

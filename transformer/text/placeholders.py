@@ -1,7 +1,7 @@
 """Placeholders: text that a translation must repeat as it is, and the order that it must keep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -16,11 +16,18 @@ _CONVERSION = (
     r"[-+#0']*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?)?)?"
     r"(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[a-zA-Z@])"
 )
+_URL_PART = r"[^\W\u3000-\uffff]|\$?\{[\w.]*\}|\{\{[\w.]+\}\}"  # a letter, or an argument
 _ADDRESSES = [
     # A URL ends before punctuation, and before Chinese or Japanese text.
     r"(?:(?:https?|ftp)://|\bwww\.)"
-    r"(?:[!#-&(-;=?-\[\]_a-z~]|[^\W\u3000-\uffff])*(?:[/=#]|[^\W\u3000-\uffff])",
+    rf"(?:[!#-&(-;=?-\[\]_a-z~]|{_URL_PART})*(?:[/=#]|{_URL_PART})",
     r"(?<![A-Za-z0-9._+-])[A-Za-z0-9._+-]++@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
+]
+_PATH_REST = r"(?:[\w.*-]*+{0})*[\w.*-]*(?<!\.)"
+_CODE = [
+    r"(?<![^\s(\"'“„«‘=])(?:[~.]|\.\.|/[A-Za-z.][\w.-]*+)/(?=[\w.])" + _PATH_REST.format("/"),
+    r"(?<!\w)[A-Z]:\\" + _PATH_REST.format(r"\\"),
+    r"(?<![\w`])`(?!\s)[^`'\n]{1,200}+(?<!\s)`(?![\w`])",
 ]
 _TAGS = [r"</?\w[\w:.-]*+(?:\s*/?|\s(?=[^<>=]*=)[^<>]*)>"]
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
@@ -41,6 +48,12 @@ _NAMED_ARGUMENTS = [
     rf"(?<![A-Za-z0-9$])\${_NAME}(?:\$(?![A-Za-z_]))?",  # $name, Chrome's $name$
     rf"(?<![A-Za-z0-9À-ɏ:/)\]}}]):{_NAME}(?![À-ɏ])",  # Laravel's :name
     r"\[X\d+X\]",  # Weblate's
+    r"###[A-Z_]+###",  # WordPress's
+]
+# In prose, a double hyphen may be a dash, and an underscore may join the syllables of a word.
+_PROGRAM_NAMES = [
+    r"(?<![\w-])--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+",
+    r"(?<![\w-])(?:[a-z][a-z0-9]*+(?:_[a-z0-9]++)++|[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)++)(?!\w)",
 ]
 _UNNUMBERED_ARGUMENTS = [f"%{_CONVERSION}", r"\{(?:[:!][^{}\s]*)?\}"]
 _EMOJI = [r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[#*0-9]\ufe0f?\u20e3)\X"]
@@ -53,12 +66,16 @@ _PROSE = [
 ]
 _GROUP_ROLES = {
     "address": Role.VERBATIM,
+    "code": Role.VERBATIM,
     "tag": Role.TAG,
     "named": Role.FREE,
     "unnumbered": Role.ORDERED,
     "emoji": Role.FREE,
     "sign": Role.ORDERED,
 }
+_TAG = regex.compile("|".join(_TAGS))
+_ADDRESS_OR_CODE = regex.compile("|".join([*_ADDRESSES, *_CODE]))
+_UNNUMBERED_INSIDE = regex.compile(r"%[sd@](?![0-9A-Fa-f])|\{\}")  # %d0 is a byte of a URL
 _TAG_NAME = regex.compile(r"</?([\w:.-]+)")
 # The marks with which multilingual models are told the target language.
 LANGUAGE_TAG = regex.compile(r">>\w+<<|<2[\w-]+>")
@@ -70,8 +87,9 @@ def _built_in_pattern(strict: bool) -> regex.Pattern[str]:
     groups = {
         "text": ["<unk>"] if strict else ["<unk>", *_PROSE],
         "address": _ADDRESSES,
+        "code": _CODE,
         "tag": _TAGS,
-        "named": _NAMED_ARGUMENTS,
+        "named": [*_NAMED_ARGUMENTS, *_PROGRAM_NAMES] if strict else _NAMED_ARGUMENTS,
         "unnumbered": _UNNUMBERED_ARGUMENTS,
         "emoji": _EMOJI,
         "sign": [f"[{SIGNS if strict else SIGNS.replace('%', '')}]"],
@@ -148,6 +166,25 @@ def _compile(pattern: str) -> regex.Pattern[str]:
         raise InputError(f"{pattern!r} is no regular expression ({error})") from None
 
 
+def with_enclosing_markup(text: str, known: Sequence[Placeholder]) -> list[Placeholder]:
+    """Replace `known` placeholders by any tag or address around them, as in `<a href="%s">`.
+
+    Otherwise its other parts would be taken for words.
+    """
+    placeholders = list(known)
+    tags = _TAG.finditer(without_placeholders(text, known))
+    enclosing = [(match.span(), Role.TAG) for match in tags]
+    enclosing += [(match.span(), Role.VERBATIM) for match in _ADDRESS_OR_CODE.finditer(text)]
+    for (start, stop), role in enclosing:
+        inner = [other for other in placeholders if other.start < stop and start < other.stop]
+        if not inner or inner[0].start <= start or stop < inner[-1].stop:
+            continue
+        if all(placeholder.role is not Role.TAG for placeholder in inner):
+            index = placeholders.index(inner[0])
+            placeholders[index : index + len(inner)] = [Placeholder(text[start:stop], start, role)]
+    return placeholders
+
+
 def without_placeholders(text: str, placeholders: Sequence[Placeholder]) -> str:
     """Blank out the placeholders of a text, so that all else stays where it is."""
     characters = list(text)
@@ -168,7 +205,7 @@ def placeholders_and_numbers(text: str) -> list[str]:
 class Order:
     """Where a placeholder may stand. The numbers are the indices of others in its sentence."""
 
-    after: int | None = None  # the one that must come before it
+    after: list[int] = field(default_factory=list)  # those that must come before it
     inside: int | None = None  # for a tag: the tag that is open around it
     opens: bool = False  # whether it is a tag with a closing partner
     closes: bool = False  # whether it is that partner; `inside` is then the opening tag
@@ -178,7 +215,7 @@ def order_of(placeholders: Sequence[Placeholder]) -> list[Order]:
     """Work out where each of a sentence's placeholders may stand in a translation.
 
     A pair of tags may change places with its siblings. Other tags keep their order, and so do
-    arguments without numbers.
+    arguments without numbers, also within a tag or an address.
     """
     opening_of = _opening_tags(placeholders)
     openings = set(opening_of.values())
@@ -189,13 +226,19 @@ def order_of(placeholders: Sequence[Placeholder]) -> list[Order]:
         order = Order(opens=index in openings, closes=index in opening_of)
         if placeholder.role is Role.TAG and open_tags:
             order.inside = open_tags[-1]
+        sequences: list[tuple[Role, int | None]] = []  # in which it keeps its place
         if order.opens:
             open_tags.append(index)
         elif order.closes:
             open_tags.pop()
-        elif placeholder.role in (Role.TAG, Role.ORDERED):
-            order.after = latest.get((placeholder.role, order.inside))
-            latest[placeholder.role, order.inside] = index
+        elif placeholder.role is Role.TAG:
+            sequences.append((Role.TAG, order.inside))
+        if placeholder.role is Role.ORDERED or _UNNUMBERED_INSIDE.search(placeholder.text):
+            sequences.append((Role.ORDERED, None))
+        for sequence in sequences:
+            if sequence in latest:
+                order.after.append(latest[sequence])
+            latest[sequence] = index
         orders.append(order)
     return orders
 

@@ -298,7 +298,7 @@ class Protection:
         return [
             index
             for index, slot in empty.items()
-            if slot.order.after not in empty
+            if not any(earlier in empty for earlier in slot.order.after)
             and (slot.item.role is not Role.TAG or index in tags_here)
             and not (slot.order.closes and len(tags_here) > 1)  # its children come first
         ]

@@ -11,7 +11,7 @@ from ..memory.entries import Match
 from ..search.settings import NO_LIMIT
 from ..text.lines import is_blank
 from ..text.numbers import Number, find_numbers
-from ..text.placeholders import Finder, Placeholder, Span
+from ..text.placeholders import Finder, Placeholder, Span, with_enclosing_markup
 from ..text.sentences import sentences
 from ..text.splitting import Row, split_row
 from ..vocabulary.unfamiliar import quoted_list
@@ -192,6 +192,8 @@ class Segmenter:
     ) -> str:
         """Mask a line's placeholders, and choose the finder that checks its translation."""
         known = _placeholders_at(spans, text, line.number)
+        if known:
+            known = with_enclosing_markup(text, known)
         finder = self._strict_finder if is_strict else self._prose_finder
         placeholders = finder(text, known)
         if not is_strict and any(placeholder.text[0] == "%" for placeholder in placeholders):
