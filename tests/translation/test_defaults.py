@@ -2,6 +2,7 @@
 
 import io
 import re
+from types import SimpleNamespace
 
 import pytest
 import sentencepiece
@@ -14,6 +15,7 @@ from transformer.model.info import ModelInfo
 from transformer.text.placeholders import Span
 from transformer.translation.glossary import Glossary
 from transformer.translation.handling import TextHandling, as_instructed
+from transformer.translation.unknown_letters import with_capitals_recovered
 from transformer.vocabulary.subwords import SubwordVocabulary
 
 OTHER_TASK = {"single_sentences": False, "keeps_placeholders": False, "keeps_numbers": False}
@@ -110,16 +112,15 @@ def test_the_only_tag_of_training_is_added_and_a_language_tag_reaches_each_sente
 
 
 class SkippingVocabulary(SubwordVocabulary):
-    """It has only ASCII, and decodes as a pretrained tokenizer does, without its unknown token."""
+    """It decodes as a pretrained tokenizer does, without its unknown token."""
 
     def decode(self, rows):
         return super().decode([[token for token in row if token != self.unknown] for row in rows])
 
 
-@pytest.fixture(scope="module")
-def ascii_only():
+def ascii_and(letters):
     model = io.BytesIO()
-    text = "abcdefghijklmnopqrstuvwxyz ABCDEFGHIJKLMNOPQRSTUVWXYZ 0123456789 .,'"
+    text = f"abcdefghijklmnopqrstuvwxyz{letters} ABCDEFGHIJKLMNOPQRSTUVWXYZ 0123456789 .,'"
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter([text]),
         model_writer=model,
@@ -130,10 +131,16 @@ def ascii_only():
     return SkippingVocabulary(model.getvalue())
 
 
+@pytest.fixture(scope="module")
+def ascii_only():
+    return ascii_and("")
+
+
 def test_characters_that_the_vocabulary_lacks_reach_the_output(ascii_only, capsys):
     read = []
     translator = scripted_translator(lambda text: read.append(text) or text, ascii_only)
     lines = ["Hello {name}, a is < b.", "To Łódź and Łódź.", "Say да нет for 5€.", "Привет, мир"]
+    lines.append("It has 10² m² of CO₂.")  # which the tokenizer would read as 102 m2
     assert translator.translate(lines) == lines
     assert "To Lodz and Lodz." in read
     assert "line 2: the vocabulary lacks 'Ł', 'ó', 'ź'" in capsys.readouterr().err
@@ -143,6 +150,30 @@ def test_a_models_unknown_token_is_marked_and_named(ascii_only, capsys):
     translator = scripted_translator(lambda text: "In Österreich, grüß", ascii_only)
     assert translator.translate(["In Austria"]) == ["In ⁇sterreich, gr⁇"]
     assert "line 1: the model's vocabulary cannot spell" in capsys.readouterr().err
+
+
+def test_a_capital_that_the_vocabulary_has_only_as_a_small_letter_is_inferred(capsys):
+    translator = scripted_translator(lambda text: "In Österreich, »Wien", ascii_and("ö"))
+    assert translator.translate(["In Austria"]) == ["In Österreich, ⁇Wien"]
+    translator = scripted_translator(lambda text: "ÖFFNEN", ascii_and("ö"))
+    assert translator.translate(["OPEN"]) == ["ÖFFNEN"]
+    assert "1 line with a capital that the vocabulary lacks" in capsys.readouterr().err
+
+
+def test_of_several_such_letters_the_model_must_clearly_prefer_one():
+    speller = SimpleNamespace(letters_without_capital={"ä": "ä", "ö": "ö"})
+    logprobs = {"ändern": -1.0, "öndern": -9.0, "äl": -3.0, "öl": -2.9}
+    assert with_capitals_recovered("⁇ndern", speller, logprobs.get) == "Ändern"
+    assert with_capitals_recovered("⁇l", speller, logprobs.get) == "⁇l"
+
+
+def test_a_tag_or_address_around_a_callers_span_stays_whole():
+    line = 'see <a href="/help/%s">this</a> or https://a.org/%d/page now'
+    spans = [[match.span() for match in re.finditer("%.", line)]]
+    assert translate(replacing({"see": "lies", "or": "oder"}), line, protected_spans=spans) == (
+        'lies <a href="/help/%s">this</a> oder https://a.org/%d/page now'
+    )
+    assert "https://a.org/%d/page" in translate(str.upper, line[32:], protected_spans=[[(17, 19)]])
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,11 @@ from .speller import Speller
 
 _FIRST_MASK = 0xF0000
 _LETTER = regex.compile(r"\p{L}")
-# A word, or a single character of a script without spaces, or any other single character.
-_WORD_OR_SIGN = regex.compile(rf"(?:(?!{UNSPACED.pattern})[\p{{L}}\p{{M}}])+|\S")
+_WORD_OR_SIGN = regex.compile(
+    r"(?:[A-Za-z]{1,2}+|(?<!\d)\d++)\p{No}+"  # m², CO₂, 10³
+    rf"|(?:(?!{UNSPACED.pattern})[\p{{L}}\p{{M}}])+"  # a word of a script with spaces
+    r"|\S"
+)
 _APOSTROPHE = regex.compile(r"(?<=\p{L})[’ʼ](?=\p{L})")
 
 

@@ -19,6 +19,7 @@ from .number_check import numbers_to_protect
 from .requests import request_for
 from .results import Outcome, Translation, assemble, used_matches
 from .segments import Input, Line, Segment, Segmenter
+from .unknown_letters import with_capitals_recovered
 
 
 @dataclass
@@ -99,6 +100,8 @@ class Pipeline:
         outcomes = self._search(indexed)
         if self.handling.keep_numbers:
             self._mend_numbers(indexed, outcomes)
+        if self.handling.keep_placeholders and SCORING in self.model.engine.features:
+            outcomes = [self._recover_capitals(outcome) for outcome in outcomes]
         for outcome in outcomes:
             self._warn_of(outcome)
         remaining = iter(outcomes)
@@ -193,6 +196,25 @@ class Pipeline:
         sources = [segment.ids for segment in self._segmenter.encoded_anew(variants)]
         return self.model.score_ids(sources, target_ids, outcome.matches)
 
+    def _recover_capitals(self, outcome: Outcome) -> Outcome:
+        """Add the text of each hypothesis that has an unknown token in place of a capital."""
+        speller = self.model.speller
+        target = self.model.vocabularies.target
+
+        def logprob_of(text: str) -> float:
+            target_ids = target.encode([text])[0][:-1]
+            (logprobs,) = self._score_variants(outcome, [outcome.segment], target_ids)
+            return float(logprobs.sum())
+
+        recovered = {}
+        for hypothesis in outcome.hypotheses:
+            if target.unknown in hypothesis.ids:
+                text = speller.text(hypothesis.ids)
+                recovered[tuple(hypothesis.ids)] = with_capitals_recovered(
+                    text, speller, logprob_of
+                )
+        return outcome._replace(recovered=recovered)
+
     def _warn_of(self, outcome: Outcome) -> None:
         line = outcome.segment.line.number
         if not outcome.hypotheses:
@@ -209,12 +231,17 @@ class Pipeline:
                 f"{outcome.request.limit} tokens; --max-length raises it",
             )
         unknown = self.model.vocabularies.target.unknown
-        if unknown is not None and unknown in outcome.hypotheses[0].ids:
+        if unknown is None or unknown not in outcome.hypotheses[0].ids:
+            return
+        mark = self.model.speller.text([unknown])
+        if outcome.recovered and mark.strip() not in outcome.text(0, self.model.speller):
+            self.warnings.add("with a capital that the vocabulary lacks, so it is inferred", line)
+        else:
             self.warnings.add(
                 "with a translation that the vocabulary cannot spell",
                 line,
                 message=f"line {line:,}: the model's vocabulary cannot spell some of the "
-                f"translation, which has {self.model.speller.text([unknown])} in its place",
+                f"translation, which has {mark} in its place",
             )
 
     def _translations(self, line: Line, outcomes: list[Outcome]) -> list[Translation]:

@@ -1,11 +1,12 @@
 """From the hypotheses for a line's segments to the line's translations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 from ..memory.entries import Match
-from ..search.engine import Hypothesis, Request
+from ..search.engine import Hypothesis, Ids, Request
 from ..text.sentences import join_sentences
 from .segments import Fixed, Line, Segment
 from .speller import Speller
@@ -44,6 +45,8 @@ class Outcome(NamedTuple):
     request: Request
     hypotheses: list[Hypothesis]  # the n best, or the samples
     matches: list[Match]
+    # For each hypothesis with an unknown token, its text with the letters that were recovered.
+    recovered: Mapping[Ids, str] = MappingProxyType({})
 
     def hypothesis(self, rank: int) -> Hypothesis | None:
         """Return the hypothesis of a rank. If there are too few, the last stands for the rest."""
@@ -59,7 +62,7 @@ class Outcome(NamedTuple):
         protection = self.segment.protection
         if hypothesis is None:
             return protection.items_only() if protection else ""
-        text = speller.text(hypothesis.ids)
+        text = self.recovered.get(tuple(hypothesis.ids)) or speller.text(hypothesis.ids)
         return protection.restore(text) if protection else text
 
 

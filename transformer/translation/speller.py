@@ -65,6 +65,17 @@ class Speller:
         plain = "".join(letters)
         return plain if _PLAIN_WORD.fullmatch(plain) and self.can_spell(plain) else None
 
+    @cached_property
+    def letters_without_capital(self) -> dict[str, str]:
+        """The small letters whose capitals the model cannot write, each with all its pieces."""
+        pieces = self._target.pieces
+        characters = set("".join(pieces))
+        return {
+            letter: " ".join(piece for piece in pieces if letter in piece)
+            for letter in sorted(characters)
+            if len(letter.upper()) == 1 and letter.upper() not in characters
+        }
+
     def _ids(self, text: str, after_space: bool) -> Ids:
         """Return ids that add `text` to an output. Without a space before it, they may not."""
         separator = " " if after_space else ""
@@ -85,6 +96,8 @@ class Speller:
             return False
         if self._source.kind == "words":
             return character not in self._source_characters
+        if unicodedata.category(character) == "No":  # a tokenizer may make 102 of 10²
+            return character not in self._source.decode(self._source.encode([character]))[0]
         return bool(self._source.dropped([character]))
 
     @cached_property
