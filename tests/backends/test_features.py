@@ -15,7 +15,7 @@ from tests.helpers import (
 )
 from tests.pretend_gpu import kernels
 from tests.pretend_gpu.graphs import Graph
-from transformer.backends import choose_backend
+from transformer.backends import choose_backend, transfers
 from transformer.backends.executor import Packing, Sample
 from transformer.backends.features import Feature, with_working_features
 from transformer.backends.packed import loss, short_attention, traffic
@@ -23,6 +23,7 @@ from transformer.backends.packed.executor import PackedExecutor
 from transformer.config import load_config
 from transformer.data.sequences import Sequences
 from transformer.model.attention import DotProductAttention
+from transformer.model.batch import map_tensors
 from transformer.model.layers import Layer
 from transformer.model.objective import CrossEntropy, Objective
 
@@ -51,7 +52,20 @@ def no_rotation(module, positions):
     return torch.ones((len(positions), 1, 1, 1, module.head_dim // 2, 2), device=positions.device)
 
 
+def sent_as_zeros(batch, device):
+    return map_tensors(lambda tensor: torch.zeros_like(tensor).to(device), batch)
+
+
+def replay_with_one_seed(graph, replay=Graph.replay):
+    graph.card.generator.manual_seed(0)
+    replay(graph)
+
+
 FAULTS = [
+    (Feature.PINNED_BUFFER, transfers, "send_together", fails),
+    (Feature.PINNED_BUFFER, transfers, "send_together", sent_as_zeros),
+    (Feature.CUDA_GRAPHS, Graph, "capture_begin", fails),
+    (Feature.CUDA_GRAPHS, Graph, "replay", replay_with_one_seed),
     (Feature.SHORT_ATTENTION, short_attention, "_launch", fails),
     (Feature.SHORT_ATTENTION, short_attention, "_launch", never_causal),
     (Feature.LOSS_KERNEL, loss, "_launch", fails),
@@ -62,6 +76,7 @@ FAULTS = [
     (Feature.HALF_RESIDUAL, traffic, "_half_residual", lambda module, x, *more: x),
     (Feature.CUDA_GRAPHS, Graph, "replay", fails),
 ]
+OF_PASSES = {feature for feature, *_ in FAULTS}
 
 
 @pytest.mark.parametrize(("feature", "owner", "name", "fault"), FAULTS)
@@ -74,11 +89,16 @@ def test_a_faulty_feature_alone_is_left_out(card, caplog, feature, owner, name, 
         patch.setattr(owner, name, fault)
         with backend.training(objective, load_config("tiny").train, sample) as executor:
             list(executor.accumulate(iter([[sample.as_pass(executor.packing)]]), scale=1))
-    assert set(executor.features) == set(Feature) - {feature}
+    assert set(executor.features) == OF_PASSES - {feature}
     assert bool(executor.packing.tile) == (feature is not Feature.SHORT_ATTENTION)
     (line,) = caplog.messages
     assert f"without {feature.value}" in line and "\n" not in line
-    assert ("no kernel image" if fault is fails else "is off by") in line
+    reasons = {
+        fails: "no kernel image",
+        sent_as_zeros: "arrived changed",
+        replay_with_one_seed: "do not follow the seed",
+    }
+    assert reasons.get(fault, "is off by") in line
     plain = loss_and_gradients(toy_network(**shape), [to_batch(sides)])[1]
     assert relative_error(executor.gradients.flat.cpu(), plain) < 0.1
     assert not any("forward" in vars(module) for module in objective.modules())

@@ -12,9 +12,8 @@ from transformer.backends.packed import attention
 from transformer.backends.packed import executor as executor
 from transformer.model import positions
 from transformer.model.objective import Objective, TokenLoss
-from transformer.model.transformer import CachedDecoding
+from transformer.search.choosers import Beam
 from transformer.tasks.generation import Generation
-from transformer.training.update.accumulator import Accumulator
 
 CUDA = {"device": "cuda", "train.max_updates": 4, "decode.max_length": 2}
 
@@ -25,40 +24,28 @@ def test_a_tensor_left_on_the_cpu_is_caught(card, fit, monkeypatch):
         fit(CUDA)
 
 
-def test_a_graph_refuses_a_synchronisation(card):
+def test_the_rules_of_graphs_streams_and_late_copies_are_enforced(card):
     ones = torch.ones(2, device=torch.device("cuda"))
-    with pytest.raises(RuntimeError, match="capture"), torch.cuda.graph(torch.cuda.CUDAGraph()):
-        ones.sum().item()
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"precision": "fp16", "optim.name": "adamw", "train.pack_tokens": 0},
-        {"optim.name": "adagrad"},
-        {"optim.name": "rmsprop"},
-        {"optim.name": "sgd"},
-    ],
-)
-def test_the_host_waits_once_an_update(card, fit, monkeypatch, settings):
-    counts, original = [], Accumulator.accumulate
-
-    def accumulate(*arguments):
-        counts.append(card.waits.copy())
-        return original(*arguments)
-
-    monkeypatch.setattr(Accumulator, "accumulate", accumulate)
-    fit(CUDA | settings)
-    assert counts[3] - counts[0] == {"transformer.training.update.accumulator.accumulate": 3}
-    assert (card.replays > 0) == ("train.pack_tokens" not in settings)
+    late = ones.to("cpu", non_blocking=True)
+    assert late.isnan().all()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        with pytest.raises(RuntimeError, match="races"):
+            ones.sum()
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        with pytest.raises(RuntimeError, match="cannot capture"):
+            ones.sum().item()
+        with pytest.raises(RuntimeError, match="previous error"):
+            graph.capture_end()
+    torch.cuda.synchronize()
+    assert late.tolist() == [1, 1]
+    with pytest.raises(RuntimeError, match="outside graph capture"):
+        torch.rand_like(ones)
 
 
 def test_search_waits_only_every_few_steps(card, trained, text, monkeypatch):
-    steps, original = [], CachedDecoding.step
-    monkeypatch.setattr(
-        CachedDecoding, "step", lambda *a: steps.append(card.waits.total()) or original(*a)
-    )
+    steps, original = [], Beam.choose
+    monkeypatch.setattr(Beam, "choose", lambda *a: steps.append(card.waits.total()) or original(*a))
     Translator.load(trained, device="cuda").translate(read_lines(text["test"][0]), beam=4)
     assert len(steps) > 12 and len(set(steps)) <= 1 + len(steps) // 6
     assert steps[-1] - steps[0] < len(steps) / 2

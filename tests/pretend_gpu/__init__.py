@@ -1,9 +1,17 @@
 """A GPU for a machine that has none: `with pretend_gpu() as card`, and `device="cuda"` works.
 
 Its tensors hold real values, computed by the CPU, and say that they are on cuda:0. It is as strict
-as a card about mixing devices and about what a CUDA graph may capture, and it counts operators and
-host synchronisations. It cannot show what real kernels, NCCL or Triton do: `torch.compile` leaves
-functions as they are.
+as a card, or stricter:
+
+- Devices do not mix, and a stream must have waited for the others' work before it is given any.
+- A copy to the card makes the host wait unless it comes from pinned memory.
+- A copy to the host that does not block gives NaN until the host has waited for it.
+- A graph captures no wait and nothing from the host, and its results are NaN until it is replayed.
+  After a spoiled capture the generator refuses to draw, until another capture has succeeded.
+- A graph shares cuBLAS's workspace with no other work.
+
+It counts operators and waits. It cannot show what real kernels, NCCL or Triton do: `torch.compile`
+leaves functions as they are.
 """
 
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -16,12 +24,7 @@ from torch.utils._foreach_utils import _foreach_supported_types
 from . import kernels
 from .calls import Calls
 from .card import Card, GpuTensor, Operators
-from .graphs import Graph, capture
-
-
-class Stream:
-    def wait_stream(self, other):
-        """Each operator has finished when it returns."""
+from .graphs import Event, Graph, new_stream, use_stream
 
 
 def _cuda_module(card, major):
@@ -43,12 +46,19 @@ def _cuda_module(card, major):
         "memory_allocated": lambda device=None: 0,
         "max_memory_allocated": lambda device=None: 0,
         "synchronize": lambda device=None: card.wait(),
-        "Stream": Stream,
-        "current_stream": Stream,
-        "stream": lambda stream: nullcontext(),
+        "empty_cache": lambda: None,
+        "Stream": new_stream,
+        "current_stream": lambda device=None: card.stream,
+        "stream": use_stream,
+        "Event": Event,
         "CUDAGraph": Graph,
-        "graph": capture,
+        "graph_pool_handle": lambda: "shared",
     }
+
+
+def _without_gradients(mode=True):
+    """Stands in for inference mode, which bars views of wrapped tensors."""
+    return torch.no_grad() if mode else nullcontext()
 
 
 @contextmanager
@@ -58,8 +68,11 @@ def pretend_gpu(major=9, values=True):
     with ExitStack() as undo:
         for change in (
             mock.patch.multiple(torch.cuda, **_cuda_module(card, major)),
+            mock.patch.object(
+                torch._C, "_cuda_clearCublasWorkspaces", card.workspaces.clear, create=True
+            ),
             mock.patch.object(torch, "compile", lambda function, **options: function),
-            mock.patch.object(torch, "inference_mode", torch.no_grad),  # it bars wrappers' views
+            mock.patch.object(torch, "inference_mode", _without_gradients),
             mock.patch.object(torch.__future__, "_swap_module_params_on_conversion", True),
             *(mock.patch(name, stand_in) for name, stand_in in kernels.STAND_INS.items()),
             Calls(),

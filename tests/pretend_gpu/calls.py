@@ -28,7 +28,9 @@ class Calls(TorchFunctionMode):
             {k: _renamed(v) for k, v in (kwargs or {}).items()},
         )
         if function is Tensor.pin_memory:
-            return args[0]
+            return _pinned(args[0].clone())
+        if kwargs.pop("pin_memory", False):
+            return _pinned(function(*args, **kwargs))
         if function in (torch.tensor, torch.as_tensor) and kwargs.get("device") == META:
             return function(*args, **kwargs | {"device": CPU}).to(META)
         if not args or not isinstance(args[0], GpuTensor):
@@ -52,6 +54,11 @@ class Calls(TorchFunctionMode):
             fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
             return fused(*args[:3], 0.0, args[5], attn_mask=args[3])[0]
         return function(*args, **kwargs)
+
+
+def _pinned(tensor):
+    tensor.untyped_storage().pretends_pinned = True
+    return tensor
 
 
 def _renamed(value):

@@ -41,12 +41,13 @@ class Packing(NamedTuple):
     tokens: int  # the most that a side may have
     length_step: int  # the bound on the sequences' lengths is a multiple of this
     tile: int = 0  # the tokens in a tile of the attention kernel, if that needs tiles
+    coarse: bool = False  # whether to spend more fillers on having fewer shapes
 
     def pack(self, sides: Sequence[Sequences]) -> Batch:
         """Collate the sources and the target in this way."""
         if self.tile:
-            return Batch.pack_in_tiles(sides, self.length_step, self.tile)
-        return Batch.pack(sides, self.length_step)
+            return Batch.pack_in_tiles(sides, self.length_step, self.tile, self.coarse)
+        return Batch.pack(sides, self.length_step, self.coarse)
 
 
 class Sample(NamedTuple):
@@ -152,10 +153,9 @@ class Executor:
         """Seed the generator from which this executor's dropout draws."""
         self.backend.seed(seed)
 
-    def backward(self, batch: AnyBatch, scale: float) -> Tensor:
+    def backward(self, batch: AnyBatch, scale: float | Tensor) -> Tensor:
         """Add `scale` times a batch's gradient, and return its weighted losses: (losses,)."""
         with self.backend.autocast():
             losses: Tensor = self.current_module(batch)
-        total = losses.sum()
-        (total if scale == 1 else total * scale).backward()
+        (losses.sum() * scale).backward()
         return losses.detach()

@@ -31,6 +31,11 @@ class Feature(Enum):
     LOSS_KERNEL = "loss kernel"
     COMPACT_ROTARY = "compact rotary"
     HALF_RESIDUAL = "bf16 residual stream"
+    PINNED_BUFFER = "one upload a pass"
+    DEVICE_STEP = "fused step"
+    STEP_GRAPH = "step graph"
+    RUN_AHEAD = "running ahead"
+    SEARCH_GRAPH = "search graph"
 
 
 def is_enabled(feature: Feature) -> bool:
@@ -96,7 +101,7 @@ def compare(name: str, fast: Tensor, plain: Tensor, tolerance: float) -> None:
         raise ArithmeticError(f"its {name} is off by {error / max(size, 1e-30):.0%}")
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     """Put an error into one short line. A compiler's may fill pages."""
     first_line = next(filter(None, str(error).splitlines()), "")
     return f"{type(error).__name__}: {first_line[:300]}"

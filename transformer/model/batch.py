@@ -111,14 +111,15 @@ class Batch(NamedTuple):
         return cls(tuple(sources), target, _loss_mask(target, sides[-1]))
 
     @classmethod
-    def pack(cls, sides: Sequence[Sequences], length_step: int = 8) -> Self:
+    def pack(cls, sides: Sequence[Sequences], length_step: int = 8, coarse: bool = False) -> Self:
         """Collate a packed batch.
 
         Args:
             sides: Each source, and then the target with any `loss_mask`.
             length_step: The bound on each side's lengths is rounded up to a multiple of this.
+            coarse: Whether to spend more fillers on having fewer shapes.
         """
-        fillers = fillers_for([side.lengths for side in sides], length_step)
+        fillers = fillers_for([side.lengths for side in sides], length_step, coarse=coarse)
         *sources, target = (
             Side.pack(side, filler_lengths, longest)
             for side, (filler_lengths, longest) in zip(sides, fillers, strict=True)
@@ -126,7 +127,9 @@ class Batch(NamedTuple):
         return cls(tuple(sources), target, _loss_mask(target, sides[-1]))
 
     @classmethod
-    def pack_in_tiles(cls, sides: Sequence[Sequences], length_step: int, tile: int) -> Self:
+    def pack_in_tiles(
+        cls, sides: Sequence[Sequences], length_step: int, tile: int, coarse: bool = False
+    ) -> Self:
         """Collate a packed batch whose layouts have tiles of up to `tile` tokens.
 
         The examples that are too long for a tile are moved to the front. All sides get one bound
@@ -134,7 +137,9 @@ class Batch(NamedTuple):
         """
         is_long = np.max([side.lengths for side in sides], axis=0) > tile
         long_examples = int(is_long.sum())
-        fillers = fillers_for([side.lengths for side in sides], length_step, max_filler=tile)
+        fillers = fillers_for(
+            [side.lengths for side in sides], length_step, max_filler=tile, coarse=coarse
+        )
         longest = tile
         if long_examples:
             order = np.argsort(~is_long, kind="stable")

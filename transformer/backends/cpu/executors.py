@@ -98,6 +98,6 @@ class OpenBlasExecutor(Executor):
         super().__init__(backend, objective)
         self.openblas = openblas
 
-    def backward(self, batch: AnyBatch, scale: float) -> Tensor:
+    def backward(self, batch: AnyBatch, scale: float | Tensor) -> Tensor:
         with self.openblas.limit(limits=torch.get_num_threads()), own_threads(1):
             return super().backward(batch, scale)

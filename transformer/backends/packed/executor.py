@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 from ...config import TrainConfig
 from ...model.attention import DotProductAttention
+from ...model.batch import map_tensors
 from ...model.objective import CrossEntropy, Objective
 from ..base import Backend
 from ..executor import Executor, Packing, Pass, PassTooLarge
 from ..features import Feature
 from ..layers import checkpoint_layers, compile_layers
 from ..patching import Forward, replace_by_type
+from ..transfers import send_together
 from .attention import packed_attention
 from .graphs import Graphs
 from .half_weights import HalfWeights
@@ -49,6 +51,8 @@ class PackedExecutor(Executor):
         super().__init__(backend, objective)
         if packing and Feature.SHORT_ATTENTION in features:
             packing = packing._replace(tile=TILE)
+        if packing and Feature.CUDA_GRAPHS in features:
+            packing = packing._replace(coarse=True)
         self.packing = packing
         self.features = features
         self.copies = HalfWeights(backend.dtype)
@@ -77,7 +81,7 @@ class PackedExecutor(Executor):
         if config.checkpoint_activations:
             changes.enter_context(checkpoint_layers(network))
         if Feature.CUDA_GRAPHS in self.features:
-            self.graphs = Graphs(self.backward, self.gradients.flat)
+            self.graphs = Graphs(self.backward, self.gradients.flat, len(self.loss_sums))
             changes.callback(self.graphs.clear)
         self.path += [feature.value for feature in self.features]
 
@@ -130,7 +134,7 @@ class PackedExecutor(Executor):
         finally:
             self._dropout_switch.fill_(1)
             self.objective.train(was_training)
-            if self.graphs:  # they lack the dropout outside the layers
+            if self.graphs is not None:  # they lack the dropout outside the layers
                 self.graphs.clear()
 
     def accumulate(
@@ -140,15 +144,21 @@ class PackedExecutor(Executor):
         try:
             yield from super().accumulate(stages, scale)
         except PassTooLarge:
-            if self.graphs:  # to free their memory
+            if self.graphs is not None:  # to free their memory
                 self.graphs.clear()
             raise
 
     def run(self, next_pass: Pass, scale: float) -> Tensor:
-        batch = self.backend.send(next_pass.load())
+        together = Feature.PINNED_BUFFER in self.features
+        batch = next_pass.load()
+        batch = send_together(batch, self.backend.device) if together else self.backend.send(batch)
         replay = None if self.graphs is None else self.graphs.load(batch, scale)
         self.seed(next_pass.seed)  # only now, as capturing a graph draws random numbers
-        return replay() if replay else self.backward(batch, scale)
+        if replay:
+            return replay()
+        if together:  # compiled code would tell views of one buffer from a graph's own inputs
+            batch = map_tensors(Tensor.clone, batch)
+        return self.backward(batch, scale)
 
 
 def can_fuse_loss(objective: Objective) -> bool:

@@ -18,6 +18,8 @@ from ...model.objective import Objective
 from ..base import Backend
 from ..executor import Executor, Packing, PassTooLarge, Sample
 from ..features import Feature, compare, describe, is_enabled, passes, with_working_features
+from ..replay import check_random_numbers
+from ..transfers import check_sending
 from . import short_attention
 from .attention import BLOCK
 from .executor import PackedExecutor, can_fuse_loss, compiles_layers
@@ -114,9 +116,12 @@ def _choose_features(backend: Backend, objective: Objective, config: TrainConfig
         Feature.COMPACT_ROTARY: fuses_layers and settings.positions == "rotary",
         # In fp16 the stream could overflow.
         Feature.HALF_RESIDUAL: fuses_layers and backend.dtype == torch.bfloat16,
+        Feature.PINNED_BUFFER: True,
     }
-    # A kernel is also checked alone: more strictly, and on cases that the sample may lack.
+    # Some are also checked alone: more strictly, and on cases that the sample may lack.
     checks: dict[Feature, Callable[[], None]] = {
+        Feature.CUDA_GRAPHS: partial(check_random_numbers, backend),
+        Feature.PINNED_BUFFER: partial(check_sending, backend),
         Feature.SHORT_ATTENTION: partial(short_attention.check, backend, settings.heads, head_dim),
         Feature.LOSS_KERNEL: partial(check_kernel, backend, len(network.vocabularies.target)),
     }
