@@ -20,6 +20,8 @@ class Gradients:
 
     def norm(self) -> Tensor:
         """Return the L2 norm of all gradients together."""
-        # Tensor by tensor: a CPU loses digits in one sum over many millions.
-        norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(self.views)))
+        parts = self.flat
+        if self.flat.is_cpu:  # which loses digits in one sum over many millions
+            parts = torch.stack(torch._foreach_norm(self.views))
+        norm: Tensor = torch.linalg.vector_norm(parts)
         return norm

@@ -23,6 +23,7 @@ from ..runs.folder import RunFolder
 from ..runs.log_file import logging_to
 from ..storage.hdf5 import Reader
 from ..tasks.choosing import task_class
+from .acceleration import accelerate
 from .assembly import Setup, assemble, connect, policy_kind
 from .fork import adapted_header, copy_origin
 from .loggers import MetricsFile, check_loggers, start_loggers
@@ -81,6 +82,7 @@ def train(
         _check_shared_files(trainer)
         with _explaining_memory():
             connect(trainer, cleanup)
+            accelerate(trainer)
 
         cleanup.enter_context(signals.handling(setup.stop))  # so far, there was nothing to save
         cleanup.enter_context(watching(setup.ranks))

@@ -20,6 +20,7 @@ from .optim.schedule import learning_rate
 from .periodic import PeriodicRunner
 from .report import Reporter
 from .update.accumulator import Accumulator, Update
+from .update.ahead import RunAhead
 from .update.policy import Policy
 from .update.ranks import Ranks
 from .validation import Validator
@@ -57,6 +58,7 @@ class Trainer:
     reporter: Reporter
     periodic: PeriodicRunner
     base: BaseWeights = field(default_factory=BaseWeights)
+    ahead: RunAhead | None = None
     _saved_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -94,12 +96,14 @@ class Trainer:
     # Updates
 
     def accumulate(self) -> Update:
-        """Compute the gradient of the next update."""
+        """Compute the gradient of the next update. If the host runs ahead, also apply it."""
         scale = self.learner.scaler.scale
+        if self.ahead:
+            return self.ahead.update(self.progress, scale, paused_until=self._saved_at)
         return self.accumulator.accumulate(self.progress.position, self.limits.position, scale)
 
     def step(self, update: Update) -> None:
-        """Apply an update's gradient."""
+        """Count an update, and apply its gradient unless the device has done so already."""
         began = time.perf_counter()
         progress = self.progress
         seconds = progress.seconds + update.seconds
@@ -107,6 +111,10 @@ class Trainer:
         progress.updates += 1
         progress.skips_in_a_row = 0
         progress.discards_in_a_row = 0
+        if update.applied_lr is not None:
+            self.learner.scaler.succeeded()
+            self._advance("update", update, update.applied_lr)
+            return
         self.learner.step(progress.updates, lr, update.divisor, update.grad_norm)
         step_seconds = self._longest_on_any_rank(time.perf_counter() - began)
         self._advance("update", replace(update, seconds=update.seconds + step_seconds), lr)

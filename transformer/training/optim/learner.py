@@ -7,6 +7,7 @@ import torch
 from ...model.file import write_network
 from ...model.interface import Network
 from ...storage.hdf5 import Reader, Writer
+from .device_step import DeviceStep
 from .loss_scaler import LossScaler
 from .moving_average import WeightAverage
 from .optimizer import Optimizer
@@ -20,6 +21,7 @@ class Learner:
     optimizer: Optimizer
     average: WeightAverage
     scaler: LossScaler
+    device_step: DeviceStep | None = None  # on a GPU, does the work of `optimizer` and `average`
 
     def step(self, update: int, lr: float, divisor: float, norm: float) -> None:
         """Apply the accumulated gradients.
@@ -30,9 +32,12 @@ class Learner:
             divisor: What turns the accumulated gradients into the gradient per token.
             norm: The norm of the gradient per token.
         """
-        self.optimizer.step(lr, divisor, norm)
+        if self.device_step:
+            self.device_step.launch(update, lr, divisor)
+        else:
+            self.optimizer.step(lr, divisor, norm)
+            self.average.follow(update)
         self.scaler.succeeded()
-        self.average.follow(update)
 
     def is_finite(self) -> bool:
         """Return whether all weights are finite."""

@@ -32,14 +32,21 @@ class WeightAverage:
                 self._frozen.append((average, weight))
         self._buffers = list(zip(self.network.buffers(), trained.buffers(), strict=True))
 
+    def rate(self, update: int) -> float:
+        """Return the share of the way to the weights that the average goes at an update."""
+        # Early on it forgets faster, or the random initial weights would linger in it.
+        return 1 - min(self.decay, update / (update + 9))
+
+    def trained_pairs(self) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the averages of the trained weights, and those weights."""
+        return self._averages, self._weights
+
     @torch.no_grad()
     def follow(self, update: int) -> None:
         """Move the average towards the weights as they are after update number `update`."""
         if not self.decay:
             return
-        # Early on it forgets faster, or the random initial weights would linger in it.
-        decay = min(self.decay, update / (update + 9))
-        torch._foreach_lerp_(self._averages, self._weights, 1 - decay)
+        torch._foreach_lerp_(self._averages, self._weights, self.rate(update))
         for copied, buffer in self._buffers:  # such as running statistics
             copied.copy_(buffer)
 

@@ -4,6 +4,7 @@ They are `torch.optim`'s functions. Its classes import the compiler stack, which
 nearly two seconds and 72 MiB: a sixth of all that a small model's run needs.
 """
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -24,13 +25,13 @@ from .muon import muon
 DEFAULT_MOMENTUM = {"muon": 0.95, "sgd": 0.9}
 
 
-class _Step(NamedTuple):
+class GroupStep(NamedTuple):
     """One group's part of an update."""
 
     names: list[str]
     weights: list[Tensor]
     gradients: list[Tensor]
-    lr: float
+    lr: Any  # a number, or for fused kernels a tensor on the device
     weight_decay: float
 
     @property
@@ -71,20 +72,28 @@ class Optimizer:
         """
         clip_norm = self.config.clip_norm
         clipping = clip_norm / norm if 0 < clip_norm < norm else 1
-        algorithms = {
+        algorithms: dict[str, Callable[[GroupStep], None]] = {
             "muon": self._muon,
             "sgd": self._sgd,
             "adagrad": self._adagrad,
             "rmsprop": self._rmsprop,
-            "adam": self._adam,
-            "adamw": self._adam,
+            "adam": self.adam,
+            "adamw": self.adam,
         }
+        for algorithm, step in self.group_steps(lr):
+            torch._foreach_mul_(step.gradients, clipping / divisor)
+            algorithms[algorithm](step)
+
+    def group_steps(self, lr: float | Tensor) -> Iterator[tuple[str, GroupStep]]:
+        """Yield each group's algorithm, and its part of an update at the rate `lr`."""
         for group, names in self._groups.items():
             weights: list[Tensor] = [self.named[name] for name in names]
             gradients: list[Any] = [weight.grad for weight in weights]
-            torch._foreach_mul_(gradients, clipping / divisor)
-            step = _Step(names, weights, gradients, lr * group.lr_multiplier, group.weight_decay)
-            algorithms[group.algorithm](step)
+            group_lr = lr * group.lr_multiplier
+            yield (
+                group.algorithm,
+                GroupStep(names, weights, gradients, group_lr, group.weight_decay),
+            )
 
     def save(self, file: Writer) -> None:
         write_tensors(file, "optimizer/", self.state)
@@ -96,7 +105,8 @@ class Optimizer:
                 self._state_entry(name, key).copy_(value)
 
     @property
-    def _momentum(self) -> float:
+    def momentum(self) -> float:
+        """The momentum that is set, or else the algorithm's usual one."""
         if self.config.momentum is not None:
             return self.config.momentum
         return DEFAULT_MOMENTUM.get(self.config.name, 0.0)
@@ -115,27 +125,28 @@ class Optimizer:
                 self.state[entry] = weight.new_zeros(())
         return self.state[entry]
 
-    def _states(self, step: _Step, key: str) -> list[Any]:
+    def states(self, step: GroupStep, key: str) -> list[Any]:
+        """Return one tensor of state for each of a group's parameters."""
         return [self._state_entry(name, key) for name in step.names]
 
-    def _muon(self, step: _Step) -> None:
+    def _muon(self, step: GroupStep) -> None:
         muon(
             step.weights,
             step.gradients,
-            self._states(step, "momentum"),
+            self.states(step, "momentum"),
             lr=step.lr,
-            momentum=self._momentum,
+            momentum=self.momentum,
             weight_decay=step.weight_decay,
             dtype=self.muon_dtype,
         )
 
-    def _sgd(self, step: _Step) -> None:
+    def _sgd(self, step: GroupStep) -> None:
         sgd(
             step.weights,
             step.gradients,
-            momentum_buffer_list=self._states(step, "momentum") if self._momentum else [],
+            momentum_buffer_list=self.states(step, "momentum") if self.momentum else [],
             lr=step.lr,
-            momentum=self._momentum,
+            momentum=self.momentum,
             weight_decay=step.weight_decay,
             dampening=0,
             nesterov=False,
@@ -143,12 +154,12 @@ class Optimizer:
             foreach=step.foreach,
         )
 
-    def _adagrad(self, step: _Step) -> None:
+    def _adagrad(self, step: GroupStep) -> None:
         adagrad(
             step.weights,
             step.gradients,
-            state_sums=self._states(step, "sum"),
-            state_steps=self._states(step, "step"),
+            state_sums=self.states(step, "sum"),
+            state_steps=self.states(step, "step"),
             lr=step.lr,
             lr_decay=0,
             eps=self.config.eps,
@@ -157,34 +168,42 @@ class Optimizer:
             foreach=step.foreach,
         )
 
-    def _rmsprop(self, step: _Step) -> None:
+    def _rmsprop(self, step: GroupStep) -> None:
         rmsprop(
             step.weights,
             step.gradients,
-            square_avgs=self._states(step, "square_avg"),
+            square_avgs=self.states(step, "square_avg"),
             grad_avgs=[],
-            momentum_buffer_list=self._states(step, "momentum") if self._momentum else [],
-            state_steps=self._states(step, "step"),
+            momentum_buffer_list=self.states(step, "momentum") if self.momentum else [],
+            state_steps=self.states(step, "step"),
             lr=step.lr,
             alpha=self.config.betas[1],
             eps=self.config.eps,
-            momentum=self._momentum,
+            momentum=self.momentum,
             weight_decay=step.weight_decay,
             centered=False,
             maximize=False,
             foreach=step.foreach,
         )
 
-    def _adam(self, step: _Step) -> None:
-        """Step with Adam or AdamW. Muon leaves the parameters that it cannot train to AdamW."""
+    def adam(
+        self, step: GroupStep, grad_scale: Tensor | None = None, found_inf: Tensor | None = None
+    ) -> None:
+        """Step with Adam or AdamW. Muon leaves the parameters that it cannot train to AdamW.
+
+        Args:
+            step: The group's part of the update.
+            grad_scale: What to divide the gradients by.
+            found_inf: If this is 1, nothing changes.
+        """
         config = self.config
         adam(
             step.weights,
             step.gradients,
-            max_exp_avg_sqs=self._states(step, "max_exp_avg_sq") if config.amsgrad else [],
-            exp_avgs=self._states(step, "exp_avg"),
-            exp_avg_sqs=self._states(step, "exp_avg_sq"),
-            state_steps=self._states(step, "step"),
+            max_exp_avg_sqs=self.states(step, "max_exp_avg_sq") if config.amsgrad else [],
+            exp_avgs=self.states(step, "exp_avg"),
+            exp_avg_sqs=self.states(step, "exp_avg_sq"),
+            state_steps=self.states(step, "step"),
             lr=step.lr,
             beta1=config.betas[0],
             beta2=config.betas[1],
@@ -195,4 +214,6 @@ class Optimizer:
             maximize=False,
             foreach=False,
             fused=True,
+            grad_scale=grad_scale,
+            found_inf=found_inf,
         )

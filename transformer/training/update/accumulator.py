@@ -22,7 +22,7 @@ from .worker import Worker
 
 @dataclass(frozen=True)
 class Update:
-    """The figures of an accumulated gradient that is yet to be applied. All ranks have the same."""
+    """The figures of an accumulated gradient. All ranks have the same."""
 
     batches: int
     after: int  # the stream's position after its last batch
@@ -33,6 +33,8 @@ class Update:
     grad_norm: float  # of the gradient per token
     verdict: Verdict
     named_losses: dict[str, float] = field(default_factory=dict)  # weighted; they sum to `loss`
+    # Set if the device has taken the step already, provided that the update is finite.
+    applied_lr: float | None = None
 
     @property
     def finite(self) -> bool:
@@ -79,10 +81,8 @@ class Accumulator:
         began = time.perf_counter()
         executor = self.worker.executor
         self.worker.passes.begin_update()
-        busy_ranks = len(next(self.scheduler.rounds(start, end)).all_positions)
         while True:
-            with self.reduction.attempt(busy_ranks):
-                last_round, loss = self._attempt(start, end, scale)
+            last_round, loss = self.attempt(start, end, scale)
             with self.ranks.communicating():  # the one place where the host waits for a GPU
                 figures = torch.stack(
                     [executor.gradients.norm(), loss, *executor.loss_sums]
@@ -90,7 +90,28 @@ class Accumulator:
             totals = self._exchange(time.perf_counter() - began, figures)
             if not totals.failed:
                 return self._conclude(start, last_round, totals, scale)
-            self._prepare_retry()
+            self.prepare_retry()
+
+    def attempt(self, start: int, end: int | None, scale: float) -> tuple[Round, Tensor]:
+        """Launch an update's passes and their reduction. Return the last round and the loss.
+
+        The arguments are those of `accumulate`. Whether it failed, the ranks must then ask.
+        """
+        busy_ranks = len(next(self.scheduler.rounds(start, end)).all_positions)
+        with self.reduction.attempt(busy_ranks):
+            return self._run_rounds(start, end, scale)
+
+    def exchange_status(self, seconds: float) -> tuple[bool, float]:
+        """Return whether an attempt failed on any rank, and the most of the ranks' `seconds`.
+
+        It does not wait for the device. It raises `Stopped` after a signal to any rank.
+        """
+        totals = self._exchange(seconds, figures=[0.0, 0.0])
+        return totals.failed, totals.seconds
+
+    def divisor(self, last_round: Round, scale: float) -> float:
+        """Return what turns an update's accumulated gradients into the gradient per token."""
+        return last_round.tokens * scale / self.ranks.size  # the reduction has averaged them
 
     def agree_on_passes(self) -> None:
         """Give all ranks the smallest size of pass, so that a state needs only one number."""
@@ -100,7 +121,7 @@ class Accumulator:
         if isinstance(passes, PackedPasses):
             passes.tokens = int(smallest)
 
-    def _attempt(self, start: int, end: int | None, scale: float) -> tuple[Round, Tensor]:
+    def _run_rounds(self, start: int, end: int | None, scale: float) -> tuple[Round, Tensor]:
         """Run rounds until the policy has enough. Return the last one, and this rank's loss."""
         self.policy.begin(start)
         self.worker.passes.losses.clear()
@@ -132,7 +153,7 @@ class Accumulator:
             named_losses=[sum(by_rank) for by_rank in named_losses],
         )
 
-    def _prepare_retry(self) -> None:
+    def prepare_retry(self) -> None:
         """After an attempt that failed on some rank: raise its error on all, or get ready again."""
         with self.ranks.together():
             if self.worker.error:
@@ -143,7 +164,7 @@ class Accumulator:
     def _conclude(self, start: int, last_round: Round, totals: _Totals, scale: float) -> Update:
         """Divide the sums by the tokens, and have the policy judge the update."""
         tokens = last_round.tokens
-        divisor = tokens * scale / self.ranks.size  # the reduction has averaged over the ranks
+        divisor = self.divisor(last_round, scale)
         loss = totals.loss / tokens
         grad_norm = totals.norm / divisor
         verdict = self.policy.conclude(finite=math.isfinite(loss + grad_norm))
