@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..config import TrainConfig
 from ..model.batch import Nested, map_tensors
-from ..model.interface import Network
+from ..model.interface import Network, Predictor
 from ..model.objective import Objective
 from .executor import Executor, Sample
 from .layers import checkpoint_layers, compile_layers
@@ -82,6 +82,10 @@ class Backend:
     def speed_up(self, network: Network) -> AbstractContextManager[Any]:
         """Make a network search and score faster, from now until the context, if any, ends."""
         return nullcontext()
+
+    def predictor(self, network: Network) -> Predictor:
+        """Return the fastest way to search with a network, which is on the device."""
+        return network
 
     def run_each(
         self, work: Callable[[Item], None], items: Sequence[Item], networks: Sequence[Network]

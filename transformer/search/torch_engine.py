@@ -50,7 +50,8 @@ class TorchEngine:
         check_stop: Callable[[], None] | None = None,
     ) -> None:
         self._networks = [network.to(backend.device).eval() for network in networks]
-        self._predictor: Predictor = networks[0] if len(networks) == 1 else Ensemble(networks)
+        members = [backend.predictor(network) for network in networks]
+        self._predictor: Predictor = members[0] if len(members) == 1 else Ensemble(members)
         self._backend = backend
         self._check_stop = check_stop
         self._target = target = networks[0].vocabularies.target

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 
@@ -12,12 +12,15 @@ from ...config import TrainConfig
 from ...errors import InputError
 from ...log import log
 from ...model.batch import Nested, map_tensors
-from ...model.interface import Network
+from ...model.interface import Network, Predictor
 from ...model.objective import Objective
+from ...model.transformer import Transformer
 from ..base import AUTOMATIC, Backend
 from ..executor import Executor, Sample
+from ..features import Feature, is_enabled
 from ..packed.attention import kernel_problem
 from ..packed.training import can_pack, fast_training
+from .decoding import GraphedPredictor
 from .meter import Meter
 from .overflow import FP16_SAFE_LIMIT, largest_activation
 from .switches import switched
@@ -83,6 +86,13 @@ class CudaBackend(Backend):
     def working(self) -> Iterator[None]:
         with super().working(), torch.cuda.device(self.device), switched(self.precision != "fp32"):
             yield
+
+    def predictor(self, network: Network) -> Predictor:
+        # Deterministic kernels for writing by index may wait for the card, which spoils a capture.
+        capturable = not torch.are_deterministic_algorithms_enabled()
+        if is_enabled(Feature.SEARCH_GRAPH) and capturable and GraphedPredictor.suits(network):
+            return GraphedPredictor(cast(Transformer, network))
+        return network
 
     def training(
         self, objective: Objective, config: TrainConfig, sample: Sample | None = None
