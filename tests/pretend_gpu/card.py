@@ -95,9 +95,9 @@ class Card:
 
     def launch(self, name):
         self.operators[name] += 1
-        if name in BY_CUBLAS:
-            if self.workspaces.setdefault(self.stream, self.capturing) is not self.capturing:
-                raise RuntimeError(f"{name} borrows a workspace that may be freed, at {_place()}")
+        graph = self.capturing
+        if name in BY_CUBLAS and self.workspaces.setdefault(self.stream, graph) is not graph:
+            raise RuntimeError(f"{name} borrows a workspace that may be freed, at {_place()}")
         if self.capturing:
             return
         stream = self.stream
