@@ -46,6 +46,7 @@ def both_ways(precision, sources=1, **shape):
         {"positions": "rotary"},
         {"positions": "sinusoidal", "norm": "post", "tie_embeddings": "none"},
         {"sources": 3, "chain_sources": True, "positions": "rotary"},
+        {"sources": 2, "chain_sources": True, "cross_positions": True, "qk_norm": True},
     ],
 )
 def test_a_packed_pass_has_the_padded_ones_loss_and_gradients(shape, monkeypatch):

@@ -74,7 +74,7 @@ def like(preset):
     [
         *map(like, ["tiny", "base", "big"]),
         {"model.norm": "post", "model.activation": "gelu", "model.tie_embeddings": "none"},
-        {"model.activation": "gelu", "model.positions": "rotary"},
+        {"model.activation": "gelu", "model.positions": "rotary", "model.qk_norm": True},
         {"model.activation": "swish", "model.positions": "sinusoidal"},
     ],
 )
@@ -94,6 +94,7 @@ def test_refusals(h5nmt, fit, trained, drafted_data, tmp_path, monkeypatch):
         return h5nmt("export", model, "--format", kind, "--out", out, status=2).err
 
     assert "one encoder" in refusal(fit(data=drafted_data).run)
+    assert "model.cross_positions" in refusal(fit({"model.cross_positions": True}, "rotated").run)
     assert "already exists" in refusal(trained, out=tmp_path)
     assert "fine-tuned from hf:" in refusal(trained, kind="huggingface")
     monkeypatch.setitem(sys.modules, "ctranslate2.specs", None)

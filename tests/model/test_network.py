@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 from tests.helpers import cross_entropy, loss_and_gradients, to_batch, toy_examples, toy_network
 from transformer.backends import choose_backend
+from transformer.model.attention import EncoderOutput
 from transformer.model.interface import Network
 from transformer.model.layers import Layer
 
@@ -18,6 +19,8 @@ VARIANTS = [
     {"sources": 3, "chain_sources": True},
     {"kind": "decoder-only", "positions": "rotary"},
     {"kind": "decoder-only", "sources": 2},
+    {"kind": "decoder-only", "qk_norm": True},
+    {"positions": "rotary", "cross_positions": True, "qk_norm": True},
 ]
 
 
@@ -128,3 +131,26 @@ def test_only_a_chained_draft_encoder_sees_the_source(chained):
         for source in ([5, 2], [6, 2])
     ]
     assert torch.equal(*drafts) != chained
+
+
+@pytest.mark.parametrize("cross_positions", [False, True])
+def test_only_with_positions_does_cross_attention_see_the_sources_order(cross_positions):
+    attention = toy_network(cross_positions=cross_positions).decoder.layers[0].cross[0].inner
+    layout = to_batch([[[5] * 4], [[5] * 4]]).target.layout
+    x, source = torch.randn(2, 4, 1, 16)
+
+    def attend(states, layout=layout):
+        return attention(x, layout, EncoderOutput(states, layout), None)
+
+    assert torch.allclose(attend(source), attend(source.flip(0)), atol=1e-5) != cross_positions
+    assert_close(attend(source), attend(source, layout._replace(positions=layout.positions + 9)))
+
+
+@pytest.mark.parametrize("qk_norm", [False, True])
+@torch.no_grad()
+def test_normalised_queries_and_keys_have_no_scale_of_their_own(qk_norm):
+    network, batch = toy_network(qk_norm=qk_norm), to_batch(toy_examples(3))
+    before = network(batch)
+    weight = network.decoder.layers[0].attention.inner.query_key_value.weight
+    weight.unflatten(0, (2, 3, -1))[:, :2] *= 3
+    assert torch.allclose(network(batch), before, atol=1e-3) == qk_norm

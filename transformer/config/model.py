@@ -56,6 +56,8 @@ class ModelConfig(ModelSettings):
     norm: Literal["pre", "post"] = "pre"
     activation: Literal["relu", "gelu", "swish"] = "relu"
     positions: Literal["sinusoidal", "rotary"] = "sinusoidal"
+    cross_positions: bool = False
+    qk_norm: bool = False
     tie_embeddings: Literal["all", "target", "none"] = "all"
     chain_sources: bool = False
     copying: bool | None = None

@@ -65,6 +65,11 @@ def _exportable(network: Network) -> Transformer:
         raise InputError(
             "CTranslate2 has one encoder, but this model has one for each of its sources"
         )
+    if network.settings.cross_positions:
+        raise InputError(
+            "CTranslate2 has no positions in cross-attention, and this model does; use it with "
+            "h5nmt, or train one with model.cross_positions=false"
+        )
     return network
 
 
@@ -84,6 +89,7 @@ def _model_spec(network: Transformer) -> Any:
     options: dict[str, Any] = {
         "pre_norm": settings.norm == "pre",
         "activation": specs.Activation[settings.activation.upper()],
+        "qk_norm": settings.qk_norm,
     }
     if settings.positions == "rotary":
         # A `rotary_dim` of 0 rotates the whole head.
@@ -143,9 +149,15 @@ def _fill_self_attention(spec: Any, block: Any, heads: int) -> None:
     query_key_value.weight = _ungrouped(block.inner.query_key_value.weight, heads, projections=3)
     out.weight = _array(block.inner.out.weight)
     _fill_norm(spec.layer_norm, block.norm)
+    if block.inner.qk_norm is not None:
+        spec.q_norm.gamma = _array(block.inner.qk_norm.weight)
+        spec.k_norm.gamma = _array(block.inner.qk_norm.weight)
 
 
 def _fill_cross_attention(spec: Any, block: Any, heads: int) -> None:
+    if hasattr(spec, "q_norm"):  # h5nmt normalises them in self-attention only
+        del spec.q_norm
+        del spec.k_norm
     query, key_value, out = spec.linear
     query.weight = _array(block.inner.query.weight)
     key_value.weight = _ungrouped(block.inner.key_value.weight, heads, projections=2)

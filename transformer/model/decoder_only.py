@@ -22,8 +22,9 @@ class DecoderOnlySettings(ModelConfig):
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        if self.copying or self.chain_sources:
-            raise ValueError("model.copying and model.chain_sources need model.kind=transformer")
+        for name in ("copying", "chain_sources", "cross_positions"):
+            if getattr(self, name):
+                raise ValueError(f"model.{name} needs model.kind=transformer")
         return self
 
 

@@ -31,7 +31,12 @@ def has_plain_layers(network: Network) -> bool:
 
 def use_compact_rotary(network: Network) -> ExitStack:
     """Rotate only queries and keys, by a table of cosines and sines that is a sixth as large."""
-    return replace_by_type(network, {RotaryTable: _compact_table, SelfAttention: _self_attention})
+    undo = replace_by_type(network, {SelfAttention: _self_attention})
+    for stack in network.modules():
+        # Only the stacks' tables serve self-attention. Cross-attention keeps its own.
+        if isinstance(stack, Stack) and stack.rotary_table is not None:
+            undo.enter_context(replace_by_type(stack.rotary_table, {RotaryTable: _compact_table}))
+    return undo
 
 
 def _compact_table(module: RotaryTable, positions: Tensor) -> Tensor:
@@ -48,8 +53,7 @@ def _self_attention(
     if not torch.is_grad_enabled():
         return SelfAttention.forward(module, x, layout, table, cache)
     assert cache is None and type(module.rotary) is Rotary
-    # (time, batch, heads, 3, head_dim)
-    projected = module.query_key_value(x).unflatten(2, (module.heads, 3, -1))
+    projected = module.project(x)  # (time, batch, heads, 3, head_dim)
     pairs = projected[:, :, :, :2].unflatten(-1, (-1, 2))
     # (a, b) becomes (a cos - b sin, b cos + a sin), in a form that compiles to one pointwise loop.
     signs = 2 * torch.arange(2, device=x.device) - 1
