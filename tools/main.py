@@ -18,6 +18,7 @@ from . import (
     compare,
     convert,
     demo,
+    distill,
     evaluate,
     export,
     inspect,
@@ -44,6 +45,7 @@ TOOLS = [
     compare,
     plot,
     convert,
+    distill,
     export,
 ]
 

@@ -10,6 +10,7 @@ from .registry import register
 if TYPE_CHECKING:
     from .corpus.named import Corpus
     from .data.preparation.prepare import prepare
+    from .distillation.distill import distill
     from .memory.entries import Match
     from .model.interface import Network
     from .tasks.evaluating.evaluate import evaluate
@@ -31,6 +32,7 @@ __all__ = [
     "Translation",
     "Translator",
     "Verdict",
+    "distill",
     "evaluate",
     "prepare",
     "register",
@@ -46,6 +48,7 @@ _HOMES = {
     "Corpus": ".corpus.named",
     "Labeller": ".tasks.labelling.labeller",
     "Match": ".memory.entries",
+    "distill": ".distillation.distill",
     "evaluate": ".tasks.evaluating.evaluate",
     "prepare": ".data.preparation.prepare",
     "train": ".training.launch",

@@ -28,7 +28,7 @@ from ..model.interface import Network, forced_scores, most_positions
 from ..model.objective import CrossEntropy, Objective, TokenLoss
 from ..search.settings import MOST
 from ..translation.translator import Translator
-from .auto import Choice, Settings, writing
+from .auto import Choice, Settings, student, writing
 from .auto.facts import CorpusFacts
 from .base import Evaluation, Measurements, Share, Task, hypotheses_in_order
 from .networks import can_point, continued_network, pointer_network, random_network
@@ -51,6 +51,8 @@ class Generation(Task):
     @classmethod
     def auto_choices(cls, data: DataSet, user_settings: Settings) -> list[Choice]:
         facts = CorpusFacts.measure(data, can_augment=data.vocabularies.editable)
+        if teacher := data.train.meta.get("teacher"):
+            return student.choices(facts, teacher, user_settings)
         return writing.with_source(facts, user_settings)
 
     @classmethod

@@ -162,6 +162,11 @@ class Translator:
         return self._vocabularies.whitespace.layout
 
     @property
+    def info(self) -> ModelInfo:
+        """What the model records about itself, such as the defaults of its search in `decode`."""
+        return self._model.info
+
+    @property
     def bleu_tokenizer(self) -> str:
         """The name of the sacreBLEU tokenizer that validated the model."""
         return self._model.info.tokenize

@@ -1,0 +1,160 @@
+"""The teacher: what it must be, what the student takes over from it, and the targets it gives."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sacrebleu.metrics.chrf import CHRF
+
+from ..config import Config
+from ..corpus.named import PathName
+from ..data.dataset import DataSet
+from ..errors import InputError
+from ..log import WarningCounter, quietly
+from ..model.file import model_path
+from ..registry import HUB_PREFIX
+from ..storage.hdf5 import Reader
+from ..tasks.generation import RECORDED_FACTS
+from ..text.languages import Language
+from ..text.lines import is_blank
+from ..translation.handling import TextHandling
+from ..translation.translator import Translator
+
+_SIZES = ("dim", "ffn_dim", "heads", "encoder_layers", "decoder_layers")
+
+
+def load_translator(models: Sequence[PathName], config: Config, **languages: Any) -> Translator:
+    """Load a model or an ensemble to run as the validation of a run with `config` does."""
+    return Translator.load(
+        *models,
+        device=config.device,
+        precision=config.validation.precision,
+        threads=config.threads,
+        **languages,
+    )
+
+
+def model_files(name: PathName) -> list[Path]:
+    """List the files that a model is loaded from. A model from the hub has none of its own."""
+    if os.fspath(name).startswith(HUB_PREFIX):
+        return []
+    with quietly():
+        return [model_path(Path(name))]
+
+
+class Teacher:
+    """A model or an ensemble that can teach a student on `data`.
+
+    It need not share the data's vocabulary, as it is given text and gives text.
+
+    Raises:
+        InputError: If it cannot.
+    """
+
+    def __init__(self, models: Sequence[PathName], data: DataSet, config: Config) -> None:
+        self.name = " + ".join(map(os.fspath, models))
+        self.models = models
+        self._data = data
+        # A pretrained model may have to be told its languages. One of ours records them.
+        is_pretrained = not model_files(models[0])
+        keys = ("source_lang", "target_lang") if is_pretrained else ()
+        languages = {key: data.train.meta.get(key) for key in keys}
+        self.translator = load_translator(models, config, **languages)
+        self._check_kind()
+        self._check_languages()
+
+    def _check_kind(self) -> None:
+        translator = self.translator
+        if translator.is_language_model or translator.takes_chats:
+            raise InputError(
+                f"{self.name} is a language model, and a student is an encoder-decoder; "
+                "give a teacher that translates"
+            )
+        if translator.sources > 1:
+            raise InputError(
+                f"{self.name} reads {translator.sources} sources, and a student reads one; "
+                "give a teacher with one source"
+            )
+        if translator.memory_lookup:
+            raise InputError(
+                f"{self.name} reads a translation memory, which a student cannot, and would find "
+                "the training references there; give a teacher without one"
+            )
+
+    def _check_languages(self) -> None:
+        meta = self._data.train.meta
+        for side, code in zip(("source", "target"), self.translator.languages, strict=True):
+            wanted = meta.get(f"{side}_lang")
+            if code and wanted and not Language.parse(code).is_written_like(Language.parse(wanted)):
+                raise InputError(
+                    f"{self.name} has the {side} language {code}, but {self._data.folder} has "
+                    f"{wanted}; give a teacher and data of the same direction"
+                )
+
+    def identity(self) -> list[str]:
+        """Return what must stay the same of the teacher for a distillation to go on."""
+        digests = []
+        for name in self.models:
+            for path in model_files(name):
+                with Reader(path, "model") as file:
+                    digests.append(file.digest)
+            if not model_files(name):
+                digests.append(os.fspath(name))
+        return digests
+
+    def facts(self) -> dict[str, Any]:
+        """Return what a data set must record for its models to handle text as the teacher does."""
+        info = self.translator.info
+        recorded = {key: getattr(info, key) for key in RECORDED_FACTS}
+        facts = {key: value for key, value in recorded.items() if value is not None}
+        return facts | {"teacher": {"tokenize": info.tokenize, "shape": self._shape()}}
+
+    def _shape(self) -> dict[str, int] | None:
+        """Return the sizes of its first model, if that is h5nmt's own Transformer."""
+        for path in model_files(self.models[0]):
+            with Reader(path, "model") as file:
+                network = file.meta["network"]
+            if network["kind"] in ("transformer", "pointer"):
+                return {key: network["settings"][key] for key in _SIZES}
+        return None
+
+    @property
+    def takes_sentences(self) -> bool:
+        """Whether it translates a line sentence by sentence."""
+        return TextHandling.choose(self.translator.info).split_sentences
+
+    def known_tag(self, tag: str) -> str:
+        """Return a corpus's tag, or none if the teacher was trained without it."""
+        return tag if tag in (self.translator.tags or ()) else ""
+
+    def targets(
+        self, sources: Sequence[str], references: Sequence[str] | None, tag: str
+    ) -> list[str | None]:
+        """Translate each source. With references, take the one of its beam that is closest by chrF.
+
+        A translation that is blank, or that runs into the length limit, would teach just that. A
+        source that has no other gets None.
+        """
+        translator = self.translator
+        n_best_lists = translator.search(
+            sources,
+            nbest=translator.info.decode.beam if references else 1,
+            tag=self.known_tag(tag),
+            split="never",
+            warnings=WarningCounter.silent(),
+        )
+        targets = []
+        for index, n_best in enumerate(n_best_lists):
+            whole = [translation.text for translation in n_best if not translation.truncated]
+            candidates = [text for text in dict.fromkeys(whole) if not is_blank(text)]
+            if references and len(candidates) > 1:
+                candidates = [closest(candidates, references[index])]
+            targets.append(candidates[0] if candidates else None)
+        return targets
+
+
+def closest(candidates: Sequence[str], reference: str) -> str:
+    """Return the candidate with the highest chrF; of equals, the first."""
+    chrf = CHRF(references=[[reference]])
+    return max(candidates, key=lambda text: chrf.corpus_score([text], None).score)
