@@ -40,6 +40,10 @@ from transformer.translation.glossary import Glossary, occurrences
             ["--dry-run", "max_size", "LC_ALL", "###NAME###"],
         ),
         ("at https://a.org/{id}/b.", ["https://a.org/{id}/b"]),
+        (
+            "Ask @anna@a.org or (@bob) :thumbs_up: at example.com/help, e.g. on %s.txt or a.json.",
+            ["@anna@a.org", "@bob", ":thumbs_up:", "example.com/help", "%s", "a.json"],
+        ),
         ("Note: at 3:30, std::map or key:value <unk>", []),
         ("见https://a.org/b。好", ["https://a.org/b"]),
         ("so 👩‍👩‍👧🇩🇪 1️⃣ 12", ["👩‍👩‍👧", "🇩🇪", "1️⃣"]),
@@ -86,6 +90,7 @@ def test_terms_match_as_whole_words_and_the_longest_first():
         ("Am 5. Mai kam er. Gut.", "de-AT", 2),
         ("Am 5. Mai kam er. Gut.", "deu_Latn", 2),
         ("你好。我很好！", "zh", 2),
+        ("As \U000f0000.\U000f0001 is off. <b>Go.\U000f0002 Now.", "en", 3),
         ("See www.Example.Org now", "en", 1),
     ],
 )

@@ -12,6 +12,7 @@ from tests.translation.scripted import scripted_translator
 from transformer import InputError
 from transformer.corpus.options import ReadOptions
 from transformer.model.info import ModelInfo
+from transformer.text.codes import Role
 from transformer.text.placeholders import Span
 from transformer.translation.glossary import Glossary
 from transformer.translation.handling import TextHandling, as_instructed
@@ -93,12 +94,40 @@ def test_a_caller_can_name_the_spans():
 
 
 def test_what_clung_to_a_word_does_so_again():
-    assert translate(str.upper, "a %1px line", protected_spans=[[(2, 4)]]) == "A %1PX LINE"
+    assert translate(str.upper, "a %1ish line", protected_spans=[[(2, 4)]]) == "A %1ISH LINE"
     tag = '<g id="1" class="far too long to show">'
     line = f"a dog {tag}runs. A cat</g> sleeps"
     assert translate(lambda text: text, line) == line
+    line = "ask <a@b.org> for $a$ or {first_name_of_the_customer}{title_of_the_same_customer}"
+    assert translate(lambda text: text, line) == line
     english = replacing({"见": "see", "吧": "now"})
     assert translate(english, "见https://a.org吧") == "see https://a.org now"
+
+
+def test_a_unit_belongs_to_its_argument():
+    line = "a %1px line, %dKiB at %ux%u, {n}ms"
+    spans = [[Span(*match.span(), Role.ORDERED) for match in re.finditer("%.", line)]]
+    assert translate(str.upper, line, protected_spans=spans) == "A %1px LINE, %dKiB AT %ux%u, {n}ms"
+
+
+def test_a_placeholder_that_looks_like_a_word_is_not_shown():
+    line = "set :a, $b, max_size or --all"
+    assert translate(str.upper, line, protect=True) == "SET :a, $b, max_size OR --all"
+
+
+@pytest.mark.parametrize(
+    ("line", "written", "expected"),
+    [
+        ("a <b>c</b> d", "A<b> C </b>D", "A <b>C</b> D"),
+        ("<b><i>c</i></b>.", "<b> <i> C </i> </b> .", "<b><i>C</i></b>."),
+        ("a <b>c.", "A C. <b>", "A <b>C."),  # of a pair that spans sentences
+        ("a</b> c.", "</b> A C.", "A</b> C."),
+        ("a <b> c </b>", "A <b> C </b>", "A <b> C </b>"),
+        ("a <file>, c", "A <file> C", "A <file> C"),
+    ],
+)
+def test_tags_are_put_against_their_words(line, written, expected):
+    assert translate(lambda text: written, line) == expected
 
 
 def test_the_only_tag_of_training_is_added_and_a_language_tag_reaches_each_sentence():

@@ -17,11 +17,17 @@ _CONVERSION = (
     r"(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[a-zA-Z@])"
 )
 _URL_PART = r"[^\W\u3000-\uffff]|\$?\{[\w.]*\}|\{\{[\w.]+\}\}"  # a letter, or an argument
+_SUFFIXES = """com org net edu gov io cfg conf css csv docx exe htm html ini jpg js json log md pdf
+php png py sh svg toml txt xlsx xml yaml yml zip""".split()  # noqa: SIM905
 _ADDRESSES = [
     # A URL ends before punctuation, and before Chinese or Japanese text.
     r"(?:(?:https?|ftp)://|\bwww\.)"
     rf"(?:[!#-&(-;=?-\[\]_a-z~]|{_URL_PART})*(?:[/=#]|{_URL_PART})",
     r"(?<![A-Za-z0-9._+-])[A-Za-z0-9._+-]++@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
+    r"(?<![^\s(])@[A-Za-z_][A-Za-z0-9_]++(?:@[\w-]+(?:\.[\w-]+)+)?",  # a mention
+    # A domain or a file, such as example.com/help and config.yaml.
+    rf"(?<![A-Za-z0-9À-ɏ_.%$:-])(?:[A-Za-z0-9_-]++\.)+(?:{'|'.join(_SUFFIXES)})(?![A-Za-z0-9À-ɏ])"
+    r"(?:/[A-Za-z0-9_./-]*[A-Za-z0-9/])?",
 ]
 _PATH_REST = r"(?:[\w.*-]*+{0})*[\w.*-]*(?<!\.)"
 _CODE = [
@@ -46,6 +52,7 @@ _NAMED_ARGUMENTS = [
     r"\{\s*[\w.]+\s*(?:,\s*(?:number|date|time)\b[^{}]*)?\}",  # ICU's { name }, {n, number}
     r"\$t?\([\w.:-]+\)",  # $(name), i18next's $t(key)
     rf"(?<![A-Za-z0-9$])\${_NAME}(?:\$(?![A-Za-z_]))?",  # $name, Chrome's $name$
+    r"(?<!\S):[a-z][a-z0-9_]++:(?![\w:])",  # an emoji's short name
     rf"(?<![A-Za-z0-9À-ɏ:/)\]}}]):{_NAME}(?![À-ɏ])",  # Laravel's :name
     r"\[X\d+X\]",  # Weblate's
     r"###[A-Z_]+###",  # WordPress's
@@ -76,6 +83,7 @@ _GROUP_ROLES = {
 _TAG = regex.compile("|".join(_TAGS))
 _ADDRESS_OR_CODE = regex.compile("|".join([*_ADDRESSES, *_CODE]))
 _UNNUMBERED_INSIDE = regex.compile(r"%[sd@](?![0-9A-Fa-f])|\{\}")  # %d0 is a byte of a URL
+_UNIT = regex.compile(r"(?:px|pt|r?em|dpi|fps|[mµn]s|[mck]m|[mk]g|[kKMGTP]i?[Bb]|[kMG]?Hz|x)(?!\w)")
 _TAG_NAME = regex.compile(r"</?([\w:.-]+)")
 # The marks with which multilingual models are told the target language.
 LANGUAGE_TAG = regex.compile(r">>\w+<<|<2[\w-]+>")
@@ -183,6 +191,26 @@ def with_enclosing_markup(text: str, known: Sequence[Placeholder]) -> list[Place
             index = placeholders.index(inner[0])
             placeholders[index : index + len(inner)] = [Placeholder(text[start:stop], start, role)]
     return placeholders
+
+
+def with_units(text: str, placeholders: Sequence[Placeholder]) -> list[Placeholder]:
+    """Extend arguments by the units that cling to them, as in `%1px`, `%dKiB` and `%ux%u`."""
+    blanked = without_placeholders(text, placeholders)
+    extended: list[Placeholder] = []
+    is_after_unit = False
+    for placeholder in placeholders:
+        start = placeholder.start
+        role = placeholder.role
+        is_argument = role in (Role.FREE, Role.ORDERED) and not placeholder.is_sign
+        if is_argument and is_after_unit and extended[-1].stop == start:
+            previous = extended.pop()
+            start = previous.start
+            role = role if role is previous.role else Role.ORDERED
+        unit = _UNIT.match(blanked, placeholder.stop) if is_argument else None
+        is_after_unit = unit is not None
+        stop = unit.end() if unit else placeholder.stop
+        extended.append(Placeholder(text[start:stop], start, role))
+    return extended
 
 
 def without_placeholders(text: str, placeholders: Sequence[Placeholder]) -> str:

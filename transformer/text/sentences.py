@@ -10,7 +10,8 @@ from .languages import Language
 from .lines import UNSPACED
 
 _FULL_WIDTH_END = re.compile("[。！？，；：、][”’」』）]*$")
-_CLOSING_MARKS = re.compile(r"[^\w\s]*")  # such as a quote, or the mask of a closing tag
+# Such as a quote, or the mask of a closing tag.
+_CLOSING_MARKS = re.compile(r"[^\w\s]*(?= (?P<next>.))")
 
 
 def sentences(line: str, language: str | None = None) -> list[str]:
@@ -29,7 +30,7 @@ def sentences(line: str, language: str | None = None) -> list[str]:
             continue
         # The library also cuts where no space follows, as inside "www.Example.Org".
         closing_marks = _CLOSING_MARKS.match(line, position)
-        if closing_marks and line.startswith(" ", closing_marks.end()):
+        if closing_marks and not closing_marks["next"].islower():
             cuts.append(closing_marks.end())
     parts = [line[start:stop].strip() for start, stop in pairwise([*sorted(cuts), len(line)])]
     return [part for part in parts if part] or [line]

@@ -8,22 +8,23 @@ model writes itself may occur more often than was asked.
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..search.engine import Ids, Unmet
 from ..text.codes import Role
 from ..text.placeholders import Finder, Order, Placeholder, order_of
+from ..text.tag_spacing import with_tags_closed_up
 from .glossary import occurrences
 from .masking import Item, Masks
 from .speller import LATIN_ALNUM, Speller
 
 MAX_LITERAL_CHARACTERS = 24
-MAX_FAMILIAR_TOKENS = 2  # a placeholder that takes more was rare in training
 MAX_CONTINUATION_BYTES = 3  # of a UTF-8 character
 # Placeholders that a model takes for a word beside some punctuation, and translates.
-_LIKE_A_WORD = re.compile(r"[:$%][A-Za-z_][\w.-]+[$%]|[:$]\w+")
+_LIKE_A_WORD = re.compile(r"[:$%][A-Za-z_][\w.-]+[:$%]|[:$]\w+|--[\w-]+|\w+_\w+")
 _NEUTRAL = "\ufffc"  # in place of an item, so that no pattern matches it
 _DIGITS = re.compile(r"\d+")
 
@@ -45,7 +46,7 @@ class _Slot:
 
     @property
     def clings_left(self) -> bool:
-        """Whether to remove a space that the model puts before the stand-in."""
+        """Whether to remove a space that the model puts before it."""
         if self.item.role is Role.TAG:
             return self.item.target.startswith("</") and bool(self.before)
         return _is_in_spaced_word(self.before)
@@ -55,7 +56,8 @@ class _Slot:
         """Whether to remove one after it."""
         if self.item.role is Role.TAG:
             opens = not (self.item.target.startswith("</") or self.item.target.endswith("/>"))
-            return opens and bool(self.after)
+            # Before punctuation, it is rather a part of a synopsis, such as `<file>`.
+            return opens and self.after not in ("", *".,:;!?)]=/|'\"")
         return _is_in_spaced_word(self.after)
 
 
@@ -65,6 +67,13 @@ def _is_in_spaced_word(character: str) -> bool:
     The scripts without spaces, and Korean with its particles, lie from U+0E00 on.
     """
     return character.isalnum() and character < "\u0e00"
+
+
+def _neighbours(masked: str, masks: Masks) -> Iterator[tuple[str, str]]:
+    """Yield the placeholders that have no space between them, as in `{a}{b}` and `<a@b.org>`."""
+    for first, second in pairwise(map(masks.items.get, masked)):
+        if first and second and not {first.role, second.role} & {Role.TAG, None}:
+            yield first.target, second.target
 
 
 class _Progress(NamedTuple):
@@ -102,6 +111,7 @@ class Protection:
         self._terms: Counter[str] = Counter()  # those that the model writes as they are
         self._cache: dict[Ids, Unmet | None] = {}
         self.source = self._fill_in(masked, masks)
+        self._neighbours = Counter(_neighbours(masked, masks))
 
         placeholders = [
             Placeholder(slot.item.target, 0, slot.item.role or Role.FREE) for slot in self._slots
@@ -125,7 +135,16 @@ class Protection:
 
     def restore(self, translation: str) -> str:
         """Put the items in place of their stand-ins. One that clung to a word does so again."""
-        return self._restore(translation, lambda slot: slot.item.target)
+        restored = self._restore(translation, lambda slot: slot.item.target)
+        for (first, second), count in self._neighbours.items():
+            parted = max(count - restored.count(first + second), 0)
+            restored = restored.replace(f"{first} {second}", first + second, parted)
+        tags = [slot for slot in self._slots if slot.item.role is Role.TAG]
+        return with_tags_closed_up(
+            restored,
+            opening={slot.item.target for slot in tags if slot.clings_right},
+            closing={slot.item.target for slot in tags if slot.clings_left},
+        )
 
     def _restore(self, translation: str, text_of: Callable[[_Slot], str]) -> str:
         restored = ""
@@ -198,7 +217,8 @@ class Protection:
             return False
         if text.isascii() and not _LIKE_A_WORD.fullmatch(text):
             return len(text) <= MAX_LITERAL_CHARACTERS
-        return len(self._speller.ids(text, True)) <= MAX_FAMILIAR_TOKENS
+        # Only what was frequent in training is one piece.
+        return any(len(self._speller.ids(text, after_space)) == 1 for after_space in (True, False))
 
     def _own_stand_in(self, item: Item, all_text: str) -> str | None:
         """Return the stand-in that an item brings, unless it could mean something else here."""

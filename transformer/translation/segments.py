@@ -11,7 +11,7 @@ from ..memory.entries import Match
 from ..search.settings import NO_LIMIT
 from ..text.lines import is_blank
 from ..text.numbers import Number, find_numbers
-from ..text.placeholders import Finder, Placeholder, Span, with_enclosing_markup
+from ..text.placeholders import Finder, Placeholder, Span, with_enclosing_markup, with_units
 from ..text.sentences import sentences
 from ..text.splitting import Row, split_row
 from ..vocabulary.unfamiliar import quoted_list
@@ -203,7 +203,7 @@ class Segmenter:
             line.finder = finder
         replacements = [
             (start, start + len(source), Item(source, source, role))
-            for source, start, role in placeholders
+            for source, start, role in with_units(text, placeholders)
         ]
         return line.masks.mask(text, replacements)
 

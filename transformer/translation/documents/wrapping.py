@@ -9,6 +9,7 @@ MIN_FILL = 0.7  # of the message's width, which a wrapped line and the next word
 MIN_PROSE_CHARACTERS = 40  # from which a line may go on with a capital
 
 _SENTENCE_END = re.compile(r"""[.!?:;…。！？：]["'”’)\]]*\Z""")
+_INNER_SENTENCE_END = re.compile(r"[a-z][.!?] +[A-Z][a-z]")
 _NEW_ITEM = re.compile(r"[-*•+]+ |--?\w|\d+[.)] |[\w-]+: ")  # of a list, or an option's help
 _COLUMN_GAP = re.compile(r"(?<=[^\s.!?]) {2,}+(?=\S)|\t")
 _UNBREAKABLE = re.compile(r"<[^<>]*>|\{[^{}]*\}|(?<=\S) {2,}")
@@ -80,6 +81,7 @@ class Wrapping:
         if content[0].islower():
             return True
         ends_like_prose = previous[-1].islower() or previous[-1] == ","
+        ends_like_prose |= _INNER_SENTENCE_END.search(previous) is not None
         starts_like_prose = not content[0].isupper() or not previous.istitle()
         return ends_like_prose and starts_like_prose and len(previous) >= MIN_PROSE_CHARACTERS
 
