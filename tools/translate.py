@@ -1,4 +1,4 @@
-"""Translate text: one line out for each line in. Or fill in a PO or XLIFF file."""
+"""Translate text: one line out for each line in. Or an HTML page, or a PO or XLIFF file."""
 
 import argparse
 from dataclasses import asdict

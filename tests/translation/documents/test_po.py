@@ -134,6 +134,11 @@ def test_what_only_looks_like_an_accelerator_is_text(translate, msgid):
     assert translate(msgid) == (msgid, msgid.upper())
 
 
+def test_prose_goes_on_after_a_word_in_capitals(translate):
+    msgid = "It comes without any warranty. See the GNU\nGeneral Public License for details."
+    assert translate(msgid)[0] == msgid.replace("\n", " ")
+
+
 def test_wrapped_lines_are_translated_whole_and_wrapped_again(translate):
     msgid = "\nThe program has not been able to\nopen the file that you have\nchosen.\nTry again.\n"
     translation = "Das Programm konnte die Datei, die Sie gewählt haben, nicht öffnen.\nNochmal."
@@ -212,10 +217,14 @@ def test_reviewed_translations_outlast_later_runs(fill):
         '#: a.c\n#, fuzzy\nmsgid "open"\nmsgstr "OPEN"', '# Ask.\nmsgid "open"\nmsgstr ""\n"Auf"'
     )
     second = fill(catalogue("open", "close"), lambda source: "Neu", earlier=reviewed)
-    assert entries(second) == [("Auf", False, False, "Ask."), ("Neu", True, False, "")]
+    # Nothing records here that "CLOSE" is the model's, so it may be a person's.
+    assert entries(second) == [("Auf", False, False, "Ask."), ("CLOSE", True, False, "")]
     third = fill(catalogue("close"), earlier=second)
     assert entries(third) == [("CLOSE", True, False, ""), ("Auf", False, True, "Ask.")]
     assert fill(catalogue("close"), earlier=third) == third
-    assert entries(fill(catalogue("open"), earlier=third)) == [("Auf", False, False, "Ask.")]
+    assert entries(fill(catalogue("open"), earlier=third)) == [
+        ("Auf", False, False, "Ask."),
+        ("CLOSE", True, True, ""),
+    ]
     with pytest.raises(InputError, match=r"would be lost.*language fr"):
         fill(catalogue("open"), earlier=reviewed.replace("Language: ru", "Language: fr"))

@@ -176,3 +176,17 @@ def test_reviewed_translations_outlast_later_runs(fill, document, unit, marks, r
     for changed in (source.replace(">a<", ">c<"), document(unit.format("b"))):
         with pytest.raises(InputError, match="this reviewed translation would be lost"):
             again(changed)
+
+
+@pytest.mark.parametrize(
+    ("state", "target", "expected"),
+    [
+        ("needs-translation", "TODO", "WE GO"),
+        ("new", "__we go", "WE GO"),
+        ("new", "Wir gehen", "Wir gehen"),
+        ("translated", "TODO", "TODO"),
+    ],
+)
+def test_a_stub_is_no_translation(tmp_path, state, target, expected):
+    document = version_1(unit_1("we go", f'<target state="{state}">{target}</target>'))
+    assert f">{expected}</target>" in filled(xliff, tmp_path, document)

@@ -1,6 +1,6 @@
 """What filling in needs and gives, for any kind of catalogue."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import AnyStr, NamedTuple
 
@@ -23,6 +23,7 @@ class Job:
         source_lang: What the model reads, if that is known.
         target_lang: What the model writes, if that is known.
         earlier: The file that the result will replace. Its reviewed translations are kept.
+        earlier_drafts: The checksums of what the model wrote into that file, if it records them.
     """
 
     source: TextFile
@@ -31,6 +32,7 @@ class Job:
     source_lang: str | None = None
     target_lang: str | None = None
     earlier: TextFile | None = None
+    earlier_drafts: Collection[str] | None = None
 
 
 class Filled(NamedTuple):
@@ -39,6 +41,7 @@ class Filled(NamedTuple):
     text: str
     translated: int  # how many messages
     kept: int  # how many reviewed translations came from the earlier output
+    drafts: Collection[str]  # the checksums of the new translations
 
 
 def edited(text: AnyStr, edits: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:

@@ -1,4 +1,4 @@
-"""Translates a file into another: line by line, or by filling in a PO or XLIFF catalogue."""
+"""Translates a file into another: line by line, as an HTML page, or by filling in a catalogue."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +17,7 @@ from ...text.whitespace import on_one_line
 from ..chats import chat_blocks, is_chat_input, refuse_piped_chats
 from ..inputs import InputFiles
 from ..results import Translation
+from . import drafts
 from .base import Filled, Job
 from .messages import SourceText
 from .po.filling import fill as fill_po
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from ..translator import Translator
 
 CATALOGUE_FORMATS = {"po": fill_po, "xliff": fill_xliff}
+PAGE_EXTENSIONS = (".html", ".htm", ".xhtml")
 BLOCK_TEXTS = 2_000
 
 LineFormat = Callable[[list[Translation]], str]
@@ -52,7 +54,8 @@ def translate_file(
     """Translate `source` into `out`, and return how many lines or messages were translated.
 
     If `source` is a catalogue and `out` is named like one, what is empty in it is filled in.
-    Otherwise `out` gets a line for each example. A file appears only once it is complete.
+    An HTML page stays one. Otherwise `out` gets a line for each example.
+    A file appears only once it is complete.
 
     Args:
         translator: The model.
@@ -74,6 +77,19 @@ def translate_file(
     if isinstance(options.get("glossary"), str | os.PathLike):
         inputs.append(os.fspath(options["glossary"]))
 
+    options_for_lines = {
+        "--json": line_format,
+        "--nbest": options.get("nbest"),
+        "--detail": options.get("detail"),
+        "--prefix": prefix,
+        "--prefix-file": prefix_file,
+        "--columns": source.reading.columns and not source.shares_columns,
+    }
+    if _is_page(source) and translator.sources == 1 and not translator.is_language_model:
+        _refuse_flags(options_for_lines, "an HTML page; --format text reads it as lines")
+        _refuse_to_replace_catalogue(out)
+        return _translate_page(translator, source, out, inputs, options)
+
     is_chats = is_chat_input(source, translator.takes_chats)
     catalogue_format = None if is_chats else _catalogue_format(source, out)
     if catalogue_format is None:
@@ -85,18 +101,8 @@ def translate_file(
                 blocks = _translate_lines(translator, source, prefix or "", prefix_files, options)
             return _write_lines(blocks, write, line_format or plain_line, out)
 
-    options_for_lines = {
-        "--json": line_format,
-        "--nbest": options.get("nbest"),
-        "--detail": options.get("detail"),
-        "--no-protect": options.get("protect") is False,
-        "--prefix": prefix,
-        "--prefix-file": prefix_file,
-        "--columns": source.reading.columns and not source.shares_columns,
-    }
-    for flag, value in options_for_lines.items():
-        if value:
-            raise InputError(f"{flag} does not go with filling in {out}")
+    options_for_lines["--no-protect"] = options.get("protect") is False
+    _refuse_flags(options_for_lines, f"filling in {out}")
     if translator.sources > 1 or len(source.paths) > 1 or translator.is_language_model:
         raise InputError(f"to fill in {out}, give one file and a model with one source")
     with open_output(out, inputs) as write:
@@ -106,6 +112,37 @@ def translate_file(
         log.info(f"{filled.kept:,} reviewed translation(s) in {out} are kept")
     log.info(f"{filled.translated:,} message(s) are translated, and marked for review")
     return filled.translated
+
+
+def _refuse_flags(flags: dict[str, Any], work: str) -> None:
+    for flag, value in flags.items():
+        if value:
+            raise InputError(f"{flag} does not go with {work}")
+
+
+def _is_page(source: InputFiles) -> bool:
+    path, *others = source.paths
+    is_named_so = formats.extension_of(path) in PAGE_EXTENSIONS
+    return is_named_so and not others and not choice_for(path, source.reading.formats).name
+
+
+def _translate_page(
+    translator: "Translator",
+    source: InputFiles,
+    out: str,
+    inputs: list[str],
+    options: dict[str, Any],
+) -> int:
+    """Write an HTML page's translation, and return the number of its paragraphs and the like."""
+    from .html_file import translate_page
+
+    source.reading.check_files([*source.paths, *source.others])
+    path = source.paths[0]
+    file = TextFile(path, *choice_for(path, source.reading.encodings), self_declared=True)
+    with open_output(out, inputs) as write:
+        page = translate_page(file.read(), translator, **options)
+        write([page.text.removesuffix("\n")])
+    return page.translated
 
 
 def _translate_lines(
@@ -203,7 +240,9 @@ def _fill(
     """Fill in a catalogue, and keep what has been reviewed in an `out` that exists already."""
     source.reading.check_files([*source.paths, *source.others])
     file = open_file(source.paths[0], source.reading)
-    has_earlier = os.path.isfile(out) and os.path.getsize(out) > 0
+    earlier = None
+    if os.path.isfile(out) and os.path.getsize(out) > 0:
+        earlier = TextFile(out, self_declared=True)
     source_lang, target_lang = translator.languages
     with WarningCounter(file.name, "message") as warnings:
         job = Job(
@@ -212,9 +251,14 @@ def _fill(
             warnings=warnings,
             source_lang=source_lang,
             target_lang=target_lang,
-            earlier=TextFile(out, self_declared=True) if has_earlier else None,
+            earlier=earlier,
+            earlier_drafts=drafts.recorded(earlier.read()) if earlier else None,
         )
-        return CATALOGUE_FORMATS[format_name](job)
+        filled = CATALOGUE_FORMATS[format_name](job)
+    if not filled.drafts and job.earlier_drafts is None:
+        return filled
+    comment = drafts.PO_COMMENT if format_name == "po" else drafts.XML_COMMENT
+    return filled._replace(text=drafts.with_record(filled.text, filled.drafts, comment))
 
 
 def _translate_texts(

@@ -81,6 +81,10 @@ class Header:
         if not count:
             self.text = "".join(f"{field}\n" for field in [*self.text.splitlines(), line])
 
+    def forget_language(self) -> None:
+        """Remove the fields that a template has not yet."""
+        self.text = re.sub(r"(?mi)^(?:Language|Plural-Forms):.*\n?", "", self.text)
+
     def complete(self, target_lang: str | None, has_plurals: bool) -> PluralForms:
         """Declare UTF-8, add what a template lacks and msgfmt needs, and return the plural rule."""
         charset = self.field("Content-Type").partition("charset=")[2]

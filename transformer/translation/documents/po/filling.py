@@ -9,6 +9,7 @@ from ....text.placeholders import placeholders_and_numbers
 from ..accelerators import MARKERS, AcceleratorFinder
 from ..base import MALFORMED_ICU, NO_WORDS_WRITTEN, Filled, Job
 from ..directives import Directives
+from ..drafts import checksum
 from ..languages import may_be_same
 from ..messages import Message, translate_messages
 from .catalogue import Catalogue, Header, Key, key_of, set_fuzzy, translation_lines
@@ -19,6 +20,8 @@ def fill(job: Job) -> Filled:
     """Translate each empty `msgstr`, and mark its message as fuzzy."""
     catalogue = Catalogue(job.source)
     header = Header(catalogue)
+    if _is_in_source_language(catalogue, header.field("Language"), job):
+        header.forget_language()
     kept: set[Key] = set()
     if job.earlier:
         kept = keep_reviewed(catalogue, header, Catalogue(job.earlier), job)
@@ -45,14 +48,22 @@ def fill(job: Job) -> Filled:
     messages = [message for filling in fillings for message in filling.messages.values()]
     translate_messages(messages, job.translate)
 
-    translated = 0
+    drafts = []
     for filling in fillings:
-        if filling.write(catalogue):
-            translated += 1
+        if translations := filling.write(catalogue):
+            drafts.append(checksum(*translations))
         elif filling.messages:
             job.warnings.add(NO_WORDS_WRITTEN, filling.entry.line)
     header.write()
-    return Filled(catalogue.text(), translated, len(kept))
+    return Filled(catalogue.text(), len(drafts), len(kept), drafts)
+
+
+def _is_in_source_language(catalogue: Catalogue, language: str, job: Job) -> bool:
+    """Tell whether a catalogue serves as a template, as Django's `en/django.po` does."""
+    if not job.source_lang or may_be_same(language, job.target_lang):
+        return False
+    is_empty = not any(any(entry.translations.values()) for entry in catalogue.entries)
+    return is_empty and may_be_same(language, job.source_lang)
 
 
 class _Filling:
@@ -96,17 +107,19 @@ class _Filling:
             )
         return singular if fits else plural
 
-    def write(self, catalogue: Catalogue) -> bool:
-        """Put the translations into `catalogue` if all forms have one, and tell whether so."""
+    def write(self, catalogue: Catalogue) -> list[str]:
+        """Put the translations into `catalogue` if all forms have one, and return those of all."""
         texts = {}
         for source, message in self.messages.items():
             if message.translation is None:
-                return False
+                return []
             texts[source] = self._directives.write(message.translation, message.codes)
         if not texts:
-            return False
+            return []
         entry = self.entry
+        translations = dict(entry.translations)
         for keyword, source in self._sources.items():
+            translations[keyword] = texts[source]
             line = f"{keyword} {po.quote(texts[source])}"
             if keyword in entry.lines:
                 catalogue.replace(entry.lines[keyword], [line])
@@ -116,7 +129,7 @@ class _Filling:
             for keyword in self._unused_forms:  # a template has two forms, and Japanese one
                 catalogue.replace(entry.lines[keyword], [])
         set_fuzzy(catalogue, entry, True)
-        return True
+        return list(filter(None, translations.values()))
 
 
 def _warn_of_keys(name: str, entries: list[po.Message]) -> None:

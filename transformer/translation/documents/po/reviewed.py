@@ -3,18 +3,18 @@
 from ....corpus.formats import po
 from ....errors import InputError
 from ..base import Job
+from ..drafts import checksum
 from ..languages import may_be_same
 from .catalogue import Catalogue, Header, Key, key_of, set_fuzzy, string_lines, translation_lines
 
 
 def keep_reviewed(catalogue: Catalogue, header: Header, earlier: Catalogue, job: Job) -> set[Key]:
-    """Copy what is translated and not fuzzy from the `earlier` output, and return those keys.
+    """Copy what may be a person's work from the `earlier` output, and return those keys.
 
     A translation whose message has gone becomes an obsolete entry, as with msgmerge.
     """
-    reviewed = [entry for entry in earlier.entries if _is_reviewed(entry)]
     entries = {key_of(entry): entry for entry in catalogue.entries}
-    reviewed = [entry for entry in reviewed if not _is_same(entry, entries.get(key_of(entry)))]
+    reviewed = [old for old in earlier.entries if _must_stay(old, entries.get(key_of(old)), job)]
     if not reviewed:
         return set()
     earlier_header = Header(earlier)
@@ -30,6 +30,7 @@ def keep_reviewed(catalogue: Catalogue, header: Header, earlier: Catalogue, job:
         comments = [text for text in old.comments.values() if _is_translators_comment(text)]
         if entry is None:
             strings = [line.removeprefix("#~ ") for line in earlier.lines_at(string_lines(old))]
+            comments += [] if _is_reviewed(old) else ["#, fuzzy"]
             catalogue.append(["", *comments, *(f"#~ {line}" for line in strings if line.strip())])
             if not old.is_obsolete:
                 job.warnings.add(
@@ -45,7 +46,7 @@ def keep_reviewed(catalogue: Catalogue, header: Header, earlier: Catalogue, job:
         catalogue.replace(translation_lines(entry), [prefix + line for line in lines])
         new_comments = [text for text in comments if text not in entry.comments.values()]
         catalogue.insert(min([*entry.comments, string_lines(entry).start]), new_comments)
-        set_fuzzy(catalogue, entry, False)
+        set_fuzzy(catalogue, entry, not _is_reviewed(old))
         kept.add(key_of(entry))
     return kept
 
@@ -54,9 +55,16 @@ def _is_reviewed(entry: po.Message) -> bool:
     return any(entry.translations.values()) and "fuzzy" not in entry.flags
 
 
-def _is_same(old: po.Message, entry: po.Message | None) -> bool:
-    """Tell whether `entry` already has the reviewed translation of `old`."""
-    return entry is not None and _is_reviewed(entry) and entry.translations == old.translations
+def _must_stay(old: po.Message, entry: po.Message | None, job: Job) -> bool:
+    """Tell whether an `old` translation may be a person's, and its new `entry` lacks it."""
+    if entry is not None and _is_reviewed(entry):
+        return _is_reviewed(old) and entry.translations != old.translations
+    if _is_reviewed(old):
+        return True
+    texts = list(filter(None, old.translations.values()))
+    if not texts or (entry is not None and entry.translations == old.translations):
+        return False
+    return checksum(*texts) not in (job.earlier_drafts or ())
 
 
 def _is_translators_comment(comment: str) -> bool:

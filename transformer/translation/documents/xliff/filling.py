@@ -14,6 +14,7 @@ from ....text.codes import CodeTable
 from ....text.lines import is_blank
 from ..accelerators import AcceleratorFinder
 from ..base import MALFORMED_ICU, NO_WORDS_WRITTEN, Filled, Job
+from ..drafts import checksum
 from ..languages import UNDETERMINED, language_tag, may_be_same
 from ..messages import Message, translate_messages
 from .document import Document, start_tag_of
@@ -59,7 +60,8 @@ def fill(job: Job) -> Filled:
         _write_target(document, list(group))
     if translated or reviewed_units:
         _declare_target_language(document, job)
-    return Filled(document.text(), len(translated), sum(reviewed_units.values()))
+    drafts = [checksum(filling.content()) for filling in translated]
+    return Filled(document.text(), len(translated), sum(reviewed_units.values()), drafts)
 
 
 class _Filling:

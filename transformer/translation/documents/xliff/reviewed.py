@@ -6,6 +6,7 @@ from ....corpus.formats.xliff import Segment
 from ....corpus.formats.xml_units import segment_text
 from ....errors import InputError
 from ..base import Job
+from ..drafts import checksum
 from ..languages import may_be_same
 from .document import Document, start_tag_of
 from .status import awaits_review, lacks_translation
@@ -22,6 +23,7 @@ def keep_reviewed(document: Document, earlier: Document, job: Job) -> dict[int, 
     for key, old_segments in _units_by_key(earlier):
         segments = units.get(key, [])
         reviewed = _reviewed_texts(old_segments)
+        reviewed += _corrected_drafts(old_segments, segments, earlier, job)
         already = _reviewed_texts(segments)
         if set(reviewed) <= set(already):
             continue
@@ -80,3 +82,21 @@ def _reviewed_texts(segments: list[Segment]) -> list[tuple[str, str, str]]:
             status = segment.state if trados is None else trados.get("conf", "")
             reviewed.append((segment_text(segment.source), segment_text(segment.target), status))
     return reviewed
+
+
+def _corrected_drafts(
+    old_segments: list[Segment], segments: list[Segment], earlier: Document, job: Job
+) -> list[tuple[str, str, str]]:
+    """List, likewise, those that await review but are neither the model's nor in `segments`."""
+    if job.earlier_drafts is None:  # translation tools change the state of what is edited
+        return []
+    present = {segment_text(segment.target) for segment in segments}
+    return [
+        (segment_text(old.source), segment_text(old.target), old.state)
+        for old in old_segments
+        if old.target is not None
+        and awaits_review(old)
+        and not lacks_translation(old)
+        and segment_text(old.target) not in present
+        and checksum(earlier.markup.content(old.target)) not in job.earlier_drafts
+    ]

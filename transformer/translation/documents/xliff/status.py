@@ -10,14 +10,18 @@ SEGMENT_MARKS_2 = {"state": "translated", "subState": "h5nmt:needs-review"}
 TRADOS_MARKS = {"conf": "Draft", "origin": "mt", "origin-system": "h5nmt"}
 
 _UNTOUCHED_STATES = ("new", "needs-translation", "initial")
+_STUBS = ("TODO", "TBD", "FIXME", "XXX")
 
 
 def lacks_translation(segment: Segment) -> bool:
-    """Tell whether the target is empty, or a copy of the source that nobody has touched."""
+    """Tell whether the target is empty, or a stub or a copy that nobody has touched."""
     target = segment_text(segment.target)
     if is_blank(target):
         return True
-    if target != segment_text(segment.source):
+    source = segment_text(segment.source)
+    if target in _STUBS or target == f"__{source}":  # the latter is Symfony's
+        return segment.state in _UNTOUCHED_STATES and not source.isupper()
+    if target != source:
         return False
     status = segment.trados_status
     if status is not None:
