@@ -31,6 +31,7 @@ class Loss(nn.Module, ABC):
     # True if `forward` never waits for the device, as indexing by a mask or `item()` would.
     # Only then can a CUDA graph hold it.
     capturable = False
+    passes = 1  # of the network over each batch, whose activations must all fit into memory
 
     def __init__(self, name: str, weight: float = 1.0) -> None:
         super().__init__()
@@ -58,6 +59,31 @@ class CrossEntropy(Loss):
             uniform = forward_pass.vocabulary_log_probs().mean(2)
             log_likelihoods = torch.lerp(log_likelihoods, uniform, self.smoothing)
         return -torch.where(forward_pass.batch.loss_mask, log_likelihoods, 0).sum()
+
+
+class ConsistentCrossEntropy(CrossEntropy):
+    """The mean cross-entropy of two passes with different dropout, plus their weighted divergence.
+
+    The divergence is the mean of the two Kullback-Leibler divergences, and both passes learn from
+    it, as in R-Drop (Liang et al., 2021) and SimCut (Gao et al., 2022).
+    """
+
+    stateless = True
+    passes = 2
+
+    def __init__(self, smoothing: float, consistency: float, weight: float = 1.0) -> None:
+        super().__init__(smoothing, weight)
+        self.name = "consistent_cross_entropy"
+        self.consistency = consistency
+
+    def forward(self, forward_pass: ForwardPass) -> Tensor:
+        second_pass = forward_pass.again()
+        cross_entropies = super().forward(forward_pass) + super().forward(second_pass)
+        first = forward_pass.log_probs()  # (batch, time, vocabulary)
+        second = second_pass.log_probs()
+        both_ways = ((first.exp() - second.exp()) * (first - second)).sum(2)
+        divergences = torch.where(forward_pass.batch.loss_mask, both_ways, 0).sum()
+        return (cross_entropies + self.consistency * divergences) / 2
 
 
 class TokenLoss(Loss):
@@ -124,6 +150,11 @@ class Objective(nn.Module):
     @property
     def losses(self) -> list[Loss]:
         return [cast(Loss, loss) for loss in self.loss_modules]
+
+    @property
+    def passes(self) -> int:
+        """How often the network runs over each batch."""
+        return 1 + sum(loss.passes - 1 for loss in self.losses)
 
     def forward(self, batch: AnyBatch) -> Tensor:
         """Return the weighted sum of each loss, in the order of `names`: (losses,)."""

@@ -11,14 +11,14 @@ from torch import nn
 from ...model.attention import DotProductAttention
 from ...model.interface import Network
 from ...model.layers import FeedForward, Residual, WordDropout
-from ...model.objective import CrossEntropy
+from ...model.objective import ConsistentCrossEntropy, CrossEntropy
 from ...model.positions import Rotary
 from ..patching import Forward, replace_by_type, replace_forwards
 from . import layers
 from .attention import ShortAttention
 from .dropout import DropoutCalls, Noise, WindowDropout
 from .libraries import mkl_holds_back
-from .loss import ChunkedLoss
+from .loss import ChunkedConsistency, ChunkedLoss
 from .matmul import Matmul, large_linear
 
 Replacements = dict[type[nn.Module], Forward]
@@ -81,5 +81,6 @@ def speed_up_training(
         DotProductAttention: attention,
         Rotary: layers.rotary,
         CrossEntropy: ChunkedLoss(matmul),
+        ConsistentCrossEntropy: ChunkedConsistency(matmul),
     }
     return replace_by_type(module, replacements | _pretrained_replacements())

@@ -1,6 +1,6 @@
 """Label-smoothed cross-entropy and its gradients, without the full tokens x vocabulary logits.
 
-`CrossEntropy` is its plain twin.
+`CrossEntropy` and `ConsistentCrossEntropy` are the plain twins.
 """
 
 import math
@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from ...model.interface import ForwardPass
-from ...model.objective import CrossEntropy
+from ...model.objective import ConsistentCrossEntropy, CrossEntropy
+from ..consistency import consistency_loss
 from .layers import accumulates
 from .matmul import Matmul
 
@@ -60,6 +61,15 @@ class _ForwardGradients(torch.autograd.Function):
         return grad_hidden, None, None, None
 
 
+def _fusable_projection(forward_pass: ForwardPass) -> tuple[Tensor, Tensor | None] | None:
+    """Return the output layer's weight and bias, if a loss may add to that weight's `grad`."""
+    projection = forward_pass.network.projection()
+    if projection is None:
+        return None
+    weight, _ = projection
+    return None if weight.requires_grad and not accumulates(weight) else projection
+
+
 class ChunkedLoss:
     """A `forward` for `CrossEntropy`, which adds to the output weight's `grad` as it goes."""
 
@@ -68,12 +78,10 @@ class ChunkedLoss:
         self._buffer = torch.empty(0)  # for a chunk's logits
 
     def __call__(self, module: CrossEntropy, forward_pass: ForwardPass) -> Tensor:
-        projection = forward_pass.network.projection()
+        projection = _fusable_projection(forward_pass)
         if projection is None:
             return CrossEntropy.forward(module, forward_pass)
         weight, bias = projection
-        if weight.requires_grad and not accumulates(weight):
-            return CrossEntropy.forward(module, forward_pass)
         batch = forward_pass.batch
         targets = Targets(batch.target.ids, batch.loss_mask, module.smoothing)
         return self.loss(forward_pass.output, weight, bias, targets, scale=module.weight)
@@ -154,3 +162,58 @@ class ChunkedLoss:
             self._buffer = rows.new_empty(size)
         logits = self.matmul.multiply(matrix, rows.T, self._buffer[:size].view(len(matrix), -1))
         return logits if bias is None else logits.add_(bias[:, None], alpha=LOG2_E)
+
+
+class ChunkedConsistency:
+    """A `forward` for `ConsistentCrossEntropy`, which adds to the output weight's `grad` too."""
+
+    def __init__(self, matmul: Matmul) -> None:
+        self.matmul = matmul
+
+    def __call__(self, module: ConsistentCrossEntropy, forward_pass: ForwardPass) -> Tensor:
+        projection = _fusable_projection(forward_pass)
+        if projection is None:
+            return ConsistentCrossEntropy.forward(module, forward_pass)
+        weight, bias = projection
+        batch = forward_pass.batch
+        both = torch.stack([forward_pass.output, forward_pass.again().output])
+        hidden = both[:, batch.loss_mask]  # (2, tokens, dim)
+        labels = batch.target.ids[batch.loss_mask]
+        rows = hidden.detach().float()
+        compute = partial(self._loss_and_gradients, module, rows, labels, weight, bias)
+        with torch.autocast("cpu", enabled=False):
+            return _ForwardGradients.apply(hidden, weight, compute, module.weight)  # type: ignore[no-untyped-call]
+
+    @torch.no_grad()
+    def _loss_and_gradients(
+        self,
+        module: ConsistentCrossEntropy,
+        rows: Tensor,
+        labels: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        scale: float,
+    ) -> tuple[Tensor, Tensor]:
+        """Return the loss and its gradient for `rows`. Add `scale` times the weight's to `grad`."""
+        matmul = self.matmul
+        matrix = weight.to(matmul.dtype)
+        total = rows.new_zeros(())
+        grad_rows = torch.empty_like(rows)
+        chunk_tokens = CHUNK_ROWS // 2
+        for start in range(0, len(labels), chunk_tokens):
+            chunk = slice(start, start + chunk_tokens)
+            states = rows[:, chunk].contiguous()
+            logits = states.new_empty(*states.shape[:2], len(weight))
+            matmul.multiply(matmul.operand(states), matrix.T, logits)
+            if bias is not None:
+                logits += bias
+            factors = states.new_ones(states.shape[1])
+            losses, grad_logits = consistency_loss(
+                logits, labels[chunk], factors, module.smoothing, module.consistency
+            )
+            total += losses.sum()
+            grad_logits = matmul.operand(grad_logits)
+            grad_rows[:, chunk] = matmul.multiply(grad_logits, matrix, torch.empty_like(states))
+            if weight.grad is not None:
+                matmul.add(weight.grad, grad_logits.T, matmul.operand(states * scale))
+        return total, grad_rows

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ...config import TrainConfig
 from ...model.attention import DotProductAttention
 from ...model.batch import map_tensors
-from ...model.objective import CrossEntropy, Objective
+from ...model.objective import ConsistentCrossEntropy, CrossEntropy, Objective
 from ..base import Backend
 from ..executor import Executor, Packing, Pass, PassTooLarge
 from ..features import Feature
@@ -107,7 +107,9 @@ class PackedExecutor(Executor):
             by_kernel=Feature.LOSS_KERNEL in self.features,
         )
         self.path.append("fused loss")
-        return replace_by_type(self.objective, {CrossEntropy: fused})
+        return replace_by_type(
+            self.objective, {CrossEntropy: fused, ConsistentCrossEntropy: fused.consistent}
+        )
 
     def _use_attention_kernel(self) -> ExitStack:
         """Replace all attention, also in frozen helpers, which get the same packed batches."""
@@ -163,7 +165,10 @@ class PackedExecutor(Executor):
 
 def can_fuse_loss(objective: Objective) -> bool:
     """Tell whether the objective has a cross-entropy over a plain output projection."""
-    has_cross_entropy = any(type(loss) is CrossEntropy for loss in objective.loss_modules.modules())
+    has_cross_entropy = any(
+        type(loss) in (CrossEntropy, ConsistentCrossEntropy)
+        for loss in objective.loss_modules.modules()
+    )
     return has_cross_entropy and objective.network.projection() is not None
 
 

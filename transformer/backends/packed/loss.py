@@ -1,16 +1,22 @@
-"""Label-smoothed cross-entropy and its gradients in one go. `CrossEntropy` is its plain twin."""
+"""Label-smoothed cross-entropy and its gradients in one go.
+
+`CrossEntropy` and `ConsistentCrossEntropy` are the plain twins.
+"""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ...model.batch import Batch
 from ...model.interface import ForwardPass
-from ...model.objective import CrossEntropy
+from ...model.objective import ConsistentCrossEntropy, CrossEntropy
 from ..base import Backend
+from ..consistency import consistency_loss
 from ..features import compare
 from .half_weights import HalfWeights
 
@@ -50,6 +56,29 @@ def loss_by_torch(
     losses = log_total[:, 0] - (wanted * logits).sum(1)
     grad_logits = ((real_logits - log_total).exp() - wanted) * (loss_mask[:, None] * GAIN)
     grad_rows, grad_matrix = _backpropagate(grad_logits.to(matrix.dtype), rows, matrix)
+    return torch.where(loss_mask, losses, 0).sum(), grad_rows, grad_matrix[:size]
+
+
+def consistency_by_torch(
+    rows: Tensor,
+    labels: Tensor,
+    loss_mask: Tensor,
+    projection: Projection,
+    smoothing: float,
+    consistency: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Compute the `ChunkLoss` of two passes, whose states are (rows, 2, dim)."""
+    matrix, bias, size = projection
+    stacked = rows.transpose(0, 1).flatten(0, 1)  # the first pass, and then the second
+    logits = (stacked.to(matrix.dtype) @ matrix.T).float()
+    if bias is not None:
+        logits = logits + bias
+    real_logits = torch.unflatten(logits[:, :size], 0, (2, -1))
+    factors = loss_mask.float() * GAIN
+    losses, grad_logits = consistency_loss(real_logits, labels, factors, smoothing, consistency)
+    padded = functional.pad(grad_logits.flatten(0, 1).to(matrix.dtype), (0, len(matrix) - size))
+    grad_stacked, grad_matrix = _backpropagate(padded, stacked, matrix)
+    grad_rows = torch.unflatten(grad_stacked, 0, (2, -1)).transpose(0, 1)
     return torch.where(loss_mask, losses, 0).sum(), grad_rows, grad_matrix[:size]
 
 
@@ -128,6 +157,8 @@ class _ForwardGradients(torch.autograd.Function):
 class FusedLoss:
     """A `forward` for `CrossEntropy`, which takes a chunk of rows at a time.
 
+    Its method `consistent` is one for `ConsistentCrossEntropy`.
+
     Args:
         weight: The network's output projection, (vocabulary, dim).
         bias: Its fixed bias, if any.
@@ -153,31 +184,50 @@ class FusedLoss:
 
         self.compiled = compiled and not by_kernel
         self.chunk_loss: ChunkLoss = loss_by_torch
+        self.chunk_consistency = consistency_by_torch
         most_logits = MOST_LOGITS
         if by_kernel:
             self.chunk_loss = loss_by_kernel
         elif compiled:
             self.chunk_loss = torch.compile(loss_by_torch)
+            self.chunk_consistency = torch.compile(consistency_by_torch)
         else:
             most_logits = MOST_LOGITS_UNFUSED[weight.device.type]
         self.most_rows = max(8, most_logits // len(matrix))
 
     def __call__(self, module: CrossEntropy, forward_pass: ForwardPass) -> Tensor:
-        batch = forward_pass.batch
         rows = forward_pass.output.flatten(0, 1)
+        return self._loss(self.chunk_loss, module, rows, forward_pass.batch)
+
+    def consistent(self, module: ConsistentCrossEntropy, forward_pass: ForwardPass) -> Tensor:
+        """Run the second pass, and return the loss of both."""
+        rows = torch.stack([forward_pass.output, forward_pass.again().output], 2).flatten(0, 1)
+        chunk_loss = partial(self.chunk_consistency, consistency=module.consistency)
+        return self._loss(chunk_loss, module, rows, forward_pass.batch)
+
+    def _loss(
+        self, chunk_loss: ChunkLoss, module: CrossEntropy, rows: Tensor, batch: Batch
+    ) -> Tensor:
         with torch.no_grad(), torch.autocast(rows.device.type, enabled=False):
             results = self._loss_and_gradients(
+                chunk_loss,
+                module,
                 rows.detach(),
                 batch.target.ids.flatten(),
                 batch.loss_mask.flatten(),
-                module.smoothing,
             )
         return _ForwardGradients.apply(rows, self.weight, *results)  # type: ignore[no-untyped-call]
 
     def _loss_and_gradients(
-        self, rows: Tensor, labels: Tensor, loss_mask: Tensor, smoothing: float
+        self,
+        chunk_loss: ChunkLoss,
+        module: CrossEntropy,
+        rows: Tensor,
+        labels: Tensor,
+        loss_mask: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        count = math.ceil(len(rows) / self.most_rows)
+        # Two passes have twice the logits, and their divergence needs as many temporaries again.
+        count = math.ceil(len(rows) * module.passes**2 / self.most_rows)
         chunks = zip(*(x.tensor_split(count) for x in (rows, labels, loss_mask)), strict=True)
         losses = []
         grad_chunks = []
@@ -187,8 +237,8 @@ class FusedLoss:
             if self.compiled:
                 for tensor in chunk:
                     torch._dynamo.maybe_mark_dynamic(tensor, 0)
-            loss, grad_chunk, grad_matrix = self.chunk_loss(
-                chunk[0], chunk[1], chunk[2], self.projection, smoothing
+            loss, grad_chunk, grad_matrix = chunk_loss(
+                chunk[0], chunk[1], chunk[2], self.projection, module.smoothing
             )
             losses.append(loss)
             grad_chunks.append(grad_chunk)

@@ -71,7 +71,7 @@ def fast_training(
     packing = None
     features = []
     if packs:
-        tokens = config.pack_tokens or _tokens_that_fit(backend, objective.network)
+        tokens = config.pack_tokens or _tokens_that_fit(backend, objective)
         on_gpu = backend.device.type == "cuda"
         packing = Packing(tokens, length_step=BLOCK if on_gpu else 4)
         if on_gpu:
@@ -108,11 +108,12 @@ def _choose_features(backend: Backend, objective: Objective, config: TrainConfig
     # Without the compiler, casts and slices are kernels of their own, and would add traffic.
     fuses_layers = compiles_layers(backend, config, packs=True) and has_plain_layers(network)
     capturable = all(loss.capturable for loss in objective.losses)
+    fuses_single_pass = can_fuse_loss(objective) and objective.passes == 1
     suits = {
         # Recomputing a layer sets the generator's state, which no graph can hold.
         Feature.CUDA_GRAPHS: capturable and not config.checkpoint_activations,
         Feature.SHORT_ATTENTION: head_dim <= short_attention.WIDEST_HEAD,
-        Feature.LOSS_KERNEL: projection and projection[1] is None and can_fuse_loss(objective),
+        Feature.LOSS_KERNEL: projection and projection[1] is None and fuses_single_pass,
         Feature.COMPACT_ROTARY: fuses_layers and settings.positions == "rotary",
         # In fp16 the stream could overflow.
         Feature.HALF_RESIDUAL: fuses_layers and backend.dtype == torch.bfloat16,
@@ -184,12 +185,14 @@ def _compare(fast: _Result | None, plain: _Result | None) -> None:
     compare("gradient", fast.gradient, plain.gradient, TOLERANCE)
 
 
-def _tokens_that_fit(backend: Backend, network: Network) -> int:
+def _tokens_that_fit(backend: Backend, objective: Objective) -> int:
     """Size a pass by a generous count of the bytes that each layer keeps for the backward pass."""
+    network = objective.network
     settings = network.settings
     assert isinstance(settings, ModelConfig)
     bytes_per_token = len(network.layers()) * (40 * settings.dim + 6 * settings.ffn_dim)
     bytes_per_token += 128 * settings.dim  # attention's backward pads each sequence, however short
+    bytes_per_token *= objective.passes
     # Gradients, the optimizer's state and its temporaries, and the copies are yet to come.
     reserved = 24 * sum(weight.numel() for weight in network.parameters()) + LOSS_BYTES
     tokens = int(0.8 * ((backend.free_memory() or 0) - reserved) / bytes_per_token)
