@@ -21,6 +21,7 @@ from ..search.settings import SearchSettings, flag_name
 from ..vocabulary.base import Vocabularies
 from ..vocabulary.chats import UnsupportedChatError, chat_encoder_of
 from .inputs import InputFiles
+from .mbr import by_agreement
 from .results import Translation
 
 NumberedChat = tuple[int, Chat]  # with its line, for messages and for sampling
@@ -63,7 +64,8 @@ class Replier:
             warnings: Counts the problems, which the caller reports.
             options: The flags of search and of sampling.
         """
-        settings = self._settings(options, warnings)
+        wanted = self._settings(options, warnings)
+        settings = wanted.for_engine()
         samples = settings.nbest if settings.sample else 1
         requests = []
         for line, chat in chats:
@@ -88,9 +90,12 @@ class Replier:
             ]
             if not replies:
                 raise InputError(f"line {line:,}: the rules of search allow no reply; relax them")
+            if wanted.mbr:
+                ranking = by_agreement([reply.text for reply in replies[: settings.nbest]])
+                replies = [replies[index] for index in ranking]
             if replies[0].truncated and not options.get("max_length"):
                 warnings.add(CUT_SHORT, line)
-            results.append(replies[: settings.nbest])
+            results.append(replies[: wanted.nbest])
         return results
 
     def score(

@@ -15,6 +15,7 @@ from .detail import with_detail
 from .handling import TextHandling
 from .icu_lines import IcuLine
 from .loaded import LoadedModel
+from .mbr import by_agreement
 from .number_check import numbers_to_protect
 from .requests import request_for
 from .results import Outcome, Translation, assemble, used_matches
@@ -131,20 +132,25 @@ class Pipeline:
                 for request, ids in zip(requests, marked, strict=True)
             ]
 
-        samples = self.settings.nbest if self.settings.sample else 1
+        settings = self.settings.for_engine()
+        samples = settings.nbest if settings.sample else 1
         repeated = [
             replace(request, sampling_key=(*request.sampling_key, sample))
             for request in requests
             for sample in range(samples)
         ]
         results = iter(
-            search_with_constraints(model.engine, repeated, self.settings, self.between_steps)
+            search_with_constraints(model.engine, repeated, settings, self.between_steps)
         )
         outcomes = []
         for segment, request, segment_matches in zip(segments, requests, matches, strict=True):
             hypotheses = [
                 hypothesis for ranked in islice(results, samples) for hypothesis in ranked
             ]
+            if self.settings.mbr:
+                texts = [model.speller.text(hypothesis.ids) for hypothesis in hypotheses]
+                chosen = by_agreement(texts)[: self.settings.nbest]
+                hypotheses = [hypotheses[index] for index in chosen]
             outcomes.append(Outcome(segment, request, hypotheses, segment_matches))
         return outcomes
 
