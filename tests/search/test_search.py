@@ -173,6 +173,11 @@ def test_quick_top_k_equals_torch(size, k):
     values[0, -1] = 99
     assert all(map(torch.equal, choose_backend("cpu").top_k(values, k), values.topk(min(k, size))))
 
+    values[:, 1:] = -torch.inf  # as under a forced token
+    best, indices = choose_backend("cpu").top_k(values, k)
+    assert torch.equal(best, values.topk(min(k, size)).values)
+    assert all(len(set(row)) == len(row) for row in indices.tolist())
+
 
 @pytest.mark.parametrize(
     ("options", "message"),

@@ -248,14 +248,14 @@ def test_a_run_that_ends_in_skips_has_failed_and_one_without_updates_may_start_o
 
 
 def test_out_of_memory_in_validation_halves_the_batches(fit, monkeypatch):
-    expected, original = rows(fit(name="roomy").run, "validation")[0], Transformer.encode
+    expected, original = rows(fit(name="roomy").run, "validation")[0], Transformer.embed
 
-    def encode(self, sources):
-        if not self.training and len(sources[0].ids) > 2:
+    def embed(self, side, ids):
+        if not self.training and len(ids) > 2:
             raise torch.OutOfMemoryError
-        return original(self, sources)
+        return original(self, side, ids)
 
-    monkeypatch.setattr(Transformer, "encode", encode)
+    monkeypatch.setattr(Transformer, "embed", embed)
     (found,) = rows(fit().run, "validation")
     assert (found["chrf"], found["loss"]) == pytest.approx((expected["chrf"], expected["loss"]))
 

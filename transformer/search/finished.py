@@ -41,15 +41,17 @@ class Finished:
         """Fetch all that was added, in one transfer, and return the rows that are active."""
         flat = [candidates.flatten() for candidates, _ in self._on_device]
         fetched = torch.cat([*flat, is_active]).cpu().numpy()
-        *steps, active_flags = np.split(fetched, np.cumsum([len(step) for step in flat]))
-        for step, (candidates, length_divisor) in zip(steps, self._on_device, strict=True):
-            table = step.reshape(candidates.shape)  # (rows, candidates, 1 + steps)
-            for row, rank in np.argwhere(table[:, :, 0] > -np.inf).tolist():
+        start = 0
+        for candidates, length_divisor in self._on_device:
+            stop = start + candidates.numel()
+            table = fetched[start:stop].reshape(candidates.shape)  # (rows, candidates, 1 + steps)
+            start = stop
+            for row, rank in zip(*(table[:, :, 0] > -np.inf).nonzero(), strict=True):
                 logprob, *ids = table[row, rank].tolist()
                 hypothesis = Hypothesis(list(map(int, ids)), logprob, logprob / length_divisor)
                 self._by_row[row].append(hypothesis)
         self._on_device = []
-        return np.flatnonzero(active_flags).tolist()
+        return fetched[start:].nonzero()[0].tolist()
 
     def keep(self, rows: list[int], rows_on_device: Tensor) -> None:
         """Keep only these rows, in this order. Call it straight after `collect`."""

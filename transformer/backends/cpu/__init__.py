@@ -9,8 +9,9 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from ...config import TrainConfig
-from ...model.interface import Network
+from ...model.interface import Network, Predictor
 from ...model.objective import Objective
+from ...model.transformer import Transformer
 from ..base import AUTOMATIC, Backend, Item
 from ..executor import Executor, Sample
 from ..layers import checkpoint_layers
@@ -22,6 +23,7 @@ from .accelerate import (
     speed_up_training,
 )
 from .allocator import reusing_freed_memory
+from .decoding import FusedPredictor
 from .dropout import Noise
 from .executors import LanesExecutor, OpenBlasExecutor
 from .lanes import lane_count, open_lanes
@@ -52,10 +54,16 @@ class CpuBackend(Backend):
     def speed_up(self, network: Network) -> ExitStack:
         return speed_up_inference(network)
 
+    def predictor(self, network: Network) -> Predictor:
+        if type(network) is Transformer and self.dtype == torch.float32:
+            return FusedPredictor(network)
+        return network
+
     def run_each(
         self, work: Callable[[Item], None], items: Sequence[Item], networks: Sequence[Network]
     ) -> None:
-        with lend_openblas(), open_lanes(min(lane_count(networks), len(items))) as map_in_lanes:
+        lanes = min(lane_count(networks), len(items)) if len(items) > 1 else 1
+        with lend_openblas(), open_lanes(lanes) as map_in_lanes:
             list(map_in_lanes(work, items))
 
     def top_k(self, values: Tensor, k: int) -> tuple[Tensor, Tensor]:
