@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -54,6 +55,20 @@ class _Progress:
                 f"translated {self._done:,} of {self._total:,} sources, {rate:,.0f} a second; "
                 f"about {minutes_left:,.0f} min left"
             )
+
+
+@dataclass
+class _TeacherWeights:
+    """An `Attachment`. In the data, the weights are among what a run is a function of."""
+
+    teacher: Teacher
+
+    def added_source_tokens(self) -> np.ndarray:
+        return np.zeros(1, np.int32)
+
+    def write(self, file: hdf5.Writer, order: np.ndarray) -> None:
+        for name, weight in self.teacher.weights():
+            file.add(f"teacher/{name}", weight)
 
 
 def write_student_data(
@@ -110,7 +125,9 @@ def write_student_data(
                 shutil.copyfile(split.file.path, target.stage / split.file.path.name)
         train_meta = {key: value for key, value in meta.items() if key != "memory"}
         train_meta |= teacher.facts() | {"dropped": {}}
-        writer.write(target.stage, train_meta, meta["batch_tokens"], SEED, text=[])
+        writer.write(
+            target.stage, train_meta, meta["batch_tokens"], SEED, [], _TeacherWeights(teacher)
+        )
 
 
 def _translate(teacher: Teacher, part: Part, tag: str, vocabulary: Vocabulary) -> Sequences:

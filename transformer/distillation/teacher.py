@@ -1,10 +1,11 @@
 """The teacher: what it must be, what the student takes over from it, and the targets it gives."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sacrebleu.metrics.chrf import CHRF
 
 from ..config import Config
@@ -15,6 +16,7 @@ from ..log import WarningCounter, quietly
 from ..model.file import model_path
 from ..registry import HUB_PREFIX
 from ..storage.hdf5 import Reader
+from ..tasks.auto.student import WIDEST
 from ..tasks.generation import RECORDED_FACTS
 from ..text.languages import Language
 from ..text.lines import is_blank
@@ -63,6 +65,22 @@ class Teacher:
         self.translator = load_translator(models, config, **languages)
         self._check_kind()
         self._check_languages()
+        self._shape: dict[str, int] | None = None
+        self._weights_file: Path | None = None
+        if not is_pretrained:
+            self._examine(*model_files(models[0]), config)
+
+    def _examine(self, path: Path, config: Config) -> None:
+        """Note the shape of h5nmt's own Transformer, and whether a student may take its weights."""
+        with Reader(path, "model") as file:
+            network = file.meta["network"]
+            fingerprint = file.meta["vocabularies"]["fingerprint"]
+        if network["kind"] not in ("transformer", "pointer"):
+            return
+        self._shape = {key: network["settings"][key] for key in _SIZES}
+        is_narrow = self._shape["dim"] <= max(WIDEST, config.model.shape()["dim"])
+        if is_narrow and fingerprint == self._data.vocabularies.fingerprint:
+            self._weights_file = path
 
     def _check_kind(self) -> None:
         translator = self.translator
@@ -108,16 +126,19 @@ class Teacher:
         info = self.translator.info
         recorded = {key: getattr(info, key) for key in RECORDED_FACTS}
         facts = {key: value for key, value in recorded.items() if value is not None}
-        return facts | {"teacher": {"tokenize": info.tokenize, "shape": self._shape()}}
+        teacher = {
+            "tokenize": info.tokenize,
+            "shape": self._shape,
+            "has_weights": self._weights_file is not None,
+        }
+        return facts | {"teacher": teacher}
 
-    def _shape(self) -> dict[str, int] | None:
-        """Return the sizes of its first model, if that is h5nmt's own Transformer."""
-        for path in model_files(self.models[0]):
-            with Reader(path, "model") as file:
-                network = file.meta["network"]
-            if network["kind"] in ("transformer", "pointer"):
-                return {key: network["settings"][key] for key in _SIZES}
-        return None
+    def weights(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield the weights of its first model by name, if a student could start from them."""
+        if self._weights_file:
+            with Reader(self._weights_file, "model") as file:
+                for name in file.shapes("weights/"):
+                    yield name, file.read(f"weights/{name}")
 
     @property
     def takes_sentences(self) -> bool:

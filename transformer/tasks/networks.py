@@ -13,19 +13,30 @@ from ..model.file import building, empty_network
 from ..model.interface import Network
 from ..model.pointer import PointerSettings
 from ..vocabulary.base import Vocabularies, Vocabulary
+from .auto.student import starts_from_teacher
 
 BYTES_PER_WEIGHT = 4
 
 
 def random_network(settings: ModelSettings, data: DataSet) -> Network:
-    """Build a network with weights that depend on torch's seed alone."""
+    """Build a network with weights that depend on torch's seed and the data alone."""
     _check_fits_in_ram(settings, data.vocabularies)
     seed = torch.default_generator.initial_seed()
     with building:
         network: Network = registry.lookup("model", settings.kind)(settings, data.vocabularies)
         torch.default_generator.manual_seed(seed)  # undoes what the modules drew for themselves
         network.initialize()
+    if starts_from_teacher(data.train.meta.get("teacher"), settings.shape()):
+        _take_teacher_weights(network, data)
     return network
+
+
+def _take_teacher_weights(network: Network, data: DataSet) -> None:
+    """Give a student its teacher's embeddings and first layers, wherever their shapes agree."""
+    shapes = data.train.file.shapes("teacher/")
+    for name, weight in network.weights().items():
+        if shapes.get(name) == weight.shape:
+            weight.copy_(torch.from_numpy(data.train.file.read(f"teacher/{name}")))
 
 
 def _check_fits_in_ram(settings: ModelSettings, vocabularies: Vocabularies) -> None:
