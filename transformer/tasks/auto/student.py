@@ -67,4 +67,5 @@ def _within(student: Mapping[str, int], teacher: Mapping[str, int]) -> dict[str,
 
 def _regularization(facts: CorpusFacts) -> Choice:
     settings = {"model.dropout": 0.0 if facts.target_tokens >= MEDIUM else 0.1}
+    settings["model.source_word_dropout"] = 0.0
     return Choice(settings, "a teacher's output has little noise to overfit")
