@@ -23,7 +23,9 @@ class DescribeCorpus(argparse.Action):
     def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
         corpus = getattr(args, "latest_corpus", None)
         if corpus is None or self.dest in corpus:
-            parser.error(f"each {flag} must follow the --train, --dev or --test that it is for")
+            parser.error(
+                f"each {flag} must follow the --train, --dev, --test or --mono that it is for"
+            )
         args.latest_corpus[self.dest] = value
 
 
@@ -64,6 +66,14 @@ def _add_corpus_flags(parser: argparse.ArgumentParser) -> None:
         type=flags.text,
         help="a word to put before the sources of the corpus just named",
     )
+    add(
+        "--langs",
+        action=DescribeCorpus,
+        metavar="FROM:TO",
+        help="the languages of the corpus just named, as in en:de; for --mono, as in de",
+    )
+    add("--both-ways", help="add the reverse of each corpus, dev set and test set", **SWITCH)
+    add("--mono", help="text in one language, to learn from by denoising; repeatable", **corpus)
     add("--out", required=True, type=Path, metavar="DATA", help="the folder to write")
     add(
         "--task",
@@ -171,6 +181,7 @@ def run(args: argparse.Namespace) -> None:
         dev=corpora(args.dev) or None,
         out=args.out,
         test=corpora(args.test),
+        mono=corpora(args.mono),
         memory=memory_corpora or bool(args.memory),
         memory_targets=args.memory_targets or (),
         force=args.force,

@@ -30,6 +30,10 @@ class TrainConfig(Section):
     # Which examples, and how they are augmented
     corpus_weights: list[NonNegative] | None = None
     corpus_temperature: Positive | None = None
+    direction_temperature: Positive = 2.0
+    mono_share: Share = 0.5
+    mono_replace: Share = 0.9
+    mono_mask: Share = 0.3
     subword_dropout: Share = 0.0
     join_pairs: Share = 0.0
     upper_case: Share = 0.0

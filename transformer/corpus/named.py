@@ -12,10 +12,17 @@ PathName = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Corpus:
-    """Parallel files (sources, then target or references) or one with all sides, and a tag."""
+    """A training corpus, a dev or test set, or a monolingual text.
+
+    Attributes:
+        files: Parallel files (sources, then target or references), or one with all sides.
+        tag: A word to put before each first source.
+        langs: Its languages, as in "en:de"; for monolingual text, as in "de".
+    """
 
     files: Sequence[PathName]
     tag: str = ""
+    langs: str = ""
 
     @property
     def paths(self) -> list[str]:

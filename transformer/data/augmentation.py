@@ -30,7 +30,6 @@ class Augmentation:
     """
 
     def __init__(self, split: Split, config: TrainConfig, max_length: int | None = None) -> None:
-        self._split = split
         self._config = config
         self._max_length = max_length
         self._vocabularies = split.vocabularies.sides
@@ -39,29 +38,23 @@ class Augmentation:
             for vocabulary in split.vocabularies.distinct:
                 dropout = _SubwordDropout(vocabulary, config.subword_dropout)
                 self._subword_dropouts[vocabulary] = dropout
-        # By corpus and side, the tokens before the text: a prefix, a tag or a language's code.
-        # Augmentation leaves those alone.
-        empty_example = [[""]] * len(self._vocabularies)
-        self._prefix_lengths = [
-            [len(ids) - 1 for (ids,) in split.vocabularies.encode(empty_example, corpus["tag"])]
-            for corpus in split.meta["corpora"]
-        ]
+        self._prefix_lengths = split.prefix_lengths  # augmentation leaves those tokens alone
 
     @staticmethod
     def is_wanted(config: TrainConfig) -> bool:
         """Tell whether the settings ask for any augmentation."""
         return any([config.subword_dropout, config.join_pairs, config.upper_case, config.new_words])
 
-    def batch(self, index: int, random: np.random.Generator) -> list[Sequences]:
-        """Return the sides of a stored batch, augmented.
+    def apply(
+        self, stored_sides: list[Sequences], corpus: int, random: np.random.Generator
+    ) -> list[Sequences]:
+        """Augment a batch of the corpus with this index.
 
         Each kind of augmentation applies to all of a batch or to none of it, so that its lengths
         stay alike. A batch that would become too long for the model is returned as it is stored.
         """
         config = self._config
-        corpus = self._split.corpus_bounds.searchsorted(index, "right") - 1
         prefix_lengths = self._prefix_lengths[corpus]
-        stored_sides = self._split.batch(index)
         sides = stored_sides
         if config.new_words and random.random() < config.new_words:
             sides = self._edit_text(sides, prefix_lengths, with_new_words, random)

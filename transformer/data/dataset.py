@@ -13,23 +13,44 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from pydantic import BaseModel
 
 from ..corpus.parallel import Block
 from ..errors import InputError
 from ..memory.entries import Entries
 from ..storage.hdf5 import Reader, interpreting
 from ..storage.staging import finish_commit
+from ..text.directions import Languages
 from ..text.whitespace import split_texts
 from ..vocabulary.base import Vocabularies, Vocabulary
 from .buckets import cut_batches, token_blocks
 from .sequences import Sequences, offsets_of
 
-_SPLIT_NAME = re.compile(r"train|(dev|test)\d*")
+_SPLIT_NAME = re.compile(r"train|(dev|test)\d*(\.\w+-[\w-]+)?")
 
 
 def split_files(folder: Path) -> list[Path]:
     """List the files of a folder that are named like splits."""
     return sorted(path for path in folder.glob("*.h5") if _SPLIT_NAME.fullmatch(path.stem))
+
+
+class StoredCorpus(BaseModel, frozen=True):
+    """What a split records of one of its corpora, besides the number of its examples."""
+
+    tag: str = ""  # before each first source
+    languages: Languages | None = None
+    language_tag: str = ""  # before each first source, and before its prefix
+    monolingual: bool = False  # both sides hold the same line, and training adds the noise
+    reversed: bool = False  # made from another corpus by `--both-ways`
+
+    @property
+    def target_lang(self) -> str | None:
+        return self.languages[1] if self.languages else None
+
+    def __str__(self) -> str:
+        source, target = self.languages or ("?", "?")
+        languages = f"monolingual {target}" if self.monolingual else f"{source}:{target}"
+        return f"{languages} {self.tag}".strip()
 
 
 class Split:
@@ -41,7 +62,10 @@ class Split:
         batch_tokens: The size of a batch, if it should differ from the stored one.
 
     Attributes:
+        corpora: In the order of their examples. Monolingual ones come last.
         tag: The tag of the first corpus, which in a dev or test set is the only one.
+        languages: Its languages, if it had `--langs`.
+        pairs: The number of examples that are not monolingual. They have the first rows.
         longest: For each side, the tokens of its longest example.
         tokens: (sides, batches): the tokens of each batch, without padding.
         loss_tokens: The same, but of the target's only those that the loss counts.
@@ -56,9 +80,13 @@ class Split:
         self.name = file.path.stem
         self.meta = file.meta
         with interpreting(file.path):
-            self.tag: str = self.meta["corpora"][0]["tag"]
+            self.corpora = [StoredCorpus.model_validate(entry) for entry in self.meta["corpora"]]
+            self.tag = self.corpora[0].tag
+            self.languages = self.corpora[0].languages
             self.longest: list[int] = self.meta["longest"]
             self._corpus_sizes = [corpus["examples"] for corpus in self.meta["corpora"]]
+            sizes = zip(self._corpus_sizes, self.corpora, strict=True)
+            self.pairs: int = sum(size for size, corpus in sizes if not corpus.monolingual)
             lengths = [self.lengths(side) for side in range(len(vocabularies.sides))]
             if min(side.min() for side in lengths) < 1:
                 raise ValueError("an example has no tokens")
@@ -108,6 +136,21 @@ class Split:
         """Return the rows of one batch's examples."""
         return range(*self._row_bounds[index : index + 2].tolist())
 
+    def corpus_of(self, index: int) -> int:
+        """Return the index of the corpus that one batch is from."""
+        return int(self.corpus_bounds.searchsorted(index, "right")) - 1
+
+    @cached_property
+    def prefix_lengths(self) -> list[list[int]]:
+        """By corpus and side, the tokens before the text: a prefix, tags or a language's code."""
+        empty_example = [[""]] * len(self.vocabularies.sides)
+        lengths = []
+        for corpus in self.corpora:
+            vocabularies = self.vocabularies.with_language_tag(corpus.language_tag)
+            sides = vocabularies.encode(empty_example, corpus.tag)
+            lengths.append([len(ids) - 1 for (ids,) in sides])
+        return lengths
+
     def text_order(self) -> np.ndarray:
         """Return the rows of all examples, in the order of the corpora and their lines."""
         corpus_of_row = np.repeat(np.arange(len(self._corpus_sizes)), self._corpus_sizes)
@@ -136,8 +179,11 @@ class Split:
             return [split_texts(self.file.read_bytes(name).decode()) for name in names]
 
     def decoded(self) -> Iterator[Block]:
-        """Decode all examples, in blocks, in the order of the corpora and their lines."""
-        order = self.text_order()
+        """Decode the examples, in blocks, in the order of the corpora and their lines.
+
+        Monolingual text is left out.
+        """
+        order = self.text_order()[: self.pairs]
         sides = [
             Sequences(self.file.read(f"tokens/{side}"), self.lengths(side))
             for side in range(len(self.vocabularies.sides))
@@ -180,7 +226,8 @@ class DataSet:
             train_file = files.enter_context(Reader(folder / "train.h5", "data"))
             with interpreting(train_file.path):
                 meta = train_file.meta
-                tags = sorted({corpus["tag"] for corpus in meta["corpora"]})
+                parallel = [corpus for corpus in meta["corpora"] if not corpus.get("monolingual")]
+                tags = sorted({corpus["tag"] for corpus in parallel})
                 self.vocabularies = replace(Vocabularies.read(train_file), tags=tuple(tags))
                 self.task: str = meta.get("task", "generation")
                 self.target_lang: str | None = meta["target_lang"]

@@ -7,10 +7,11 @@ from functools import lru_cache
 import numpy as np
 
 from ..config import TrainConfig
-from ..errors import InputError
 from ..seeds import SeedStream, generator_for
 from .augmentation import Augmentation
 from .dataset import Split
+from .denoising import Denoising
+from .mixing import corpus_quotas
 from .sequences import Sequences
 
 CACHED_BATCHES = 1024
@@ -45,13 +46,16 @@ class Stream:
     ) -> None:
         self.split = split
         self.seed = seed
-        self.quotas = _corpus_quotas(split, config)
+        self.quotas = corpus_quotas(split, config)
         self.epoch_batches = sum(self.quotas)
         self._editor = editor
         self._augmentation: Augmentation | None = None
         if Augmentation.is_wanted(config):
             self._augmentation = Augmentation(split, config, longest)
-        self._changes_batches = bool(self._augmentation or editor)
+        self._denoising: Denoising | None = None
+        if split.corpora[-1].monolingual:
+            self._denoising = Denoising(split, config, longest)
+        self._changes_all_batches = bool(self._augmentation or editor)
         # A batch is needed twice: to count its tokens, and to train on it.
         self._changed_batch = lru_cache(CACHED_BATCHES)(self._change_batch)
         self._epoch_orders: dict[int, np.ndarray] = {}
@@ -68,20 +72,20 @@ class Stream:
 
     def batch(self, position: int) -> list[Sequences]:
         """Return the sides of the batch at a position."""
-        if self._changes_batches:
+        if self._is_changed(position):
             return self._changed_batch(position)
         return self.split.batch(self.index(position))
 
     def tokens(self, position: int) -> np.ndarray:
-        """Count that batch's tokens on each side. Unless batches are changed, nothing is read."""
-        if self._changes_batches:
+        """Count that batch's tokens on each side. Unless it is changed, nothing is read."""
+        if self._is_changed(position):
             return np.array([len(side.tokens) for side in self.batch(position)])
         stored: np.ndarray = self.split.tokens[:, self.index(position)]
         return stored
 
     def loss_tokens(self, position: int) -> np.ndarray:
         """Count as `tokens` does, but of the target's tokens only those that the loss counts."""
-        if not self._changes_batches:
+        if not self._is_changed(position):
             stored: np.ndarray = self.split.loss_tokens[:, self.index(position)]
             return stored
         tokens = self.tokens(position)
@@ -100,14 +104,22 @@ class Stream:
         """Drop the cached batches, after the task has changed what it adds to them."""
         self._changed_batch.cache_clear()
 
+    def _is_changed(self, position: int) -> bool:
+        """Tell whether the batch at a position differs from the stored one."""
+        if self._changes_all_batches or not self._denoising:
+            return self._changes_all_batches
+        return self.split.corpora[self.split.corpus_of(self.index(position))].monolingual
+
     def _change_batch(self, position: int) -> list[Sequences]:
-        """Read the batch at a position, and apply augmentation and the task's editor."""
+        """Read the batch at a position, and apply noise, augmentation and the task's editor."""
         index = self.index(position)
         random = generator_for(self.seed, SeedStream.VARIATION, position)
+        corpus = self.split.corpus_of(index)
+        sides = self.split.batch(index)
+        if self._denoising and self.split.corpora[corpus].monolingual:
+            sides = self._denoising.apply(sides, corpus, random)
         if self._augmentation:
-            sides = self._augmentation.batch(index, random)
-        else:
-            sides = self.split.batch(index)
+            sides = self._augmentation.apply(sides, corpus, random)
         if self._editor:
             sides = self._editor(sides, self.split.rows(index).start, random)
         return sides
@@ -135,21 +147,3 @@ class Stream:
             lap_start = lap * lap_size
             drawn.append(lap_order[max(0, start - lap_start) : stop - lap_start])
         return np.concatenate(drawn)
-
-
-def _corpus_quotas(split: Split, config: TrainConfig) -> list[int]:
-    """Share an epoch's batches among the corpora. One with any weight gets at least one batch."""
-    batches = np.diff(split.corpus_bounds)
-    tokens = np.add.reduceat(split.target_tokens, split.corpus_bounds[:-1])
-    if config.corpus_weights is None:
-        weights = (tokens / tokens.max()) ** (1 / (config.corpus_temperature or 1))
-    elif len(config.corpus_weights) == len(batches):
-        weights = np.array(config.corpus_weights)
-    else:
-        raise InputError(
-            f"train.corpus_weights has {len(config.corpus_weights)} weights, but the data has "
-            f"{len(batches)} training corpora; give one weight for each --train"
-        )
-    batch_weights = weights * batches / tokens  # the weights are of target tokens, not of batches
-    quotas = np.rint(batch_weights / batch_weights.sum() * batches.sum())
-    return [int(quota) for quota in np.maximum(quotas, weights > 0)]

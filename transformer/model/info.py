@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..config import Count, DecodeConfig, Section
+from ..evaluation.tokenizers import DEFAULT_TOKENIZER, tokenizer_for
 
 
 class ModelInfo(Section):
@@ -19,3 +20,7 @@ class ModelInfo(Section):
     labelling: dict[str, Any] | None = None  # if it writes no text: its `LabellingFacts`
     update: int = 0
     merit: float | None = None  # the validation metric, signed so that more is better
+
+    def tokenizer_into(self, target_lang: str | None) -> str:
+        """Name BLEU's tokenizer for a target language of a model that writes several."""
+        return tokenizer_for(target_lang) if self.tokenize == DEFAULT_TOKENIZER else self.tokenize

@@ -1,16 +1,18 @@
 """A model as the steps of translation see it: an engine, and all that concerns its text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from ..errors import InputError
 from ..log import WarningCounter
 from ..memory.entries import Match
 from ..memory.lookup import MemoryLookup
 from ..model.info import ModelInfo
 from ..search.engine import Engine
+from ..text.directions import choose_direction, fitting_directions
 from ..text.splitting import Row
 from ..vocabulary.base import Vocabularies
 from ..vocabulary.unfamiliar import warn_of_dropped_text, warn_of_unfamiliar_tag
@@ -29,6 +31,37 @@ class LoadedModel:
     @cached_property
     def speller(self) -> Speller:
         return Speller(self.vocabularies)
+
+    @property
+    def has_direction(self) -> bool:
+        """Whether the languages in `info` leave no choice among the model's directions."""
+        directions = self.vocabularies.directions
+        languages = (self.info.source_lang, self.info.target_lang)
+        return not directions or len(fitting_directions(directions, *languages)) == 1
+
+    def in_direction(self, source_lang: str | None, target_lang: str | None) -> "LoadedModel":
+        """Return the model for one of its directions. None stands for the language in `info`."""
+        source_lang = source_lang or self.info.source_lang
+        target_lang = target_lang or self.info.target_lang
+        if not self.vocabularies.directions:
+            if (source_lang, target_lang) != (self.info.source_lang, self.info.target_lang):
+                raise InputError(
+                    "this model was not prepared with --langs, so it has no directions to choose "
+                    "from; give source_lang and target_lang to Translator.load"
+                )
+            return self
+        direction = choose_direction(self.vocabularies.directions, source_lang, target_lang)
+        facts = {
+            "source_lang": source_lang or direction.source,
+            "target_lang": target_lang or direction.target,
+        }
+        if len({other.target for other in self.vocabularies.directions}) > 1:
+            facts["tokenize"] = self.info.tokenizer_into(direction.target)
+        return replace(
+            self,
+            vocabularies=self.vocabularies.with_language_tag(direction.tag),
+            info=self.info.model_copy(update=facts),
+        )
 
     def encode_sources(self, rows: Sequence[Row], tag: str) -> list[list[list[int]]]:
         """Return the ids of each source of each normalised row."""

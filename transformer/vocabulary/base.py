@@ -16,6 +16,7 @@ from typing import ClassVar, Self
 from .. import registry
 from ..errors import InputError
 from ..storage.hdf5 import Reader, Writer, interpreting
+from ..text.directions import Direction, choose_direction
 from ..text.lines import is_blank
 from ..text.whitespace import Whitespace
 
@@ -38,6 +39,7 @@ class Vocabulary(ABC):
         whitespace: What normalising keeps. `Vocabularies` stores it; it is not part of `stored`.
         editable: Whether only `end` follows a text's own ids, so that augmentation can join and
             edit encoded texts.
+        marks_languages: Whether it adds a language's code to each text, as NLLB's does.
         holds_text: False for a side whose ids stand for something else, such as classes.
     """
 
@@ -49,6 +51,7 @@ class Vocabulary(ABC):
     unwritable: tuple[int, ...] = ()
     whitespace = Whitespace()
     editable = True
+    marks_languages = False
     holds_text = True
 
     @abstractmethod
@@ -192,12 +195,15 @@ class Vocabularies:
         source_prefix: Text that goes before every first source.
         tags: The tags of the training corpora, with "" for an untagged one; None if unknown.
         sourceless: Whether these are a language model's, whose one source is always empty.
+        directions: Those of the training corpora, if they had `--langs`. Of several, one must be
+            chosen with `in_direction` before any source is encoded.
     """
 
     sides: tuple[Vocabulary, ...]
     source_prefix: str = ""
     tags: tuple[str, ...] | None = None
     sourceless: bool = False
+    directions: tuple[Direction, ...] = ()
 
     @property
     def sources(self) -> tuple[Vocabulary, ...]:
@@ -261,6 +267,18 @@ class Vocabularies:
         )
         return adapted if source_prefix is None else replace(adapted, source_prefix=source_prefix)
 
+    def in_direction(self, source_lang: str | None, target_lang: str | None) -> Self:
+        """Return the same ids for that one of the `directions` which the codes single out."""
+        if not self.directions:
+            return self
+        direction = choose_direction(self.directions, source_lang, target_lang)
+        return self.with_language_tag(direction.tag)
+
+    def with_language_tag(self, tag: str) -> Self:
+        """Return the same ids with a direction's tag, which may be "", as part of the prefix."""
+        prefix = f"{tag} {self.source_prefix}" if tag else self.source_prefix
+        return replace(self, source_prefix=prefix, directions=())
+
     def prompted(self, form: str | None, sources: int) -> Self:
         """Fit a pretrained decoder-only model's vocabularies to a prompt. Others stay as they are.
 
@@ -285,6 +303,8 @@ class Vocabularies:
             tag: Goes between the source prefix and the first source.
             threads: The threads that the tokenizer may use.
         """
+        if self.directions:
+            return self.in_direction(None, None).encode(block, tag, threads)
         first_sources = [""] * len(block[0]) if self.sourceless else block[0]
         prefix = f"{self.source_prefix}{tag} " if tag else self.source_prefix
         if prefix:
@@ -312,6 +332,8 @@ class Vocabularies:
             meta["sourceless"] = True
         if self.tags is not None:
             meta["tags"] = list(self.tags)
+        if self.directions:
+            meta["directions"] = [list(direction) for direction in self.directions]
         file.meta["vocabularies"] = meta
 
     @classmethod
@@ -328,6 +350,7 @@ class Vocabularies:
                 source_prefix=meta["source_prefix"],
                 tags=tuple(map(str, meta["tags"])) if "tags" in meta else None,
                 sourceless=bool(meta.get("sourceless")),
+                directions=tuple(Direction(*map(str, row)) for row in meta.get("directions", ())),
             )
             if vocabularies.fingerprint != meta["fingerprint"]:
                 raise ValueError("its vocabulary does not match its fingerprint")

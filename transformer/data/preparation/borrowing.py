@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ... import registry
@@ -45,7 +46,7 @@ def borrow(options: Options, sources: int) -> Vocabularies | None:
             f"--vocab-from gives vocabularies for {len(sides)} sides, "
             f"but the corpus has {needed_sides}"
         )
-    borrowed = Vocabularies(sides, loaded[0].source_prefix)
+    borrowed = replace(loaded[0], sides=sides, sourceless=False)
     # Only on request, as a code that the model lacks is more often a slip than a new language.
     if options.grow_vocab is True:
         codes = [code for code in (options.source_lang, options.target_lang) if code]

@@ -1,7 +1,7 @@
 """Encoding the examples of each split, and the checks that need their ids."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -12,9 +12,11 @@ from ...corpus.formats.rows import Rows
 from ...corpus.parallel import Block
 from ...errors import InputError
 from ...log import WarningCounter, log, progress_bar
+from ...text.directions import Languages
 from ...vocabulary.base import Vocabularies
 from ...vocabulary.unfamiliar import warn_of_dropped_text, warn_of_unfamiliar_tag
 from ...vocabulary.words import WordVocabulary
+from ..dataset import StoredCorpus
 from ..sequences import Sequences
 from .filters import Reason, SpooledCorpus
 from .intake import HeldOutSet
@@ -51,6 +53,7 @@ class Encoder:
         options: The options of `prepare`.
         limit: The positions of the model that the data is for, if they are limited.
         threads: The threads that the tokenizer may use.
+        language_tags: The tag of each target language, if the corpora have languages.
     """
 
     def __init__(
@@ -59,7 +62,9 @@ class Encoder:
         options: Options,
         limit: PositionLimit | None,
         threads: int,
+        language_tags: Mapping[str, str],
     ) -> None:
+        self._language_tags = language_tags
         self._vocabularies = vocabularies
         self._options = options
         self._limit = limit
@@ -67,13 +72,20 @@ class Encoder:
 
     def encode_corpus(self, corpus: SpooledCorpus, writer: SplitWriter) -> None:
         """Encode a training corpus, and drop the examples whose lengths the filters refuse."""
-        empty_example = self._encode([[""]] * len(self._vocabularies.sides), corpus.tag)
+        facts = StoredCorpus(
+            tag=corpus.tag,
+            languages=corpus.languages,
+            language_tag=self._language_tag(corpus.languages),
+            monolingual=corpus.monolingual,
+            reversed=corpus.is_reversed,
+        )
+        empty_example = self._encode([[""]] * len(self._vocabularies.sides), facts)
         overheads = [len(side.tokens) for side in empty_example]
         unknown_tokens = [_UnknownTokens(side.unknown) for side in self._vocabularies.sides]
         remaining_rows = np.flatnonzero(corpus.kept)
-        writer.begin_corpus(corpus.tag)
+        writer.begin_corpus(facts)
         with progress_bar("encoding", " pairs", total=len(remaining_rows)) as bar:
-            for sides in self._encode_blocks(corpus.kept_blocks(), corpus.tag):
+            for sides in self._encode_blocks(corpus.kept_blocks(), facts):
                 rows, remaining_rows = np.split(remaining_rows, [len(sides[0])])
                 bar.update(len(rows))
                 reasons = self._judge(sides, overheads)
@@ -104,7 +116,12 @@ class Encoder:
         # The loss is measured on each example's first reference that is not blank.
         references = zip(*text[sources:], strict=True)
         targets = [next(filter(None, example), "") for example in references]
-        sides = self._encode([*text[:sources], targets], held_out.tag)
+        facts = StoredCorpus(
+            tag=held_out.tag,
+            languages=held_out.languages,
+            language_tag=self._language_tag(held_out.languages),
+        )
+        sides = self._encode([*text[:sources], targets], facts)
 
         fits = self._check_positions(held_out, sides)
         rows = Rows(
@@ -112,20 +129,26 @@ class Encoder:
             list(compress(held_out.rows.lines, fits)),
         )
         self._warn_of_unfamiliar(replace(held_out, rows=rows), training_tags)
-        writer.begin_corpus(held_out.tag)
+        writer.begin_corpus(facts)
         writer.add([side.take(np.flatnonzero(fits)) for side in sides], np.arange(len(rows)) + 1)
         return rows.sides
 
-    def _encode(self, block: Block, tag: str) -> list[Sequences]:
-        sides = self._vocabularies.encode(block, tag, self._threads)
+    def _language_tag(self, languages: Languages | None) -> str:
+        return self._language_tags[languages[1]] if languages else ""
+
+    def _encode(self, block: Block, corpus: StoredCorpus) -> list[Sequences]:
+        vocabularies = self._vocabularies.with_language_tag(corpus.language_tag)
+        sides = vocabularies.encode(block, corpus.tag, self._threads)
         return [Sequences.from_lists(side) for side in sides]
 
-    def _encode_blocks(self, blocks: Iterable[Block], tag: str) -> Iterator[list[Sequences]]:
+    def _encode_blocks(
+        self, blocks: Iterable[Block], corpus: StoredCorpus
+    ) -> Iterator[list[Sequences]]:
         """Encode blocks in their order, a few ahead of the caller."""
         with ThreadPoolExecutor(BLOCKS_IN_FLIGHT) as pool:
             running: deque[Future[list[Sequences]]] = deque()
             for block in blocks:
-                running.append(pool.submit(self._encode, block, tag))
+                running.append(pool.submit(self._encode, block, corpus))
                 if len(running) > BLOCKS_IN_FLIGHT:
                     yield running.popleft().result()
             for future in running:

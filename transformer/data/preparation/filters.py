@@ -7,7 +7,7 @@ later stages read only the examples that have none.
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +20,7 @@ from ...corpus.parallel import Block
 from ...errors import InputError
 from ...log import log
 from ...storage.atomic import replacing
+from ...text.directions import Languages
 from ...text.lines import normalize
 from .spool import TextSpool
 
@@ -69,6 +70,9 @@ class SpooledCorpus:
         spool: Its text.
         reasons: (examples,): the `Reason` of each.
         digests: Of each side's text.
+        languages: Those of its source and its target, if the user named them.
+        monolingual: Whether both sides hold the same line, for denoising.
+        is_reversed: Whether it is another corpus with the sides exchanged.
     """
 
     name: str
@@ -76,6 +80,20 @@ class SpooledCorpus:
     spool: TextSpool
     reasons: np.ndarray
     digests: list[str]
+    languages: Languages | None = None
+    monolingual: bool = False
+    is_reversed: bool = False
+
+    def reversed(self) -> "SpooledCorpus":
+        """Return the pairs that are not dropped so far, in the other direction."""
+        assert self.languages
+        return replace(
+            self,
+            spool=self.spool.reversed(),
+            reasons=self.reasons.copy(),
+            languages=(self.languages[1], self.languages[0]),
+            is_reversed=True,
+        )
 
     @property
     def kept(self) -> np.ndarray:
@@ -111,11 +129,12 @@ class Filters(Section):
     drop_copies: bool = False
     drop_overlap: bool = False
 
-    def judge_text(self, block: Block) -> np.ndarray:
+    def judge_text(self, block: Block, monolingual: bool = False) -> np.ndarray:
         """Return each example's `Reason`, as far as its text tells."""
         *sources, targets = block
         reasons = np.zeros(len(targets), np.uint8)
-        if self.drop_copies:  # of the first source only: a draft that equals its target is fine
+        if self.drop_copies and not monolingual:
+            # Of the first source only: a draft that equals its target is fine.
             pairs = zip(sources[0], targets, strict=True)
             reasons[[_is_copy(source, target) for source, target in pairs]] = Reason.COPY
         if "" in targets:

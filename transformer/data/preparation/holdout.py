@@ -6,7 +6,8 @@ the examples, and all examples with one of them leave the training data, in ever
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import TypeVar
 
@@ -17,9 +18,12 @@ from ...corpus.parallel import collect
 from ...corpus.references import merge_references
 from ...errors import InputError
 from ...log import log
+from ...text.directions import Languages
 from .filters import Reason, SpooledCorpus
 from .intake import HeldOutSet
+from .languages import split_name
 from .options import Options
+from .overlap import OverlapDetector
 from .recipe import digest
 
 MAX_DEFAULT_SIZE = 1_000
@@ -28,7 +32,37 @@ KEYS_PER_HELD_OUT_KEY = 20
 Example = TypeVar("Example")
 
 
-def draw_dev_pairs(corpora: Sequence[SpooledCorpus], options: Options) -> HeldOutSet:
+def dev_origins(corpora: Sequence[SpooledCorpus], both_ways: bool) -> dict[str, SpooledCorpus]:
+    """Return the corpus from which each dev set is drawn: the first of its direction."""
+    origins: dict[str, SpooledCorpus] = {}
+    covered = set()
+    for corpus in corpora:
+        if not corpus.monolingual and corpus.languages not in covered:
+            origins[split_name("dev", corpus.languages, origins)] = corpus
+            covered.add(corpus.languages)
+            if both_ways and corpus.languages:
+                covered.add(corpus.languages[::-1])
+    return origins
+
+
+def draw_dev_sets(corpora: Sequence[SpooledCorpus], options: Options) -> dict[str, HeldOutSet]:
+    """Hold out a dev set for each direction, and drop all that gives one of them away."""
+    if not corpora[0].languages:
+        return {"dev": _draw_dev_pairs("dev", corpora, options)}
+    dev_sets = {
+        name: _draw_dev_pairs(name, [corpus], options)
+        for name, corpus in dev_origins(corpora, options.both_ways).items()
+    }
+    sides = len(corpora[0].spool.paths)
+    overlap = OverlapDetector({name: dev.rows for name, dev in dev_sets.items()}, sides)
+    for corpus in corpora:
+        for block in corpus.spool.blocks(np.ones(len(corpus.reasons), bool)):
+            overlap.add(block)
+    overlap.drop_matches(corpora)
+    return dev_sets
+
+
+def _draw_dev_pairs(split: str, corpora: Sequence[SpooledCorpus], options: Options) -> HeldOutSet:
     """Hold out some sources of the first corpus, with their targets there as the references."""
     first = corpora[0]
     first_keys, is_short = _source_keys(first, options)
@@ -41,7 +75,33 @@ def draw_dev_pairs(corpora: Sequence[SpooledCorpus], options: Options) -> HeldOu
     sides = collect(first.spool.blocks(is_held_out))
     rows = Rows(sides, first.spool.line_numbers()[is_held_out].tolist())
     rows = merge_references(rows, len(sides) - 1)
-    return HeldOutSet("dev", first.name, first.tag, rows, is_drawn=True)
+    return HeldOutSet(split, first.name, first.tag, rows, first.languages, is_drawn=True)
+
+
+def reversed_names(languages_by_split: Mapping[str, Languages | None]) -> dict[str, str]:
+    """Name the reverse of each dev or test set, unless there is such a set for that direction."""
+    given = {(_kind(split), languages) for split, languages in languages_by_split.items()}
+    names: dict[str, str] = {}
+    for split, languages in languages_by_split.items():
+        assert languages
+        reverse = (languages[1], languages[0])
+        if (_kind(split), reverse) not in given:
+            names[split] = split_name(_kind(split), reverse, [*languages_by_split, *names.values()])
+    return names
+
+
+def reversed_set(held_out: HeldOutSet, split: str) -> HeldOutSet:
+    """Return a set in the other direction. The first reference that is not blank is its source."""
+    assert held_out.languages
+    sources, *references = held_out.rows.sides
+    new_sources = [next(filter(None, texts), "") for texts in zip(*references, strict=True)]
+    rows = Rows([new_sources, sources], held_out.rows.lines)
+    source_lang, target_lang = held_out.languages
+    return replace(held_out, split=split, rows=rows, languages=(target_lang, source_lang))
+
+
+def _kind(split: str) -> str:
+    return "dev" if split.startswith("dev") else "test"
 
 
 def draw_dev_examples(

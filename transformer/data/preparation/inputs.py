@@ -17,6 +17,7 @@ from ...corpus.streams import STDIN, display_name, first_look
 from ...errors import InputError
 from ...log import log
 from ...memory.files import MemoryFiles
+from .languages import NamedCorpora
 from .options import Options
 
 
@@ -43,23 +44,18 @@ def _is_one_plain_file(corpus: Corpus, options: Options) -> bool:
     return head is not None and head != "" and "\t" not in head
 
 
-def count_sides(
-    corpora: Sequence[Corpus],
-    held_out: Sequence[Corpus],
-    memory_files: MemoryFiles | None,
-    options: Options,
-) -> int:
+def count_sides(named: NamedCorpora, memory_files: MemoryFiles | None, options: Options) -> int:
     """Check that corpora of parallel text fit each other, and return the sides of an example.
 
     Args:
-        corpora: The training corpora.
-        held_out: The dev and test sets, which may have further references.
+        named: The corpora. The dev and test sets may have further references.
         memory_files: The files that a translation memory adds.
         options: The options of `prepare`.
     """
-    if not corpora:
+    if not named.train:
         raise InputError("there is no training corpus; give one with --train")
-    training = list(corpora)
+    training = list(named.train)
+    held_out = [*named.dev, *named.test]
     if memory_files:
         training += [Corpus(files) for files in memory_files.pairs]
     all_corpora = [*training, *held_out]
@@ -68,6 +64,12 @@ def count_sides(
     else:
         _check_monolingual(all_corpora, options)
         sides = 2  # as stored, with an empty source
+    if sides > 2 and (named.mono or options.both_ways):
+        raise InputError(f"--both-ways and --mono need one source, but there are {sides - 1}")
+    has_one_direction = len({corpus.langs for corpus in named.train}) == 1 and not options.both_ways
+    if memory_files and (named.mono or not has_one_direction):
+        raise InputError("a memory serves one direction, without --mono; leave out --memory")
+    all_corpora += named.mono
     for corpus in all_corpora:
         if re.search(r"\s", corpus.tag):
             raise InputError(f"the tag {corpus.tag!r} holds a space; use one word, such as '<bt>'")

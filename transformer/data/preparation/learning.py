@@ -10,6 +10,7 @@ from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies, Vocabulary
 from ...vocabulary.subwords import SubwordVocabulary
 from ...vocabulary.words import MAX_WORDS, WordVocabulary
+from .balance import balanced_sample, counted_share
 from .fitting import MAX_PIECES, TextFacts, piece_count
 from .intake import Intake
 
@@ -61,6 +62,8 @@ class _Learner:
         if self._options.vocab_size or not self._facts_of(0).single_words:
             return "bpe", []
         log.info("characters (--tokenizer char), as most sources are single words")
+        if self._options.both_ways or self._intake.corpora[-1].monolingual:
+            return "char", []  # a target's text is a source too
         closed_sides = [
             side for side in range(1, self._intake.sides) if self._facts_of(side).closed
         ]
@@ -89,14 +92,21 @@ class _Learner:
         placeholders = []
         if self._options.protect:
             placeholders = _frequent_placeholders(self._intake.sample(sides, SAMPLE_BYTES), size)
-        lines = self._intake.sample(sides, SAMPLE_BYTES)
+        corpora = self._intake.corpora
+        if corpora[0].languages:
+            lines = balanced_sample(corpora, sides, SAMPLE_BYTES, self._options.seed)
+        else:
+            lines = self._intake.sample(sides, SAMPLE_BYTES)
         return SubwordVocabulary.learn(
             lines, size, algorithm, self._tags, whole=placeholders, layout=self._layout
         )
 
     def _facts_of(self, side: int) -> TextFacts:
         if side not in self._facts:
-            examples = sum(int(corpus.kept.sum()) for corpus in self._intake.corpora)
+            corpora = self._intake.corpora
+            examples = sum(int(corpus.kept.sum()) for corpus in corpora)
+            if corpora[0].languages:
+                examples = round(examples * counted_share(corpora))
             self._facts[side] = TextFacts.of(self._intake.sample([side], SAMPLE_BYTES), examples)
         return self._facts[side]
 

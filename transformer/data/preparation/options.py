@@ -24,6 +24,7 @@ class Options(Filters):
     batch_tokens: Count = DEFAULT_BATCH_TOKENS
     dev_size: NonNegativeInt | None = None
     seed: Seed = 1
+    both_ways: bool = False
 
     # Reading the text
     columns: list[Count | str] | None = None

@@ -121,7 +121,7 @@ class OverlapDetector:
     def _joined_sources(self, block: Block) -> list[str]:
         """Return all sources of each example as one text."""
         if self._sides == 2:
-            return block[0]
+            return _with_plain_spaces(block[0])  # a source that will be a target too has its own
         return ["\0".join(sources) for sources in zip(*block[: self._sides - 1], strict=True)]
 
 

@@ -8,7 +8,7 @@
 6. Sort each split into batches, and write it (`writer`).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,12 +17,14 @@ from ...log import log
 from ...memory.files import MemoryFiles
 from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies
+from ..denoising import MASK
 from .borrowing import borrow, fit_borrowed
 from .destination import Destination
 from .encoding import Encoder
-from .filters import report_dropped
-from .holdout import draw_dev_pairs
+from .filters import SpooledCorpus, report_dropped
+from .holdout import dev_origins, draw_dev_sets, reversed_names, reversed_set
 from .intake import HeldOutSet, Intake
+from .languages import choose_directions
 from .learning import learn_vocabularies
 from .memory import MemoryBuilder
 from .options import Options
@@ -40,6 +42,7 @@ def build_parallel(
     *,
     draws_dev: bool,
     options: Options,
+    mono: Sequence[Corpus],
     sides: int,
     memory_files: MemoryFiles | None,
     threads: int,
@@ -52,6 +55,7 @@ def build_parallel(
         held_out: The dev and test sets, by the names of their splits.
         draws_dev: Whether to hold out a dev set from the training corpora.
         options: The options of `prepare`.
+        mono: The monolingual texts.
         sides: The number of sources, plus one for the target.
         memory_files: The files that a translation memory adds; None for no memory.
         threads: The threads that encode.
@@ -60,14 +64,18 @@ def build_parallel(
     # Where the text will only be compared with existing data, it is read as it was for that data.
     read_options = under_defaults(options, recorded_defaults) if target.keeps_data else options
     borrowed = borrow(read_options, sources=sides - 1 if options.has_source else 0)
+    directions, language_tags = choose_directions(corpora, mono, options, borrowed)
     intake = Intake(target.scratch, sides, read_options, borrowed)
     held_out_sets = {name: intake.read_held_out(name, corpus) for name, corpus in held_out.items()}
     overlap = OverlapDetector({name: held_out_sets[name].rows for name in held_out}, sides)
-    intake.read_training(corpora, overlap)
+    intake.read_training(corpora, mono, overlap)
     memory = MemoryBuilder(memory_files, intake) if memory_files else None
 
     contents = _recipe_contents(intake, held_out_sets, borrowed, draws_dev, memory)
-    splits = ["train", "dev", *held_out] if draws_dev else ["train", *held_out]
+    drawn = dev_origins(intake.corpora, options.both_ways) if draws_dev else {}
+    languages = {name: origin.languages for name, origin in (drawn | held_out_sets).items()}
+    reverses = reversed_names(languages) if options.both_ways else {}
+    splits = ["train", *languages, *reverses.values()]
     if target.is_up_to_date(recipe_for(options, recorded_defaults, *contents), splits):
         return False
     for warning in intake.warnings:
@@ -76,8 +84,11 @@ def build_parallel(
     if options.drop_overlap:
         overlap.drop_matches(intake.corpora)
     if draws_dev:
-        held_out_sets["dev"] = draw_dev_pairs(intake.corpora, options)
-    vocabularies = _choose_vocabularies(intake, held_out_sets, borrowed)
+        held_out_sets |= draw_dev_sets(intake.corpora, options)
+    for name, reverse in reverses.items():
+        held_out_sets[reverse] = reversed_set(held_out_sets[name], reverse)
+    vocabularies = _choose_vocabularies(intake, held_out_sets, borrowed, language_tags.values())
+    vocabularies = replace(vocabularies, directions=directions)
     if memory:
         memory.check_vocabularies(vocabularies)
     defaults = defaults_of(options)
@@ -88,7 +99,8 @@ def build_parallel(
         **_describe_text(intake),
     }
 
-    encoder = Encoder(vocabularies, options, position_limit(options, vocabularies), threads)
+    limit = position_limit(options, vocabularies)
+    encoder = Encoder(vocabularies, options, limit, threads, language_tags)
     # The held-out sets go first, so that a fault in one does not wait for the training text.
     for name, held_out_set in held_out_sets.items():
         writer = SplitWriter(target.scratch, name, vocabularies)
@@ -96,7 +108,7 @@ def build_parallel(
         writer.write(target.stage, shared_meta, options.batch_tokens, options.seed, text)
 
     writer = SplitWriter(target.scratch, "train", vocabularies)
-    for corpus in intake.corpora:
+    for corpus in _in_stored_order(intake):
         encoder.encode_corpus(corpus, writer)
     for warning in overlap.warnings(intake.kept):
         log.warning(warning)
@@ -106,6 +118,14 @@ def build_parallel(
     train_meta = shared_meta | {"dropped": report_dropped(intake.corpora, target.stage)}
     writer.write(target.stage, train_meta, options.batch_tokens, options.seed, [], stored_memory)
     return True
+
+
+def _in_stored_order(intake: Intake) -> Iterator[SpooledCorpus]:
+    """Yield the corpora as given, then any reversed ones, and then the monolingual texts."""
+    yield from intake.parallel
+    if intake.options.both_ways:  # only now, so that what encoding has dropped stays out
+        yield from (corpus.reversed() for corpus in intake.parallel)
+    yield from (corpus for corpus in intake.corpora if corpus.monolingual)
 
 
 def _recipe_contents(
@@ -133,16 +153,24 @@ def _recipe_contents(
         contents.append("drawn dev set")
     if memory:
         contents.append(memory.recipe_content)
+    if intake.corpora[0].languages:
+        contents.append([(corpus.languages, corpus.monolingual) for corpus in intake.corpora])
+        contents.append([held_out.languages for held_out in held_out_sets.values()])
     return contents
 
 
 def _choose_vocabularies(
-    intake: Intake, held_out_sets: dict[str, HeldOutSet], borrowed: Vocabularies | None
+    intake: Intake,
+    held_out_sets: dict[str, HeldOutSet],
+    borrowed: Vocabularies | None,
+    language_tags: Iterable[str],
 ) -> Vocabularies:
     """Learn vocabularies from the training text, or fit the borrowed ones to it."""
     options = intake.options
     held_out_tags = [held_out.tag for held_out in held_out_sets.values()]
-    tags = sorted({*intake.tags, *held_out_tags} - {""})
+    corpus_tags = [corpus.tag for corpus in intake.corpora]
+    masks = [MASK] if intake.corpora[-1].monolingual else []
+    tags = sorted({*corpus_tags, *held_out_tags, *language_tags, *masks} - {""})
     # A model keeps only the white space that it, or the model that it continues, was trained on.
     inherited = borrowed.whitespace if borrowed else Whitespace()
     whitespace = Whitespace(
@@ -153,7 +181,7 @@ def _choose_vocabularies(
         vocabularies = fit_borrowed(borrowed.with_whitespace(whitespace), intake, tags)
     else:
         vocabularies = learn_vocabularies(intake, tags, whitespace)
-    return replace(vocabularies, sourceless=not options.has_source)
+    return replace(vocabularies, tags=None, sourceless=not options.has_source)
 
 
 def _describe_text(intake: Intake) -> dict[str, Any]:
@@ -161,8 +189,9 @@ def _describe_text(intake: Intake) -> dict[str, Any]:
     options = intake.options
     habits = LEFT_ALONE
     if options.has_source:
-        pairs = sample_pairs(intake.corpora, options.seed)
-        habits = measure_habits(pairs, options.source_lang, options.target_lang)
+        pairs = sample_pairs(intake.parallel, options.seed)
+        languages = intake.corpora[0].languages or (options.source_lang, options.target_lang)
+        habits = measure_habits(pairs, *languages)
         if habits == LEFT_ALONE:
             log.info("the pairs do not look like translations, so lines will be taken whole")
     facts: dict[str, Any] = {

@@ -12,6 +12,7 @@ from ...hardware import usable_cores
 from ...log import log
 from .destination import destination
 from .inputs import count_sides, with_recognized_task
+from .languages import NamedCorpora, languages_of, split_name, with_languages
 from .memory import memory_files_for
 from .options import checked_options
 from .pipeline import build_parallel
@@ -24,6 +25,7 @@ def prepare(
     out: PathName | None = None,
     *,
     test: Corpora = (),
+    mono: Corpora = (),
     memory: bool | Corpora = False,
     memory_targets: PathName | Sequence[PathName] = (),
     force: bool = False,
@@ -34,10 +36,11 @@ def prepare(
 
     Args:
         train: The training corpora. A corpus is a file that holds all sides, a list with one file
-            for each side, or a `Corpus`, which may also have a tag.
+            for each side, or a `Corpus`, which may also have a tag and languages.
         dev: The dev sets. Without any, a sample of `train` is held out.
         out: The folder to write.
         test: The test sets.
+        mono: Monolingual texts to learn from by denoising, each as `Corpus([file], langs="de")`.
         memory: True for a translation memory of the training pairs; or corpora to add to those.
         memory_targets: Files of target-language text to add to the memory.
         force: Whether to replace other data in `out`.
@@ -54,9 +57,11 @@ def prepare(
     if dev is not None and settings.dev_size is not None:
         raise InputError("--dev-size sets the sample that stands in for --dev; give only one")
     draws_dev = dev is None and settings.dev_size != 0
-    corpora = as_corpora(train)
-    held_out = _name_splits("dev", dev or ()) | _name_splits("test", test)
-    settings = with_recognized_task(settings, [*corpora, *held_out.values()])
+    named = NamedCorpora(*map(as_corpora, (train, mono, dev or (), test)))
+    settings = with_recognized_task(settings, [*named.train, *named.dev, *named.test])
+    named, settings = with_languages(named, settings)
+    corpora = named.train
+    held_out = _name_splits("dev", named.dev) | _name_splits("test", named.test)
     memory_files = memory_files_for(memory, memory_targets, settings)
 
     if settings.task and registry.is_built_in("preparation", settings.task):
@@ -64,7 +69,8 @@ def prepare(
     else:
         build = partial(
             build_parallel,
-            sides=count_sides(corpora, list(held_out.values()), memory_files, settings),
+            mono=named.mono,
+            sides=count_sides(named, memory_files, settings),
             memory_files=memory_files,
             threads=threads or usable_cores(),
         )
@@ -75,9 +81,9 @@ def prepare(
     return summarize(Path(out))
 
 
-def _name_splits(kind: str, given: Corpora) -> dict[str, Corpus]:
-    """Name the dev or the test sets: `dev`, `dev2`, `dev3` and so on."""
-    return {
-        kind if number == 1 else f"{kind}{number}": corpus
-        for number, corpus in enumerate(as_corpora(given), 1)
-    }
+def _name_splits(kind: str, corpora: Sequence[Corpus]) -> dict[str, Corpus]:
+    """Return the dev or the test sets by the names of their splits."""
+    named: dict[str, Corpus] = {}
+    for corpus in corpora:
+        named[split_name(kind, languages_of(corpus), named)] = corpus
+    return named

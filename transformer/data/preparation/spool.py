@@ -1,5 +1,6 @@
 """Scratch files, called *spools*, through which a corpus larger than memory is read and sorted."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from itertools import compress, islice, pairwise
 from pathlib import Path
@@ -43,6 +44,12 @@ class TextSpool:
         _append(self._numbers_path, np.asarray(line_numbers, np.uint32).tobytes())
         for path, data in zip(self.paths, encoded_sides, strict=True):
             _append(path, data)
+
+    def reversed(self) -> "TextSpool":
+        """Return a view of the same files, with the sides in the opposite order."""
+        view = copy.copy(self)
+        view.paths = self.paths[::-1]
+        return view
 
     def line_numbers(self) -> np.ndarray:
         """Read the line of the corpus's file on which each example starts."""

@@ -12,6 +12,7 @@ from ...storage import hdf5
 from ...text.whitespace import join_texts
 from ...vocabulary.base import Vocabularies
 from ..buckets import bucket_order, cut_batches, padding_share
+from ..dataset import StoredCorpus
 from ..sequences import Sequences
 from .spool import TokenSpool
 
@@ -51,9 +52,11 @@ class SplitWriter:
         self._numbers: list[np.ndarray] = []
         self._corpora: list[dict[str, Any]] = []
 
-    def begin_corpus(self, tag: str = "") -> None:
+    def begin_corpus(self, facts: StoredCorpus | None = None) -> None:
         """Start the corpus to which the next examples belong."""
-        self._corpora.append({"examples": 0, "tag": tag})
+        facts = facts or StoredCorpus()
+        stored = facts.model_dump(mode="json", exclude_defaults=True)
+        self._corpora.append({"examples": 0, "tag": facts.tag} | stored)
 
     def add(self, sides: Sequence[Sequences], numbers: np.ndarray) -> None:
         """Add encoded examples. `numbers` has the place of each in its corpus, from 1."""

@@ -53,7 +53,7 @@ class HubVocabulary(Vocabulary):
         self.end = self._description["end"]
         self.unknown = self.tokenizer.unk_token_id
         self._is_target = self._description["is_target"]
-        self._marks_languages = hasattr(self.tokenizer, "src_lang")
+        self.marks_languages = hasattr(self.tokenizer, "src_lang")
 
         piece_of = {token: piece for piece, token in self.tokenizer.get_vocab().items()}
         self.pieces = [piece_of.get(token, "") for token in range(size)]
@@ -83,7 +83,7 @@ class HubVocabulary(Vocabulary):
             return self.tokenizer(*texts, return_attention_mask=False, **options)
 
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
-        if self._marks_languages and not self.language:
+        if self.marks_languages and not self.language:
             raise InputError("this model marks languages; give --source-lang and --target-lang")
         rows = self._ids_with_special_tokens(lines)
         ending = [self.end, *self._after_end]
@@ -137,7 +137,7 @@ class HubVocabulary(Vocabulary):
         return [byte_pieces.get(piece) or piece.encode() for piece in self.pieces]
 
     def for_language(self, code: str) -> Vocabulary:
-        if not self._marks_languages or code == self.language:
+        if not self.marks_languages or code == self.language:
             return self
         return self.of(self._description | {"language": code})
 
@@ -169,7 +169,7 @@ class HubVocabulary(Vocabulary):
 
     def with_codes(self, codes: Sequence[str]) -> Vocabulary:
         has_fixed_codes = hasattr(self.tokenizer, "lang_code_to_token")  # as M2M100 has
-        if not self._marks_languages or has_fixed_codes:
+        if not self.marks_languages or has_fixed_codes:
             return self
         new_codes = [code for code in codes if code not in self._language_codes()]
         if not new_codes:

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
+from ...config import TrainConfig
 from ...data.dataset import DataSet, Split
+from ...data.mixing import corpus_quotas
 from ...data.preparation.fitting import is_single_word
 from ...text.lines import UNSPACED
 from ...vocabulary.base import Vocabularies
@@ -31,9 +34,10 @@ _LONG_WORD = re.compile(r"\w{4,}")  # shorter ones recur in a reference by chanc
 class CorpusFacts:
     """The measurements that the rules go by. The defaults describe ordinary translation."""
 
-    target_tokens: int  # in the training data
+    target_tokens: int  # in the training pairs
     stored_batch_tokens: int
     length_ratio: float  # of target to source, which hardly a training pair exceeds
+    mono_tokens: int = 0  # of monolingual text in an epoch, with the default mixture
     has_source: bool = True
     has_dev: bool = False
     prompted: bool = False  # whether the vocabulary is a pretrained decoder-only model's
@@ -65,14 +69,16 @@ class CorpusFacts:
         """
         train = data.train
         vocabularies = data.vocabularies
-        *source_lengths, target_lengths = map(train.lengths, range(len(train.tokens)))
+        lengths = [train.lengths(side)[: train.pairs] for side in range(len(train.tokens))]
+        *source_lengths, target_lengths = lengths
         ratios = target_lengths / np.max(source_lengths, axis=0)
-        target_tokens = int(train.target_tokens.sum())
+        target_tokens = int(train.loss_lengths()[: train.pairs].sum())
         is_small = target_tokens < SMALL
         facts = cls(
             target_tokens=target_tokens,
             stored_batch_tokens=train.meta["batch_tokens"],
             length_ratio=float(np.quantile(ratios, LENGTH_RATIO_QUANTILE)),
+            mono_tokens=_mono_tokens(train),
             has_source=has_source,
             prompted=vocabularies.target.kind == "huggingface-prompt",
             can_augment=can_augment,
@@ -123,7 +129,13 @@ def _can_take_new_words(
 
 
 def _mean_source_length(split: Split) -> float:
-    return float(split.tokens[0].sum() / split.examples.sum())
+    return float(split.lengths(0)[: split.pairs].mean())
+
+
+def _mono_tokens(train: Split) -> int:
+    quotas = corpus_quotas(train, TrainConfig())
+    batches = sum(compress(quotas, (corpus.monolingual for corpus in train.corpora)))
+    return round(batches * float(train.target_tokens.mean()))
 
 
 def _count_words(line: str) -> int:

@@ -127,7 +127,7 @@ def _schedule(facts: CorpusFacts, settings: Settings) -> Choice:
             chosen["validation.patience"] = 8
     epochs = settings.get("train.max_epochs") or settings.get("train.default_epochs") or epochs
     tokens_per_update = _tokens_per_update(facts, settings)
-    updates_per_epoch = math.ceil(facts.target_tokens / tokens_per_update)
+    updates_per_epoch = math.ceil((facts.target_tokens + facts.mono_tokens) / tokens_per_update)
     updates = settings.get("train.max_updates") or epochs * updates_per_epoch
     validate_every = max(updates // VALIDATIONS, updates_per_epoch)
     reason = f"for a run of about {updates:,} updates"

@@ -1,0 +1,97 @@
+"""What a related language and monolingual text add to a small corpus. See docs/languages.md.
+
+    python -m scripts.bench.quality.languages WORK DATA [NAME ...] [--set KEY=VALUE ...]
+
+DATA has the folders `lower-sorbian`, `sorbian` and `americasnlp`. The runs are sized for one CPU
+core: short sentences, 2+2 layers and a fixed length. All else is left to the defaults. Only dev
+sets are scored. A finished run is found again, not repeated.
+"""
+
+import argparse
+import gzip
+import json
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+from scripts.bench.lib.common import H5NMT, corpus_file, run
+
+PAIRS = 5_000
+MAX_WORDS = 10  # of a Sorbian or German line; the dev set's have 7 on average
+SHAPE = ["model.encoder_layers=2", "model.decoder_layers=2"]
+
+
+class Experiment(NamedTuple):
+    corpora: list[object]  # the flags of `prepare`
+    dev_sets: dict[str, list[Path]]  # by their languages
+    epochs: int
+
+
+def read_lines(path: Path) -> list[str]:
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return data.decode().removesuffix("\n").split("\n")
+
+
+def short_lines(files: list[Path], out: Path, count: int | None = None) -> list[Path]:
+    """Copy the short examples of parallel files, or a sample of so many. Return the copies."""
+    rows = zip(*map(read_lines, files), strict=True)
+    short = [row for row in rows if all(len(text.split()) <= MAX_WORDS for text in row)]
+    if count:
+        short = random.Random(1).sample(short, count)
+    copies = [out.with_suffix(f".{side}.txt") for side in range(len(files))]
+    for copy, lines in zip(copies, zip(*short, strict=True), strict=True):
+        copy.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return copies
+
+
+def experiments(data: Path, work: Path) -> dict[str, Experiment]:
+    def files(folder: str, split: str, *languages: str) -> list[Path]:
+        return [corpus_file(data / folder, f"{split}.{language}") for language in languages]
+
+    lower = short_lines(files("lower-sorbian", "train", "de", "dsb"), work / "lower", PAIRS)
+    upper = short_lines(files("sorbian", "train", "de", "hsb"), work / "upper")
+    mono = short_lines(files("lower-sorbian", "mono", "dsb"), work / "mono")
+    pairs: list[object] = ["--train", *lower, "--langs", "de:dsb"]
+    dev = {"de:dsb": files("lower-sorbian", "dev", "de", "dsb")}
+    americas: list[object] = []
+    americas_dev = {}
+    for code in ("shp", "bzd"):
+        americas += ["--train", *files(f"americasnlp/{code}", "train", "es", code)]
+        americas += ["--langs", f"es:{code}"]
+        americas_dev[f"es:{code}"] = files(f"americasnlp/{code}", "dev", "es", code)
+    return {
+        "pairs": Experiment(pairs, dev, epochs=40),
+        "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev, epochs=40),
+        "related": Experiment([*pairs, "--train", *upper, "--langs", "de:hsb"], dev, epochs=12),
+        "americas": Experiment(americas, americas_dev, epochs=16),
+    }
+
+
+def measure(name: str, experiment: Experiment, work: Path, settings: list[str]) -> None:
+    dev_flags: list[object] = []
+    for langs, files in experiment.dev_sets.items():
+        dev_flags += ["--dev", *files, "--langs", langs]
+    run(*H5NMT, "prepare", *experiment.corpora, *dev_flags, "--out", work / "data")
+    settings = [*SHAPE, f"train.max_epochs={experiment.epochs}", *settings]
+    run(*H5NMT, "train", work / "data", "--out", work / "run", "--set", *settings)
+    for langs, (source, reference) in experiment.dev_sets.items():
+        flags = ["-i", source, "--ref", reference, "--target-lang", langs.split(":")[1], "--json"]
+        scores = json.loads(run(*H5NMT, "evaluate", work / "run", *flags)[0])
+        print(f"{name}, {langs}: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="pairs, mono, related, americas")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
+    args = parser.parse_args()
+    args.work.mkdir(parents=True, exist_ok=True)
+    known = experiments(args.data, args.work)
+    for name in args.names or known:
+        measure(name, known[name], args.work / name, args.set)
+
+
+if __name__ == "__main__":
+    main()
