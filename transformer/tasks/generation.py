@@ -111,7 +111,9 @@ class Generation(Task):
 
     def _model_info(self, parent: ModelInfo | None) -> ModelInfo:
         """Describe the new model. What the data does not say is taken from its `parent`."""
-        longest_source = max(self.data.train.longest[:-1])
+        train = self.data.train
+        sources = range(len(self.data.vocabularies.sources))
+        longest_source = max(int(train.lengths(side)[: train.pairs].max()) for side in sources)
         tokenize = tokenizer_for(self.data.target_lang)
         facts = {}
         if parent:
@@ -121,8 +123,10 @@ class Generation(Task):
                 tokenize = parent.tokenize
             facts = {key: getattr(parent, key) for key in RECORDED_FACTS}
         for key in RECORDED_FACTS:
-            if self.data.train.meta.get(key) is not None:
-                facts[key] = self.data.train.meta[key]
+            if train.meta.get(key) is not None:
+                facts[key] = train.meta[key]
+        if train.languages:  # a language that its directions do not share is None
+            facts |= {key: train.meta[key] for key in ("source_lang", "target_lang")}
         return ModelInfo(
             decode=self.config.decode,
             tokenize=self.config.validation.tokenize or tokenize,
@@ -134,11 +138,17 @@ class Generation(Task):
         yield from super().warnings(model)
         dev_sets = self.data.held_out("dev")
         if dev_sets and self.config.validation.metric == "bleu":
-            problem = bleu_problem(model.info.tokenize, dev_sets[0].text()[-1])
+            problem = bleu_problem(self._tokenizer(model, dev_sets[0]), dev_sets[0].text()[-1])
             if problem:
                 yield (
                     f"{problem}; start a run with another validation.tokenize or validation.metric"
                 )
+
+    def _tokenizer(self, model: Model, split: Split) -> str:
+        """Name BLEU's tokenizer for a dev or test set."""
+        if split.languages and not (model.info.target_lang or self.config.validation.tokenize):
+            return model.info.tokenizer_into(split.languages[1])
+        return model.info.tokenize
 
     def count(self, tokens: np.ndarray, examples: int) -> int:
         return int(tokens[-1])
@@ -158,6 +168,8 @@ class Generation(Task):
         beam = self.config.decode.beam if final else self.config.validation.beam
         # This also puts the network into evaluation mode.
         translator = Translator.from_models([model], backend, share.check_stop)
+        if split.languages:
+            translator = translator.in_direction(*split.languages)
         read_batch = self.batch_reader(split, translator)
         sums = self.sum_losses(model, split, backend, share, read_batch)
         text = split.text()
@@ -230,7 +242,9 @@ class Generation(Task):
         scores = self.loss_scores(split, measurements)
         scores["beam"] = measurements[0]["beam"]
         examples = EvalSet.from_columns(references, split.text()[: len(split.vocabularies.sources)])
-        scores |= Scorer.for_text(model.info.tokenize, metrics).score(hypotheses, examples)
+        scores |= Scorer.for_text(self._tokenizer(model, split), metrics).score(
+            hypotheses, examples
+        )
         del scores["signatures"]
         warnings = []
         cut_short = sum(part["cut_short"] for part in measurements)

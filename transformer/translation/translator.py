@@ -1,5 +1,6 @@
 """Text in, text out. This module does not import torch: only loading a torch model does."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
@@ -19,6 +20,7 @@ from ..memory.lookup import MemoryLookup
 from ..model.info import ModelInfo
 from ..search.engine import PREFIX, SCORING, Engine, require
 from ..search.settings import SearchSettings
+from ..text.directions import Languages
 from ..text.placeholders import Span
 from ..text.splitting import Row
 from ..vocabulary.base import Vocabularies
@@ -68,8 +70,9 @@ class Translator:
         info: ModelInfo,
         memory_lookup: MemoryLookup | None = None,
     ) -> None:
-        self._model = LoadedModel(engine, vocabularies, info, memory_lookup)
-        self._vocabularies = vocabularies
+        self._as_loaded = model = LoadedModel(engine, vocabularies, info, memory_lookup)
+        self._model = model.in_direction(None, None) if model.has_direction else model
+        self._vocabularies = self._model.vocabularies
 
     @classmethod
     def load(
@@ -93,7 +96,8 @@ class Translator:
             precision: "fp32", "tf32", "bf16" or "fp16".
             threads: How many to compute with; by default, the usable cores.
             source_prefix: Text to put before each first source, in place of the model's own.
-            source_lang: The source's language code, in place of the model's own.
+            source_lang: The source's language code. It chooses among the model's `directions`,
+                or else stands in place of the model's own.
             target_lang: The target's.
             memory: If False, the model's translation memory starts empty.
             prompt: How a pretrained decoder-only model reads its sources, with `{}` for each.
@@ -152,6 +156,25 @@ class Translator:
         return self._model.info.source_lang, self._model.info.target_lang
 
     @property
+    def directions(self) -> list[Languages]:
+        """The source and target language of each direction, if the data had `--langs`."""
+        return [(source, target) for source, target, _ in self._as_loaded.vocabularies.directions]
+
+    def in_direction(self, source_lang: str | None = None, target_lang: str | None = None) -> Self:
+        """Return a translator for one of the `directions`, which shares this one's model.
+
+        Args:
+            source_lang: A language code, which is needed only if the target leaves a choice.
+            target_lang: Likewise.
+        """
+        if not (source_lang or target_lang or self._vocabularies.directions):
+            return self
+        chosen = copy.copy(self)
+        chosen._model = self._as_loaded.in_direction(source_lang, target_lang)
+        chosen._vocabularies = chosen._model.vocabularies
+        return chosen
+
+    @property
     def tags(self) -> tuple[str, ...] | None:
         """The tags of the training corpora, with "" for none; or None if they are not recorded."""
         return self._vocabularies.tags
@@ -201,12 +224,15 @@ class Translator:
         """
         from .documents.files import translate_file
 
-        return translate_file(self, source, out, **options)
+        languages = (options.pop("source_lang", None), options.pop("target_lang", None))
+        return translate_file(self.in_direction(*languages), source, out, **options)
 
     def search(
         self,
         lines: Lines,
         *,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
         prefixes: Sequence[str] | None = None,
         tag: str = "",
         split: str = "auto",
@@ -225,6 +251,8 @@ class Translator:
 
         Args:
             lines: Strings or, for a model with several sources, tuples of them.
+            source_lang: With `target_lang`, chooses among the model's `directions`.
+            target_lang: See `in_direction`.
             prefixes: For each line, the text that its translation must start with.
             tag: The corpus tag to put before each source.
             split: Whether to translate sentence by sentence: "auto", "sentences" or "never".
@@ -244,7 +272,7 @@ class Translator:
                 the search, or may call this translator.
             options: The flags of the search, with underscores, such as `beam` or `nbest`.
         """
-        model = self._model
+        model = self.in_direction(source_lang, target_lang)._model
         given = {name: value for name, value in options.items() if value is not None}
         settings = checked(SearchSettings, model.info.decode.model_dump() | given)
         handling = TextHandling.choose(
@@ -285,9 +313,10 @@ class Translator:
             options: As for `search`. Those that do not concern how lines are cut are ignored.
         """
         handling_options = {name: options[name] for name in _HANDLING_OPTIONS if name in options}
-        handling = TextHandling.choose(self._model.info, **handling_options)
+        model = self.in_direction(options.get("source_lang"), options.get("target_lang"))._model
+        handling = TextHandling.choose(model.info, **handling_options)
         pipeline = Pipeline(
-            self._model, handling, SearchSettings(), options.get("tag", ""), WarningCounter.silent()
+            model, handling, SearchSettings(), options.get("tag", ""), WarningCounter.silent()
         )
         inputs = self._inputs(lines, options.get("prefixes"), options.get("protected_spans"))
         return [
@@ -303,6 +332,8 @@ class Translator:
         lines: Lines,
         targets: Sequence[str],
         *,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
         tag: str = "",
         batch_tokens: int | None = None,
         first_line: int = 1,
@@ -313,6 +344,8 @@ class Translator:
         Args:
             lines: Strings or, for a model with several sources, tuples of them.
             targets: One for each line.
+            source_lang: With `target_lang`, chooses among the model's `directions`.
+            target_lang: See `in_direction`.
             tag: The corpus tag to put before each source.
             batch_tokens: The size of a batch.
             first_line: The number of the first line, for warnings.
@@ -329,7 +362,8 @@ class Translator:
                 targets_name="target",
                 line_numbers=range(first_line, first_line + len(rows)),
             )
-        scored = self._token_logprobs(rows, texts, tag, batch_tokens)
+        chosen = self.in_direction(source_lang, target_lang)
+        scored = chosen._token_logprobs(rows, texts, tag, batch_tokens)
         return [
             Translation(text, float(logprobs.sum()), len(logprobs), float(logprobs.mean()))
             for text, logprobs in zip(texts, scored, strict=True)

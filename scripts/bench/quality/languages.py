@@ -17,8 +17,8 @@ from typing import NamedTuple
 from scripts.bench.lib.common import H5NMT, corpus_file, run
 
 PAIRS = 5_000
-MAX_WORDS = 10  # of a Sorbian or German line; the dev set's have 7 on average
-SHAPE = ["model.encoder_layers=2", "model.decoder_layers=2"]
+MAX_WORDS = 8  # of a Sorbian or German line; the dev set's have 6 or 7 on average
+SETTINGS = ["model.encoder_layers=2", "model.decoder_layers=2", "train.validate_every=300"]
 
 
 class Experiment(NamedTuple):
@@ -60,10 +60,10 @@ def experiments(data: Path, work: Path) -> dict[str, Experiment]:
         americas += ["--langs", f"es:{code}"]
         americas_dev[f"es:{code}"] = files(f"americasnlp/{code}", "dev", "es", code)
     return {
-        "pairs": Experiment(pairs, dev, epochs=40),
-        "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev, epochs=40),
-        "related": Experiment([*pairs, "--train", *upper, "--langs", "de:hsb"], dev, epochs=12),
-        "americas": Experiment(americas, americas_dev, epochs=16),
+        "pairs": Experiment(pairs, dev, epochs=30),
+        "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev, epochs=25),
+        "related": Experiment([*pairs, "--train", *upper, "--langs", "de:hsb"], dev, epochs=14),
+        "americas": Experiment(americas, americas_dev, epochs=8),
     }
 
 
@@ -72,7 +72,7 @@ def measure(name: str, experiment: Experiment, work: Path, settings: list[str]) 
     for langs, files in experiment.dev_sets.items():
         dev_flags += ["--dev", *files, "--langs", langs]
     run(*H5NMT, "prepare", *experiment.corpora, *dev_flags, "--out", work / "data")
-    settings = [*SHAPE, f"train.max_epochs={experiment.epochs}", *settings]
+    settings = [*SETTINGS, f"train.max_epochs={experiment.epochs}", *settings]
     run(*H5NMT, "train", work / "data", "--out", work / "run", "--set", *settings)
     for langs, (source, reference) in experiment.dev_sets.items():
         flags = ["-i", source, "--ref", reference, "--target-lang", langs.split(":")[1], "--json"]
