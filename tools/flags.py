@@ -68,7 +68,7 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--source-lang",
         metavar="CODE",
-        help="the source's language, for TMX and the like, and for pretrained models",
+        help="the source's language: among a model's directions, and in TMX and the like",
     )
     add(
         "--target-lang",
@@ -221,7 +221,7 @@ def model_options(args: argparse.Namespace) -> "ModelOptions":
 def load_translator(args: argparse.Namespace, models: list[str]) -> "Translator":
     """Load a model or an ensemble, with any further entries for its memory."""
     options = model_options(args)
-    translator = options.load(models)
+    translator = options.load(models).in_direction()  # which refuses an open choice at once
     options.extend_memory(translator)
     return translator
 

@@ -178,12 +178,11 @@ class Split:
             names = [f"text/{side}" for side in range(self.meta["texts"])]
             return [split_texts(self.file.read_bytes(name).decode()) for name in names]
 
-    def decoded(self) -> Iterator[Block]:
-        """Decode the examples, in blocks, in the order of the corpora and their lines.
-
-        Monolingual text is left out.
-        """
-        order = self.text_order()[: self.pairs]
+    def decoded(self, pairs_only: bool = False) -> Iterator[Block]:
+        """Decode the examples, in blocks, in the order of the corpora and their lines."""
+        order = self.text_order()
+        if pairs_only:
+            order = order[: self.pairs]
         sides = [
             Sequences(self.file.read(f"tokens/{side}"), self.lengths(side))
             for side in range(len(self.vocabularies.sides))

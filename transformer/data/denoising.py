@@ -13,12 +13,12 @@ import regex
 
 from ..config import TrainConfig
 from .dataset import Split
-from .lexicon import WORD, Lexicon
+from .dictionary import WORD, Dictionary
 from .sequences import Sequences
 
 MASK = "<mask>"
 SHUFFLE_WINDOW = 2  # a word moves by fewer places than this
-LEXICON_TOKENS = 1_000_000  # of the pairs that a lexicon is learned from
+DICTIONARY_TOKENS = 1_000_000  # of the pairs that a dictionary is learned from
 
 
 class Denoising:
@@ -35,8 +35,8 @@ class Denoising:
         self._config = config
         self._max_length = max_length
         languages = {corpus.target_lang for corpus in split.corpora if corpus.monolingual}
-        self._lexicons = {
-            language: Lexicon(_pairs_into(language, split) if config.mono_replace else ())
+        self._dictionaries = {
+            language: Dictionary(_pairs_into(language, split) if config.mono_replace else ())
             for language in languages
         }
 
@@ -46,17 +46,17 @@ class Denoising:
         """Give a stored batch of this corpus noisy sources, unless those would be too long."""
         facts = self._split.corpora[corpus]
         vocabularies = self._split.vocabularies.with_language_tag(facts.language_tag)
-        lexicon = self._lexicons[facts.target_lang]
+        dictionary = self._dictionaries[facts.target_lang]
         lines = vocabularies.target.decode([ids[:-1] for ids in sides[-1].to_lists()])
-        noisy_lines = [self._add_noise(line, lexicon, random) for line in lines]
+        noisy_lines = [self._add_noise(line, dictionary, random) for line in lines]
         (rows,) = vocabularies.encode([noisy_lines], facts.tag)
         if self._max_length and max(map(len, rows)) > self._max_length:
             return sides
         return [Sequences.from_lists(rows), sides[-1]]
 
-    def _add_noise(self, line: str, lexicon: Lexicon, random: np.random.Generator) -> str:
+    def _add_noise(self, line: str, dictionary: Dictionary, random: np.random.Generator) -> str:
         def replacement(word: regex.Match[str]) -> str:
-            phrases = lexicon.phrases(word[0])
+            phrases = dictionary.phrases(word[0])
             if phrases and random.random() < self._config.mono_replace:
                 return phrases[random.integers(len(phrases))]
             return f" {MASK}" if random.random() < self._config.mono_mask else word[0]
@@ -76,7 +76,7 @@ def _pairs_into(language: str | None, split: Split) -> Iterator[tuple[str, str]]
         if facts.target_lang == language and not facts.monolingual
         for index in range(*split.corpus_bounds[corpus : corpus + 2])
     ]
-    step = max(1, math.ceil(split.target_tokens[batches].sum() / LEXICON_TOKENS))
+    step = max(1, math.ceil(split.target_tokens[batches].sum() / DICTIONARY_TOKENS))
     for index in batches[::step]:
         prefix_lengths = split.prefix_lengths[split.corpus_of(index)]
         sources, targets = (

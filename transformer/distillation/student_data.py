@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.dataset import DataSet
+from ..data.dataset import DataSet, StoredCorpus
 from ..data.preparation.destination import destination
 from ..data.preparation.writer import SplitWriter
 from ..data.sequences import Sequences
@@ -115,7 +115,7 @@ def write_student_data(
                 untranslated += np.count_nonzero(targets.lengths == 0)
                 for sides, lines in _examples(part, targets):
                     if not is_begun:
-                        writer.begin_corpus(corpus.tag)
+                        writer.begin_corpus(StoredCorpus(tag=corpus.tag))
                         is_begun = True
                     writer.add(sides, lines)
         _report_untranslated(untranslated, total, teacher)

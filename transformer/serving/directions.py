@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from ..errors import InputError
+from ..text.directions import fitting_directions
 from ..text.languages import Language, english_name, hyphenated
 from ..translation.model_options import ModelOptions
 from ..translation.translator import Translator
@@ -150,6 +151,11 @@ def _directions_of(
     source, target = translator.languages
     if translator.sources > 1:
         raise InputError(f"{name} takes several sources, but a request has only one text")
+    if translator.directions:  # all of them, unless the user has named a language
+        return [
+            Direction(*languages, translator.in_direction(*languages), options)
+            for languages in fitting_directions(translator.directions, source, target)
+        ]
     if not (source and target):
         raise InputError(
             f"{name} does not record its languages; give --source-lang and --target-lang, "

@@ -1,7 +1,7 @@
 """The directions that a model translates in, and choosing the one that two language codes mean."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..errors import InputError
 from .languages import Language
@@ -26,6 +26,9 @@ class Direction(NamedTuple):
         return f"{self.source}:{self.target}"
 
 
+AnyDirection = TypeVar("AnyDirection", Direction, Languages)
+
+
 def choose_direction(
     directions: Sequence[Direction], source: str | None, target: str | None
 ) -> Direction:
@@ -40,8 +43,8 @@ def choose_direction(
 
 
 def fitting_directions(
-    directions: Sequence[Direction], source: str | None, target: str | None
-) -> list[Direction]:
+    directions: Sequence[AnyDirection], source: str | None, target: str | None
+) -> list[AnyDirection]:
     """Return the directions that fit these codes best, and refuse codes that fit none.
 
     A code fits however it is spelled, so `deu` and `de-AT` both find `de`. Another script does not
@@ -49,8 +52,8 @@ def fitting_directions(
     """
     distances = {}
     for direction in directions:
-        target_distance = _distance(direction.target, target, region_matters=True)
-        source_distance = _distance(direction.source, source, region_matters=False)
+        target_distance = _distance(direction[1], target, region_matters=True)
+        source_distance = _distance(direction[0], source, region_matters=False)
         if target_distance is not None and source_distance is not None:
             distances[direction] = (target_distance, source_distance)
     if not distances:
@@ -75,5 +78,5 @@ def _distance(known_code: str, wanted_code: str | None, region_matters: bool) ->
     return known.distance(wanted)
 
 
-def _listed(directions: Sequence[Direction]) -> str:
-    return ", ".join(map(str, directions))
+def _listed(directions: Sequence[Direction | Languages]) -> str:
+    return ", ".join(f"{source}:{target}" for source, target, *_ in directions)

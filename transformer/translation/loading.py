@@ -53,7 +53,25 @@ def load_ensemble(names: Sequence[ModelName], keep_memory: bool) -> list[Model]:
                 f"{names[0]} and {name} have different vocabularies or sources; "
                 "an ensemble needs models prepared with --vocab-from"
             )
+    _keep_shared_directions(models, names)
     return models
+
+
+def _keep_shared_directions(models: Sequence[Model], names: Sequence[ModelName]) -> None:
+    """Leave the first model only the directions that all models ask for in the same way."""
+    first = models[0].network
+    for name, model in zip(names[1:], models[1:], strict=True):
+        ours = first.vocabularies.directions
+        theirs = model.network.vocabularies.directions
+        has_tags = any(direction.tag for direction in (*ours, *theirs))
+        if has_tags or (ours and theirs):
+            shared = tuple(direction for direction in ours if direction in theirs)
+            if not shared:
+                raise InputError(
+                    f"{names[0]} and {name} have no direction in common; an ensemble needs models "
+                    "prepared with --vocab-from and the same --langs"
+                )
+            first.vocabularies = replace(first.vocabularies, directions=shared)
 
 
 def is_pretrained(name: ModelName) -> bool:

@@ -1,9 +1,10 @@
 """What a data set holds, for `prepare`, `convert` and `inspect` to print."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ..dataset import DataSet
+from ..dataset import DataSet, StoredCorpus
 from .filters import DROPPED_FILE
 
 _SPLIT_FACTS = ("examples", "tokens", "longest", "batches", "batch_tokens", "padding", "corpora")
@@ -47,13 +48,27 @@ def format_summary(summary: dict[str, Any], folder: Path) -> str:
             f"{name}: {split['examples']:,} examples, {split['tokens'][counted_side]:,} {unit}, "
             f"{split['batches']:,} batches, {split['padding']:.1%} padding"
         )
+        if name == "train":
+            lines += _format_directions(split["corpora"])
     return "\n".join(lines)
+
+
+def _format_directions(corpora: list[dict[str, Any]]) -> list[str]:
+    """Count the training examples of each direction, if the corpora have languages."""
+    examples: Counter[str] = Counter()
+    for corpus in corpora:
+        if corpus.get("languages"):
+            examples[str(StoredCorpus.model_validate(corpus))] += corpus["examples"]
+    return [f"  {direction}: {count:,} examples" for direction, count in examples.items()]
 
 
 def _format_counts(summary: dict[str, Any], folder: Path) -> str:
     """Say how many training examples were kept, and why the others were not."""
     unit = "examples" if "task" in summary else "pairs"
-    kept = summary["splits"]["train"]["examples"]
+    corpora = summary["splits"]["train"]["corpora"]
+    if corpora[-1].get("monolingual"):
+        unit = "pairs and lines"
+    kept = sum(corpus["examples"] for corpus in corpora if not corpus.get("reversed"))
     dropped = summary["dropped"]
     line = f"{unit}: {kept:,} kept, {sum(dropped.values()):,} dropped"
     if not dropped:

@@ -101,7 +101,9 @@ class CorpusFacts:
         # Only a small corpus has too few names and loanwords to teach copying.
         may_copy = is_small and can_augment and facts.writes_sentences
         if may_copy and _can_take_new_words(vocabularies, sources, references):
-            training_sources = (line for block in train.decoded() for line in block[0])
+            training_sources = (
+                line for block in train.decoded(pairs_only=True) for line in block[0]
+            )
             return replace(facts, copied_share=_copied_share(sources, references, training_sources))
         return facts
 

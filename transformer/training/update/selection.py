@@ -30,7 +30,8 @@ class Selection:
         self.stream = stream
         self.share = config.select_batches
         self.review_share = config.review_batches
-        self.is_weighted = config.corpus_weights is not None or bool(config.corpus_temperature)
+        is_tempered = bool(config.corpus_temperature or stream.split.languages)
+        self.is_weighted = config.corpus_weights is not None or is_tempered
         self.oldest_first = True  # among stale batches; in a state without this key, by index
 
         stored_batches = len(stream.split)

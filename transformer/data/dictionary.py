@@ -19,7 +19,7 @@ MAX_PHRASE_WORDS = 3
 MAX_SENTENCE_WORDS = 60
 
 
-class Lexicon:
+class Dictionary:
     """Gives the source phrases that a target word has stood for.
 
     Args:
