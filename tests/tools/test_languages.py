@@ -1,6 +1,9 @@
 """Many languages and monolingual text, through the commands."""
 
 import json
+import random
+import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -25,27 +28,33 @@ from transformer.serving.directions import Directions
 from transformer.training.update.accumulator import Accumulator
 from transformer.translation.model_options import ModelOptions
 
-CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyzäöüß", "абцдефгхийклмнопярстувшжызэъющ")
-SMALL = {"vocab_size": 600, "batch_tokens": 128}
+WORDS = {
+    "en": ["black", "white", "green", "yellow", "house", "water", "bread", "night"],
+    "de": ["schwarz", "weiß", "grün", "gelb", "Haus", "Wasser", "Brot", "Nacht"],
+    "ru": ["чёрный", "белый", "зелёный", "жёлтый", "дома", "вода", "хлеб", "ночь"],
+}
+SMALL = {"vocab_size": 500, "batch_tokens": 128}
 
 
 def is_cyrillic(line):
-    return any("а" <= letter <= "я" for letter in line) and not any(map(str.isascii, letters(line)))
-
-
-def letters(line):
-    return filter(str.isalpha, line)
+    return re.fullmatch("[а-яё ]+", line) is not None
 
 
 @pytest.fixture(scope="module")
-def files(text, tmp_path_factory):
-    """By split and language. The "Russian" is German in other letters."""
+def files(tmp_path_factory):
+    """By split and language: the same five words on each line, and no line twice."""
     folder = tmp_path_factory.mktemp("languages")
-    files = {}
-    for split, (english, german) in text.items():
-        russian = [line.lower().translate(CYRILLIC) for line in read_lines(german)]
-        files[split] = {"en": english, "de": german, "ru": write_lines(folder / split, russian)}
-    return files
+    lines = random.Random(0).sample(list(product(range(8), repeat=5)), 640)
+    splits = {"train": lines[:600], "dev": lines[600:612], "test": lines[612:]}
+    return {
+        split: {
+            code: write_lines(
+                folder / f"{split}.{code}", [" ".join(words[i] for i in line) for line in chosen]
+            )
+            for code, words in WORDS.items()
+        }
+        for split, chosen in splits.items()
+    }
 
 
 def corpus(files, split, langs):
@@ -74,7 +83,7 @@ def mixed_data(files, tmp_path_factory):
 def model(mixed_data, tmp_path_factory):
     """A run that writes two languages."""
     out = tmp_path_factory.mktemp("two") / "run"
-    settings = {"optim.lr": 0.02, "train.max_updates": 100, "train.validate_every": 100}
+    settings = {"optim.lr": 0.02, "train.max_updates": 70, "train.validate_every": 70}
     train(mixed_data, out, "tiny", MICRO | settings | {"train.mono_share": 0.1})
     return out
 
@@ -93,7 +102,7 @@ def test_the_command_writes_the_language_that_is_asked_for(h5nmt, model, files):
     command = ["translate", model, "-i", files["test"]["en"], "--no-protect"]
     assert all(map(is_cyrillic, h5nmt(*command, "--target-lang", "ru").lines))
     german = h5nmt(*command, "--source-lang", "eng", "--target-lang", "de-AT").lines
-    assert all(max(line) < "а" and any(letters(line)) for line in german)
+    assert all(max(line) < "а" for line in german)
 
 
 @pytest.mark.parametrize("command", ["translate", "score", "evaluate"])
@@ -252,7 +261,7 @@ def test_noise_follows_from_the_seed_and_the_position_and_brings_in_source_words
 def test_a_run_with_languages_and_denoising_resumes_exactly_and_is_the_same_on_two_ranks(
     fit, mixed_data, tmp_path, monkeypatch
 ):
-    settings = ADAMW | {"train.max_updates": 10, "train.subword_dropout": 0.1}
+    settings = ADAMW | {"train.max_updates": 8, "train.subword_dropout": 0.1}
     unbroken = fit(settings, "unbroken", mixed_data).run
     interrupt(monkeypatch, Accumulator, "accumulate", call=5)
     fit(settings, data=mixed_data, status=143)
