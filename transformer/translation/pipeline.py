@@ -19,7 +19,8 @@ from .mbr import by_agreement
 from .number_check import numbers_to_protect
 from .requests import request_for
 from .results import Outcome, Translation, assemble, used_matches
-from .segments import Input, Line, Segment, Segmenter
+from .segmenter import Segmenter
+from .segments import Input, Line, Segment
 from .unknown_letters import with_capitals_recovered
 
 
