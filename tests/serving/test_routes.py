@@ -30,6 +30,7 @@ def test_parameters_come_in_any_form(port):
     expected = (200, {"translatedText": "ÉTÉ"})
     query = "source=en&target=de&q=%C3%A9t%C3%A9"
     assert ask(port, body=query, headers={}) == expected
+    assert ask(port, body=f"{query}&format=&alternatives=", headers={}) == expected
     assert ask(port, f"/translate?{query}", body="") == expected
     assert (
         ask(port, "/translate?source=en&target=de&q=no", body='{"q": "été"}'.encode()) == expected

@@ -77,6 +77,9 @@ async def read_form(request: Request, form_class: type[AnyForm], max_characters:
         values |= await _parse_body(request, body)
     except (ValueError, RecursionError):
         raise HTTPException(400, "the body is neither a JSON object nor a form in UTF-8") from None
+    for name in ("format", "alternatives"):  # a form also sends the fields that are left blank
+        if values.get(name) == "":
+            del values[name]
     try:
         return form_class.model_validate(values)
     except ValidationError as error:
