@@ -134,6 +134,11 @@ def test_what_only_looks_like_an_accelerator_is_text(translate, msgid):
     assert translate(msgid) == (msgid, msgid.upper())
 
 
+def test_an_apostrophe_does_not_quote_what_may_be_an_icu_argument(translate):
+    assert translate("Open {app}", "C'est l'{app}")[1] == "C'est l’{app}"
+    assert translate("Open {app}", "Ouvrir '{app}'")[1] == "Ouvrir ‘{app}’"
+
+
 def test_prose_goes_on_after_a_word_in_capitals(translate):
     msgid = "It comes without any warranty. See the GNU\nGeneral Public License for details."
     assert translate(msgid)[0] == msgid.replace("\n", " ")

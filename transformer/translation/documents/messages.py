@@ -81,8 +81,20 @@ class Message:
         """Set `translation` from the next `translations`, one for each of `source_texts`."""
         results = [passage.restore(translations) for passage in self._passages]
         texts = [text for text in results if text is not None]
-        if len(texts) == len(results):
-            self.translation = self._icu.with_texts(texts) if self._icu else texts[0]
+        if len(texts) < len(results):
+            return
+        if self._icu:
+            self.translation = self._icu.with_texts(texts)
+        elif "'{" in self._passages[0].body:
+            self.translation = texts[0]
+        else:
+            self.translation = _with_typographic_apostrophes(texts[0])
+
+
+def _with_typographic_apostrophes(text: str) -> str:
+    """Replace those that would quote a brace in ICU, as in `l'{name}`. That suits any format."""
+    text = re.sub(r"(?<!\w)'(\{[^']*)'", r"‘\1’", text)
+    return text.replace("'{", "’{")
 
 
 def translate_messages(messages: Sequence[Message], translate: Translate) -> None:
