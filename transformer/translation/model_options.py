@@ -5,9 +5,11 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from ..corpus.options import Column, ReadOptions, parse_columns
+from ..errors import InputError
 from ..log import log
 from ..memory.files import MemoryFiles
 from ..registry import HUB_PREFIX
+from .chats import is_chat_input
 from .inputs import InputFiles
 
 if TYPE_CHECKING:
@@ -67,7 +69,7 @@ class ModelOptions:
         from .translator import Translator
 
         is_dialogue = models[0].startswith(HUB_PREFIX) and len(self.input) > 1
-        return Translator.load(
+        translator = Translator.load(
             *models,
             device=self.device,
             precision=self.precision,
@@ -79,6 +81,12 @@ class ModelOptions:
             prompt=self.prompt,
             turns=len(self.input) if is_dialogue else None,
         )
+        if self.prompt is not None and is_chat_input(self.input_files(), translator.takes_chats):
+            raise InputError(
+                "--prompt does not go with chats, which the model's chat template lays out; "
+                "leave it out, or choose the prompt's sources with --columns"
+            )
+        return translator
 
     def extend_memory(self, translator: "Translator") -> None:
         """Add the files of `memory` and `memory_targets` to a translator's memory."""

@@ -6,7 +6,15 @@ import pytest
 import torch
 import transformers as hf
 
-from tests.helpers import PLAIN, assert_same_run, interrupt, loss_and_gradients, read_lines, rows
+from tests.helpers import (
+    PLAIN,
+    assert_same_run,
+    interrupt,
+    loss_and_gradients,
+    read_lines,
+    rows,
+    write_lines,
+)
 from tests.tasks.chat.examples import CHATS, chat, stored, write_chats
 from transformer import InputError, Translator, prepare, train
 from transformer.backends import choose_backend
@@ -113,11 +121,26 @@ def test_long_replies_to_short_requests_lift_the_length_limit(llama, tmp_path):
     settings = {"train.init_from": f"hf:{llama}", "train.max_updates": 1}
     run = train(tmp_path / "data", tmp_path / "run", overrides=settings)
     assert load_model(run).info.decode.max_length == 256
+    settings["decode.max_length_ratio"] = 0.5
+    run = train(tmp_path / "data", tmp_path / "limited", overrides=settings)
+    assert load_model(run).info.decode.max_length is None  # which would override the user's ratio
+
+
+def test_files_of_replies_are_scored_without_a_model(h5nmt, chats, tmp_path):
+    replies = [" ".join(messages[-1]["content"].split()) for messages in CHATS]
+    right = write_lines(tmp_path / "right", replies)
+    wrong = write_lines(tmp_path / "wrong", replies[::-1])
+    flags = ["-i", chats, "--systems", right, wrong, "--metrics", "accuracy", "--json"]
+    systems = json.loads(h5nmt("evaluate", *flags).out)["systems"]
+    assert [system["accuracy"] for system in systems] == pytest.approx([100, 100 / 3], abs=0.01)
 
 
 def test_refusals(h5nmt, llama, gpt2, chats, data, tmp_path):
     assert "set train.init_from" in h5nmt("train", data, "--out", tmp_path / "run", status=2).err
     assert "no chat template" in h5nmt("translate", f"hf:{gpt2}", "-i", chats, status=2).err
+    for command in ("translate", "score", "evaluate"):
+        refusal = h5nmt(command, f"hf:{llama}", "-i", chats, "--prompt", "Q: {}", status=2)
+        assert "--prompt does not go with chats" in refusal.err
     translator = Translator.load(f"hf:{llama}")
     with pytest.raises(InputError, match=r"line 2: the chat needs .* takes only 128"):
         translator.reply([CHATS[1], chat("x" * 150)])

@@ -44,7 +44,8 @@ class ChatTuning(Generation):
         model = super().new_model(start)
         decode = model.info.decode
         meta = self.data.train.meta
-        if decode.max_length or decode.max_length_ratio >= meta["reply_ratio"]:
+        user_set_ratio = decode.max_length_ratio != start.info.decode.max_length_ratio
+        if user_set_ratio or decode.max_length or decode.max_length_ratio >= meta["reply_ratio"]:
             return model
         # A limit that follows the prompt's length would cut replies like those in training.
         limit = max(2 * meta["longest_reply"], LEAST_REPLY_LIMIT, decode.min_length)

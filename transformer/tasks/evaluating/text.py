@@ -16,6 +16,7 @@ from ...registry import HUB_PREFIX
 from ...text.lines import normalize
 from ...text.whitespace import on_one_line
 from ...translation.chats import NumberedChat, chat_blocks, is_chat_input
+from ...translation.inputs import InputFiles
 from ...translation.model_options import ModelOptions
 from .job import DEVICE_OPTIONS, READING_OPTIONS, Job, System
 from .reading import TextTestSet, chat_rows, read_test_set
@@ -39,10 +40,15 @@ def evaluate_files(job: Job) -> dict[str, Any]:
     tokenize = _tokenizer(job, DEFAULT_TOKENIZER)
     scorer = Scorer.for_text(tokenize, job.metrics or DEFAULT_METRICS)
     options = job.model_options
-    sources = _count_sources(job)
     paths = [*options.input, *job.references]
-    options.reading.check_files([*paths, *job.output_files])
-    read = partial(read_corpus, paths, Shape(sources, 1, all_references=True), options.reading)
+    files = options.input_files([*job.references, *job.output_files])
+    if is_chat_input(files, takes_chats=False):
+        sources = 1
+        read = partial(chat_rows, job, _all_chats(files))
+    else:
+        sources = _count_sources(job)
+        options.reading.check_files([*paths, *job.output_files])
+        read = partial(read_corpus, paths, Shape(sources, 1, all_references=True), options.reading)
     test_set = read_test_set(job, read, sources, lambda lines: list(map(normalize, lines)))
     _warn_of_misleading_bleu(scorer, tokenize, test_set)
     return job.report(
@@ -70,7 +76,7 @@ def evaluate_models(job: Job) -> dict[str, Any]:
     )
     chats = None
     if is_chat_input(files, first.takes_chats):
-        chats = [chat for block in chat_blocks(files) for chat in block]
+        chats = _all_chats(files)
         test_set = read_test_set(job, partial(chat_rows, job, chats), 1, first.detokenize)
     elif job.references or files.holds_targets(widest.sources):
         read = partial(files.read, widest, job.references, all_references=True)
@@ -92,6 +98,10 @@ def evaluate_models(job: Job) -> dict[str, Any]:
     if job.output_files:
         outputs = [list(map(on_one_line, lines)) for lines in outputs]
     return job.report(scorer, outputs, test_set.examples)
+
+
+def _all_chats(files: InputFiles) -> list[NumberedChat]:
+    return [chat for block in chat_blocks(files) for chat in block]
 
 
 def _load_models(job: Job) -> dict[System, _LoadedModel]:
