@@ -6,6 +6,7 @@ import torch
 import transformers as hf
 
 from tests.interop.tiny_models import save_model
+from transformer import prepare
 from transformer.config import LoraConfig
 from transformer.model.file import load_model
 
@@ -62,3 +63,16 @@ def test_unlike_adapters_are_merged_first(h5nmt, folder, tmp_path, difference):
     assert_is_mean(tmp_path / "mean.h5", models)
     settings = load_model(tmp_path / "mean.h5").network.settings
     assert settings.adapters is None and settings.base_name is None
+
+
+@pytest.mark.parametrize("folder", ["llama"], indirect=True)
+def test_factors_get_a_moving_average_only_on_request(h5nmt, folder, text, tmp_path):
+    prepare(text["dev"], out=tmp_path / "data", vocab_from=f"hf:{folder}", dev_size=0)
+    flags = ["--config", "tiny", "--set", f"train.init_from=hf:{folder}", "lora.rank=2"]
+    flags.append("train.max_updates=1")
+    h5nmt("train", tmp_path / "data", "--out", tmp_path / "run", *flags)
+    assert "ema_decay: 0.0" in (tmp_path / "run" / "config.yaml").read_text()
+    asked = h5nmt(
+        "train", tmp_path / "data", "--out", tmp_path / "b", *flags, "train.ema_decay=0.9"
+    )
+    assert "h5nmt average" in asked.err

@@ -197,6 +197,17 @@ def test_auto_raises_the_length_limit_only_if_it_would_cut_the_targets(h5nmt, tr
     assert ratio >= 10 and announced
 
 
+@pytest.mark.parametrize(
+    ("target", "splits"), [("Wir gehen jetzt. Sie bleiben.", True), ("a", False)]
+)
+def test_a_few_pairs_stop_the_splitting_only_for_another_task(parent, tmp_path, target, splits):
+    pairs = write_lines(tmp_path / "pairs.tsv", [f"We will go now. They will stay.\t{target}"])
+    prepare(pairs, out=tmp_path / "data", vocab_from=parent, dev_size=0)
+    settings = {"train.init_from": parent, "train.max_updates": 1, "train.update_tokens": 1}
+    child = train(tmp_path / "data", tmp_path / "run", "finetune", settings)
+    assert load_model(child).info.single_sentences is splits
+
+
 def test_the_start_stays_the_best_if_tuning_only_harms(h5nmt, trained, tmp_path):
     settings = [f"train.init_from={trained}", "train.max_updates=2", "optim.lr=0.5"]
     flags = ["--out", tmp_path, "--config", "finetune", "--set", *settings, "train.keep_best=1"]

@@ -29,7 +29,7 @@ from .optim.learner import Learner
 from .optim.loss_scaler import LossScaler
 from .optim.moving_average import WeightAverage
 from .optim.optimizer import Optimizer
-from .parent import with_parent_model
+from .parent import with_parent_habits, with_parent_model
 from .periodic import PeriodicRunner
 from .report import Reporter
 from .resume import check_same_run
@@ -143,6 +143,8 @@ def _new_model(setup: Setup) -> tuple[Setup, Task, Model]:
     task = make_task(config, setup.data, parent)
     setup.backend.seed(torch_seed(config.seed))
     model = task.new_model(parent)
+    if parent:
+        model = replace(model, info=with_parent_habits(model.info, parent.info, setup.data.train))
     config = _with_parent_shape(config, model.network)
     return replace(setup, config=config, inheritance=inheritance), task, model
 

@@ -17,13 +17,16 @@ import numpy as np
 from .. import registry
 from ..config import Config, GivenSettings, Inheritance, flatten, recorded_settings
 from ..data.dataset import Split
+from ..data.preparation.text_habits import TextHabits
 from ..log import quietly
 from ..model.file import Model, model_path
+from ..model.info import ModelInfo
 from ..search.settings import LENGTH_ALLOWANCE
 from ..storage.hdf5 import Reader, interpreting
 
 _RATIO = "decode.max_length_ratio"
 TOLERATED_CUT_SHARE = 0.001  # of the training targets, by the parent's length limit
+MIN_PAIRS_FOR_NEW_HABITS = 100
 
 
 def with_parent_header(given: GivenSettings) -> GivenSettings:
@@ -44,6 +47,8 @@ def with_parent_model(
 ) -> tuple[Config, Inheritance]:
     """Inherit the loaded parent's dropout rates, decoding settings and BLEU tokenizer.
 
+    With adapters, a preset's moving average is turned off too.
+
     Args:
         config: The new run's settings so far.
         inheritance: Those of them that the user did not set, which alone may change here.
@@ -60,6 +65,8 @@ def with_parent_model(
     )
     if _RATIO not in inheritance.values:  # the user set it, and a fixed limit would override it
         values["decode.max_length"] = None
+    if config.lora.rank:  # the mean of the factors is not the mean of the models
+        values["train.ema_decay"] = 0.0
 
     # `auto` may have raised the ratio for this data. That stands only if it saves translations.
     other_reasons = [reason for reason in inheritance.reasons if not reason.startswith(_RATIO)]
@@ -72,6 +79,18 @@ def with_parent_model(
     inherited = {key: value for key, value in values.items() if key in inheritance.values}
     config = GivenSettings(None, config.flat() | inherited, explicit={}).resolve()
     return config, replace(inheritance, values=inheritance.values | inherited)
+
+
+def with_parent_habits(info: ModelInfo, parent: ModelInfo, train: Split) -> ModelInfo:
+    """Split and protect text as the parent does, unless the new pairs have shown otherwise.
+
+    A few pairs can show that the new task is not translation, but no more than that.
+    """
+    is_measured = parent.single_sentences or parent.keeps_placeholders is not None
+    looks_like_translation = any(train.meta.get(key) for key in TextHabits._fields)
+    if is_measured and looks_like_translation and train.meta["examples"] < MIN_PAIRS_FOR_NEW_HABITS:
+        return info.model_copy(update={key: getattr(parent, key) for key in TextHabits._fields})
+    return info
 
 
 def _ratio_cuts_targets(parent: Model, train: Split) -> bool:

@@ -81,6 +81,11 @@ def pitfalls(trainer: Trainer) -> Iterator[str]:
     vocabularies = trainer.data.train.vocabularies.distinct
     if config.train.subword_dropout and not any(any(side.cuts()) for side in vocabularies):
         yield "train.subword_dropout has no effect: the vocabulary has no subwords to cut"
+    if config.lora.rank and config.train.ema_decay:
+        yield (
+            "train.ema_decay averages each factor of an adapter on its own, which is not the mean "
+            "of the models; for that, set train.keep_last and use 'h5nmt average'"
+        )
     if config.gate.enabled:
         yield from _gate_pitfalls(trainer)
 
