@@ -65,7 +65,8 @@ _BUILT_IN = {
         "vocabularies": "interop.huggingface.loading:load_vocabularies",
     },
 }
-# Names that users cannot take. Later kinds are not among them, as users' code may have them.
+# Names that users cannot take: they would be passed over, or overwrite a key of a report.
+# Any other built-in kind gives way to a user's, so that adding one breaks nobody's code.
 _RESERVED = {
     "model": ("transformer", "huggingface"),
     "loss": ("cross_entropy",),
