@@ -111,6 +111,13 @@ def test_the_peak_is_reached_whatever_the_warm_up(warmup):
     assert max(found) == 1 and 0 < found[-1] < 0.1
 
 
+@pytest.mark.parametrize("schedule", ["linear", "cosine"])
+def test_a_timed_run_decays_even_if_it_has_too_few_updates_for_its_warm_up(schedule):
+    found = rates({"max_minutes": 1.25}, schedule=schedule, warmup=500)
+    assert found[24] == pytest.approx(0.5) and found[49] == 1 and 0 < found[-1] < 0.03
+    assert rates({"max_minutes": 1.25}, schedule="inverse_sqrt", warmup=500)[-1] == 0.2
+
+
 def test_a_limit_in_minutes_ends_a_run(fit):
     result = fit({"train.max_updates": None, "train.max_minutes": 1e-9})
     assert len(rows(result.run)) == 1 and "train.max_minutes" in result.err

@@ -5,6 +5,8 @@ import math
 from ...config import OptimConfig
 from ...runs.progress import Limits, Progress
 
+LATEST_TIMED_PEAK = 0.5  # as a share of the time, if the clock alone makes the rate decay
+
 
 def learning_rate(
     config: OptimConfig, limits: Limits, progress: Progress, position: int, seconds: float
@@ -24,6 +26,11 @@ def learning_rate(
     if progress.warm_at is None:
         warmup_is_share = config.warmup < 1
         elapsed = limits.share(update, position, seconds) if warmup_is_share else update
+        by_clock = not limits.updates and not limits.position
+        if by_clock and not warmup_is_share and config.schedule in ("linear", "cosine"):
+            # Or a device that is slower than expected would end the run in its warm-up.
+            share_of_time = limits.share(update, position, seconds)
+            elapsed = max(elapsed, config.warmup * share_of_time / LATEST_TIMED_PEAK)
         if elapsed < config.warmup:
             return config.lr * elapsed / config.warmup
         progress.warm_at = (progress.updates, progress.position, progress.seconds)
