@@ -105,5 +105,9 @@ class Graphs:
         finally:
             self._gradients.copy_(gradients_before)
         del gradients_before
-        torch.cuda.empty_cache()  # the graphs' pool cannot use what the warm-up has left
+        # The graphs' pool cannot use what the warm-up has left in torch's cache. Freeing that
+        # drains the card, and the next warm-up must allocate it again, so it waits for a shortage.
+        free_bytes, _ = torch.cuda.mem_get_info()
+        if free_bytes < torch.cuda.memory_reserved():
+            torch.cuda.empty_cache()
         return _Graph(self._recorder.capture(run_pass), tensors_of(batch))
