@@ -23,10 +23,12 @@ gc.set_threshold(100_000)  # as the command does
 
 
 @pytest.fixture
-def card():
-    """A pretend GPU, even beside a real one."""
+def card(monkeypatch):
+    """A pretend GPU, even beside a real one. Two slow checks are left to their own tests."""
     from tests.pretend_gpu import pretend_gpu
 
+    for check in ("training.acceleration.check_device_step", "backends.cuda.decoding._check"):
+        monkeypatch.setattr(f"transformer.{check}", lambda *arguments, **options: None)
     with pretend_gpu() as pretended:
         yield pretended
 

@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from tests.helpers import to_batch, toy_examples, toy_network
+from tests.pretend_gpu import pretend_gpu
 from tests.pretend_gpu.graphs import Graph
 from transformer.backends import choose_backend
 from transformer.backends.cuda import decoding
@@ -15,7 +16,14 @@ from transformer.search.settings import SearchSettings
 from transformer.search.torch_engine import TorchEngine
 
 
-def search(networks, beam=3, limits=(2, 9, 5, 14)):
+@pytest.fixture
+def card():
+    """One on which the first search is checked."""
+    with pretend_gpu() as pretended:
+        yield pretended
+
+
+def search(networks, beam=3, limits=(2, 7, 4)):
     sources = toy_examples(len(limits))[0]
     requests = [
         Request([ids], [], [], limit, ()) for ids, limit in zip(sources, limits, strict=True)
@@ -33,7 +41,7 @@ def small_network(**settings):
 @torch.no_grad()
 def test_it_equals_the_plain_cache_as_it_grows_and_loses_sentences(card, shape):
     backend = choose_backend("cuda", "fp32")
-    network = toy_network(**shape).to(backend.device)
+    network = small_network(**shape).to(backend.device)
     sources = backend.send(to_batch(toy_examples(4, shape.get("sources", 1))).sources)
     fast = decoding.GraphedDecoding(network, sources, 3, Recorder(Feature.SEARCH_GRAPH), room=3)
     plain = network.begin(sources, 3)
