@@ -3,11 +3,11 @@ checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 command -v h5nmt >/dev/null || PATH=$checkout/.venv/bin:$PATH
 command -v h5nmt >/dev/null || { echo "h5nmt is not installed; run scripts/quickstart.sh" >&2; exit 2; }
 
-# use_corpus FOLDER: sets the arrays train, dev and test to (source, target) for $SRC and $TGT.
-# The folder holds train.LANG, val.LANG and test2016.LANG, each plain or with .gz.
+# use_corpus FOLDER [DEV TEST]: sets the arrays train, dev and test to (source, target) for $SRC and $TGT.
+# The folder holds train.LANG, DEV.LANG (val) and TEST.LANG (test2016), each plain or with .gz.
 use_corpus() {
     local split language path found=()
-    for split in train val test2016; do
+    for split in train "${2:-val}" "${3:-test2016}"; do
         for language in "${SRC:-en}" "${TGT:-de}"; do
             path=$1/$split.$language
             [ -e "$path" ] || path=$path.gz
