@@ -1,5 +1,6 @@
 """The shell pipelines, against stand-ins for the network and for SLURM."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -65,11 +66,30 @@ def test_slurm_requeues_only_at_the_time_limit(tmp_path, status, requeued):
     assert result.returncode == status
 
 
-def test_the_gpu_benchmark_works_on_a_cpu_at_a_small_size(tmp_path):
-    result = bash("bench/gpu.sh", tmp_path, "--device", "cpu", "--small", PYTHON=sys.executable)
+def test_kftt_trains_for_a_time_and_scores_under_both_tokenizers(h5nmt, text, tmp_path):
+    """Its commands are noted by a stand-in and then run here, which saves four starts of Python."""
+    for split, paths in text.items():
+        for path, language in zip(paths, ("ja", "en"), strict=True):
+            shutil.copy(path, tmp_path / f"{split}.{language}")
+    (tmp_path / "h5nmt").write_text("#!/bin/sh\nprintf '%s\\t' \"$@\"; echo\n")
+    (tmp_path / "h5nmt").chmod(0o755)
+    settings = micro({"train.max_updates": None}, preset=None)[1:]
+    options = {"first_in_path": [tmp_path], "WORK": tmp_path / "my work", "MINUTES": "0.0000001"}
+    commands = bash("kftt.sh", tmp_path, *settings, **options).stdout.splitlines()
+    _, trained, first, second = (h5nmt(*line.split("\t")[:-1]) for line in commands)
+    assert "finished at train.max_minutes" in trained.err
+    assert "tok:13a" in first.lines[0] and "tok:intl" in second.lines[0]
+
+
+def test_the_gpu_benchmark_rehearses_each_kind_of_part_on_a_cpu(tmp_path):
+    parts = ["base", "base, plain loop", "decoding", "decoding, plain loop", "kill and resume"]
+    flags = "--device", "cpu", "--small", "--only", "machine", *parts
+    result = bash("bench/gpu.sh", tmp_path, *flags, PYTHON=sys.executable)
     assert result.returncode == 0, result.stderr
-    for part in ("path: packed passes", "base, plain loop:", "base, beam 5:", "TFLOP/s"):
-        assert part in result.stdout
+    assert result.stdout.count("as shipped ÷ this") == 2
+    figures = json.loads((tmp_path / "rehearsal" / "results.json").read_text())
+    assert figures["base"]["path"].startswith("packed passes")
+    assert figures["kill and resume"]["identical"]
 
 
 def test_an_update_of_base_launches_at_most_1500_operators():

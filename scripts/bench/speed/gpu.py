@@ -1,107 +1,115 @@
-"""The presets as shipped, a plain PyTorch loop, decoding and the device's own matrix rate.
+"""All checks and timings of the GPU path, planned for 20 minutes on an H100. See docs/gpu.md.
 
-    python -m scripts.bench.speed.gpu WORK [--device cpu --small]
-
-The text is generated, with WMT's lengths and 32,000 pieces. Compiling falls into the warm-up.
+Each part has a process of its own, so that a fault on the card costs only that part. Its figures
+are printed and added to WORK/results.json as soon as it ends. Running this again makes the parts
+that are missing there or have failed.
 """
 
 import argparse
 import json
-import re
-import shutil
 import sys
 import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import torch
+from scripts.bench.speed.gpu_parts import PROCESSES, Bench, Figures
 
-from scripts.bench.lib.common import H5NMT, run, run_for_figures, training_speed
-from scripts.bench.lib.generated import write_pairs
-from transformer import Translator, prepare
-from transformer.backends import choose_backend
-from transformer.backends.cuda.meter import matrix_rate
+Part = Callable[[], Figures]
 
-UPDATES = {"tiny": (300, 300), "base": (10, 40), "big": (6, 24)}  # to warm up, then to time
-PLAIN_UPDATES = 3, 12
-PLAIN_BYTES_PER_TOKEN = 3 * 2**20  # room for `big`
-DECODED_TOKENS = 28  # of each line, as these models have not learned to end one
-SMALL = {
-    "model.dim": 32,
-    "model.ffn_dim": 64,
-    "model.heads": 2,
-    "model.encoder_layers": 1,
-    "model.decoder_layers": 1,
-    "train.batch_tokens": 256,
-    "train.update_tokens": 500,
-    "train.pack_tokens": 512,
+# The features that make up each speed-up of training. Search has the fifth, `search_graph`.
+SPEED_UPS = {
+    "running ahead": "run_ahead,pinned_buffer",
+    "graphs": "cuda_graphs,step_graph",
+    "the attention kernel": "short_attention",
+    "the savings of traffic": "loss_kernel,compact_rotary,half_residual",
+    "the fused step": "device_step",
 }
+LONGEST_LATE_PART = 75  # seconds: a training that has to compile anew
 
 
-def assignments(settings: dict[str, object]) -> list[str]:
-    return [f"{key}={json.dumps(value)}" for key, value in settings.items()]
+def plan(bench: Bench, kftt: Path | None) -> dict[str, Part]:
+    """Name the parts. Those that matter most come first, in case time runs out."""
+    parts: dict[str, Part] = {
+        "machine": bench.machine,
+        "base": partial(bench.training, "base"),
+        "base, plain loop": partial(bench.plain_training, "base"),
+        "multi30k": partial(bench.training, "multi30k"),
+        "decoding": bench.decoding,
+        "decoding, without the search graph": partial(bench.decoding, "search_graph"),
+        "decoding, plain loop": bench.plain_decoding,
+        "kill and resume": bench.exact_resume,
+    }
+    if kftt:
+        parts["KFTT"] = partial(bench.kftt, kftt)
+    for name, features in SPEED_UPS.items():
+        parts[f"base, without {name}"] = partial(bench.training, "base", features)
+    for name in ("running ahead", "graphs"):
+        parts[f"multi30k, without {name}"] = partial(bench.training, "multi30k", SPEED_UPS[name])
+    parts["big"] = partial(bench.training, "big")
+    parts["big, plain loop"] = partial(bench.plain_training, "big")
+    return parts
 
 
-def train(args: argparse.Namespace, preset: str) -> float:
-    warmup, timed = (1, 2) if args.small else UPDATES[preset]
-    settings: dict[str, object] = {"device": args.device, "train.max_updates": warmup + timed}
-    out, flags = args.work / preset, assignments(settings | (SMALL if args.small else {}))
-    shutil.rmtree(out, ignore_errors=True)
-    run(*H5NMT, "train", args.work / "data", "--out", out, "--config", preset, "--set", *flags)
-    speed, log = training_speed(out, warmup), (out / "train.log").read_text()
-    notes = re.findall(r"path: .*|the fast path .*|out of memory.*", log)
-    print(
-        f"{preset}: {speed:,.0f} tokens/s", *notes, *re.findall(r"peak .* GiB", log)[-1:], sep="; "
-    )
-    return speed
+def measure(part: Part) -> Figures:
+    """Run a part in a new process. Return its figures, or why it failed."""
+    began = time.monotonic()
+    with ProcessPoolExecutor(1, PROCESSES) as process:
+        try:
+            figures = process.submit(part).result()
+        except Exception as error:  # also if the process has died
+            traceback.print_exc()
+            figures = {"failed": f"{type(error).__name__}: {error}"}
+    return figures | {"seconds": round(time.monotonic() - began)}
 
 
-def train_plainly(args: argparse.Namespace, preset: str, device: torch.device) -> float:
-    """bf16, fused AdamW, and an update in one batch as large as the card has room for."""
-    warmup, timed = (1, 2) if args.small else PLAIN_UPDATES
-    settings: dict[str, object] = {"device": args.device, "train.max_updates": warmup + timed}
-    if device.type == "cuda":
-        tokens = torch.cuda.get_device_properties(device).total_memory // PLAIN_BYTES_PER_TOKEN
-        settings |= {"train.batch_tokens": tokens, "train.update_tokens": tokens // 2}
-    flags = assignments(settings | {"precision": "bf16"} | (SMALL if args.small else {}))
-    command = sys.executable, "-m", "scripts.bench.lib.plain", args.work / "data", preset, warmup
-    return run_for_figures(*command, *flags)["tokens_per_second"]
-
-
-def decode(args: argparse.Namespace, source: Path) -> None:
-    lines = source.read_text(encoding="utf-8").splitlines()[: 8 if args.small else 3000]
-    translator = Translator.load(args.work / "base", device=args.device)
-    lengths = {"min_length": DECODED_TOKENS, "max_length": DECODED_TOKENS}
-    translator.translate(lines[:100], **lengths)
-    for beam in (1, 5):
-        began = time.perf_counter()
-        translator.translate(lines, beam=beam, **lengths)
-        print(f"base, beam {beam}: {len(lines) / (time.perf_counter() - began):,.0f} lines/s")
+def describe(name: str, results: dict[str, Figures]) -> str:
+    """Put a part's figures into a line, with the ratio of the speeds if it varies another part."""
+    figures = results[name]
+    items = [f"{key} {value}" for key, value in figures.items() if value not in (None, [])]
+    shipped, _, variation = name.partition(", ")
+    for speed in ("tokens/s", "lines/s at beam 1", "lines/s at beam 5"):
+        if variation and figures.get(speed) and speed in results.get(shipped, {}):
+            ratio = results[shipped][speed] / figures[speed]
+            items.append(f"as shipped ÷ this, in {speed}: {ratio:.2f}")
+    return f"{name}: {'; '.join(items)}"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--small", action="store_true", help="toy sizes, to try this script")
+    parser = argparse.ArgumentParser(prog="gpu.sh", description=__doc__)
+    add = parser.add_argument
+    add("work", type=Path)
+    add("kftt", type=Path, nargs="?", help="the folder that scripts/kftt.sh takes")
+    add("--minutes", type=float, default=20, help="after these, parts are left for the next run")
+    add("--only", nargs="+", metavar="PART", help="the names of the parts to make")
+    add("--device", default="cuda")
+    add("--small", action="store_true", help="toy sizes, to rehearse on a CPU")
     args = parser.parse_args()
-    args.work.mkdir(parents=True, exist_ok=True)
-    device = choose_backend(args.device).device
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-    print(f"{name}, torch {torch.__version__}")
+    last_start = time.monotonic() + 60 * args.minutes - LONGEST_LATE_PART
+    work = args.work / "rehearsal" if args.small else args.work
+    work.mkdir(parents=True, exist_ok=True)
+    parts = plan(Bench(work, args.device, toy=args.small), args.kftt)
+    if unknown := set(args.only or ()) - parts.keys():
+        parser.error(f"there is no part {unknown.pop()!r}; there are {', '.join(map(repr, parts))}")
+    if not args.kftt:
+        print("KFTT: left out, as its folder was not given")
 
-    pairs, size = (300, 600) if args.small else (60_000, 32_000)
-    text = write_pairs(args.work / "train", pairs, mean_words=20)
-    dev = write_pairs(args.work / "dev", 1, mean_words=3, seed=1)
-    prepare(text, dev, args.work / "data", vocab_size=size)
-    for preset in ["base"] if args.small else UPDATES:
-        speed = train(args, preset)
-        if preset != "tiny":
-            plain = train_plainly(args, preset, device)
-            print(f"{preset}, plain loop: {plain:,.0f} tokens/s; h5nmt ÷ this: {speed / plain:.2f}")
-    # Only now does this process take memory on the card.
-    decode(args, text[0])
-    rate = matrix_rate(device, torch.bfloat16, 256 if args.small else None)
-    print(f"large products in bf16: {rate / 1e12:,.3f} TFLOP/s")
+    path = work / "results.json"
+    results: dict[str, Figures] = json.loads(path.read_text()) if path.exists() else {}
+    for name in args.only or parts:
+        if name not in results or "failed" in results[name]:
+            if time.monotonic() > last_start:
+                print(f"{name}: no time is left; run this again")
+                continue
+            results[name] = measure(parts[name])
+            path.write_text(json.dumps(results, indent=2, ensure_ascii=False) + "\n")
+        print(describe(name, results), flush=True)
+        if "failed" in results.get("machine", {}):
+            break
+    if failed := [name for name, figures in results.items() if "failed" in figures]:
+        sys.exit(f"failed: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":
