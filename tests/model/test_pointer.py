@@ -33,6 +33,7 @@ KINDS = {
     "reading": {"copying": False},
     "both": {},
     "retriever": {"retriever": SHAPE | {"word_dropout": 0.0}},
+    "fixed retriever": {"retriever": SHAPE, "trains_retriever": False},
 }
 MEMORY = ["w1 w2 w3", "w1 w2 w4 w5", "w9 w8"], ["w11 w12 w13", "w11 w14 w11 w15", "w19"]
 

@@ -49,7 +49,8 @@ def retriever(remembered):
 
 @pytest.fixture(scope="module")
 def learning(retriever):
-    return {"memory.retriever": str(retriever), "memory.reindex_every": 2, "train.max_updates": 5}
+    settings = {"memory.retriever": str(retriever), "memory.train_retriever": True}
+    return settings | {"memory.reindex_every": 2, "train.max_updates": 5}
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +154,18 @@ def test_target_text_alone_serves_a_model_with_a_retriever(h5nmt, run, learned, 
     ((source, target, _),) = (each.values() for each in matches_of(h5nmt, learned, NEW[0], *flags))
     assert (source, target) == ("", NEW[1])
     assert "needs both sides" in h5nmt("translate", run, *flags, status=2).err
+
+
+def test_by_default_a_line_gets_the_matches_that_training_got(fit, remembered, retriever):
+    """A retriever that drifts finds worse matches, with other scores, than the model knows."""
+    settings = {"memory.retriever": str(retriever), "memory.reindex_every": 2}
+    result = fit(settings | {"train.max_updates": 3, "train.pack_tokens": 999}, data=remembered)
+    assert result.err.count("indexing the memory") == 1
+    assert "reindex_every has no effect without memory.train_retriever" in result.err
+    assert "path: packed passes" in result.err
+    after = weights(result.run / "last.h5")
+    for name, before in weights(retriever / "best.h5").items():
+        assert np.array_equal(after[f"retriever.{name}"], before)
 
 
 def test_the_retriever_goes_on_learning_at_a_lower_rate(retriever, learned):

@@ -15,5 +15,6 @@ class MemoryConfig(Section):
     matches: Annotated[int, Field(ge=0, le=MOST_MATCHES)] = 2
     dropout: Share = 0.2
     retriever: str | None = None
+    train_retriever: bool = False
     retriever_lr: Positive = 0.1
     reindex_every: Count = 1000

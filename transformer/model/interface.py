@@ -69,6 +69,7 @@ class Network(nn.Module, ABC):
     max_positions: int | None = None
     matches = 0  # from a translation memory, that it reads with each line
     matches_by_source = True  # false if it has a `retriever` to find them
+    trains_retriever = False  # true if that changes in training, and with it the matches
     takes_packed = True  # false if it rules out packed passes, whatever its settings
     takes_any_sources = False  # true if its weights do not depend on the number of sources
     output: nn.Module

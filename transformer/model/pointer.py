@@ -25,6 +25,7 @@ class PointerSettings(ModelConfig):
     kind: str = "pointer"
     matches: int = 0  # the most that it reads
     retriever: RetrieverSettings | None = None  # without one, they are fuzzy matches
+    trains_retriever: bool = True  # through the pointer; otherwise it only finds the matches
 
 
 class PointerTransformer(Transformer):
@@ -39,12 +40,22 @@ class PointerTransformer(Transformer):
         self.vocabulary_size = len(vocabularies.target)
         self.matches = settings.matches
         self.matches_by_source = not settings.retriever
-        self.takes_packed = not settings.retriever
+        self.trains_retriever = bool(settings.retriever and settings.trains_retriever)
+        self.takes_packed = not self.trains_retriever
         if settings.matches:
             self.role_embedding = nn.Embedding(2 * (1 + MOST_MATCHES), settings.dim)
             self.level_embedding = nn.Embedding(LEVELS, settings.dim)
         self.pointer = Pointer(settings.dim) if settings.copying else None
         self.retriever = Retriever(settings.retriever, vocabularies) if settings.retriever else None
+        if self.retriever and not self.trains_retriever:
+            self.retriever.requires_grad_(False)
+
+    def layers(self) -> dict[str, nn.Module]:
+        return {
+            name: layer
+            for name, layer in super().layers().items()
+            if self.trains_retriever or not name.startswith("retriever.")
+        }
 
     def embed(self, side: int, ids: Tensor) -> Tensor:
         if side != 0 or not self.matches:
@@ -84,7 +95,7 @@ class PointerTransformer(Transformer):
             for side in self.vocabularies.like_target
         ]
         copyable = self.pointer.copy_sources(inputs)
-        if not self.retriever:
+        if not self.trains_retriever:
             return copyable
         relevance = self._relevance(sources[0])
         later_inputs = copyable.bias.shape[1] - relevance.shape[1]

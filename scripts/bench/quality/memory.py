@@ -23,6 +23,7 @@ RUNS: dict[str, tuple[str, dict[str, object]]] = {  # the share of the pairs, an
     "fuzzy": ("all", {}),
     "copying": ("all", {"memory.matches": 0, "model.copying": True}),
     "reading": ("all", {"model.copying": False}),
+    "plain-early": ("early", {"memory.matches": 0}),
     "grown": ("early", {}),
     "retriever": ("early", {}),
     "learned": ("early", {}),
@@ -62,7 +63,7 @@ def measure(args: argparse.Namespace, name: str) -> None:
         return
     if name == "learned":
         settings = {"memory.retriever": args.work / "retriever"}
-    translator = Translator.load(train(data, out, "tiny", SHAPE | settings | given))
+    translator = Translator.load(train(data, out, "tiny", SHAPE | given | settings))
     sources, references = read(args, "test" if args.test else "dev")
 
     def report(label: str, texts: list[str], rows: list[int] | None = None) -> None:
@@ -72,7 +73,7 @@ def measure(args: argparse.Namespace, name: str) -> None:
 
     found = [best for best, *_ in translator.search(sources)]
     report(name, texts := [each.text for each in found])
-    if share == "early":
+    if name in ("grown", "learned"):
         late = written(args, "late")
         translator.remember_files(**{"targets": late[1:]} if name == "learned" else {"pairs": late})
         report(f"{name}, with the last third", translator.translate(sources))

@@ -1,4 +1,4 @@
-"""Finding the training examples' matches again, while a model goes on training its retriever."""
+"""Finding the training examples' matches with a model's retriever."""
 
 from dataclasses import dataclass
 
@@ -18,20 +18,22 @@ BATCHES_AT_ONCE = 200
 
 @dataclass
 class Reindexer:
-    """The `PeriodicWork` that replaces the table of matches every so many updates.
+    """The `PeriodicWork` that fills the table of matches, and may replace it every so many updates.
 
     The table is part of the state, as the weights that made it are gone when the run resumes.
     """
 
     matches: TrainingMatches
     split: Split
-    every_updates: int
+    every_updates: int | None  # None if the retriever never changes
     built_at: int | None = None  # the update
     description: str = "indexing the memory"
 
     def due(self, updates: int) -> bool:
         if self.built_at is None:
             return True
+        if self.every_updates is None:
+            return False
         return updates // self.every_updates > self.built_at // self.every_updates
 
     def compute(self, network: Network, backend: Backend, share: Share) -> dict[str, np.ndarray]:

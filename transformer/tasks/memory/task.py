@@ -79,7 +79,12 @@ class MemoryTranslation(Generation):
             return pointer_network(settings, self.data, matches=matches, copying=copying)
         retriever = self._load_retriever(retriever_name)
         network = pointer_network(
-            settings, self.data, matches=matches, copying=True, retriever=retriever.settings
+            settings,
+            self.data,
+            matches=matches,
+            copying=True,
+            retriever=retriever.settings,
+            trains_retriever=self.config.memory.train_retriever,
         )
         assert isinstance(network, PointerTransformer) and network.retriever
         network.retriever.load_weights(retriever.weights().items())
@@ -113,13 +118,19 @@ class MemoryTranslation(Generation):
         parent = self.config.train.init_from
         if settings.matches not in (network.matches, defaults.matches):
             yield f"memory.matches has no effect: {parent} reads {network.matches}"
-        if not network.matches_by_source:
+        if network.trains_retriever:
             return
-        if settings.retriever:
-            yield f"memory.retriever has no effect: {parent} reads fuzzy matches"
-        for name in ("retriever_lr", "reindex_every"):
+        if network.matches_by_source:
+            reason = " without memory.retriever"
+            if settings.retriever:
+                yield f"memory.retriever has no effect: {parent} reads fuzzy matches"
+        elif parent:
+            reason = f": the retriever of {parent} is fixed"
+        else:
+            reason = " without memory.train_retriever"
+        for name in ("train_retriever", "retriever_lr", "reindex_every"):
             if getattr(settings, name) != getattr(defaults, name):
-                yield f"memory.{name} has no effect without memory.retriever"
+                yield f"memory.{name} has no effect{reason}"
 
     def _unused_entries(self, network: Network, memory: Entries) -> Iterator[str]:
         if self.config.train.init_from:
@@ -135,7 +146,7 @@ class MemoryTranslation(Generation):
             )
 
     def lr_multipliers(self, network: Network) -> dict[str, float]:
-        if network.matches_by_source:
+        if not network.trains_retriever:
             return {}
         return {"retriever.*": self.config.memory.retriever_lr}
 
@@ -162,7 +173,8 @@ class MemoryTranslation(Generation):
     def periodic_work(self, network: Network) -> list[PeriodicWork]:
         if network.matches_by_source:
             return []
-        return [Reindexer(self._matches, self.data.train, self.config.memory.reindex_every)]
+        every_updates = self.config.memory.reindex_every if network.trains_retriever else None
+        return [Reindexer(self._matches, self.data.train, every_updates)]
 
     def trained_model(self, network: Network, info: ModelInfo) -> Model:
         return Model(network, info, self.data.memory if network.matches else None)
