@@ -157,6 +157,12 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags of search, and of the handling of real text around it."""
     add = parser.add_argument_group("search (the defaults are the model's)").add_argument
     add("--beam", type=count, metavar="N", help="the beam's width; 1 is greedy search")
+    add(
+        "--mbr",
+        type=count,
+        metavar="N",
+        help="of N hypotheses or samples, take the one that agrees best with the others by chrF",
+    )
     add("--length-penalty", type=float, metavar="A", help="rank by log-probability / length ** A")
     add("--min-length", type=int, metavar="N", help="write at least N tokens")
     add("--max-length", type=count, metavar="N", help="write at most N tokens")
