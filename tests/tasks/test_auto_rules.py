@@ -46,9 +46,9 @@ def corpora(text, tmp_path_factory):
     return folder
 
 
-def run_auto(folder, settings=None):
+def run_auto(folder, settings=None, preset="auto"):
     """Return the config, and the keys of the choices that are printed."""
-    given = fitted(read_settings("auto", {"device": "cpu"} | (settings or {})), folder)
+    given = fitted(read_settings(preset, {"device": "cpu"} | (settings or {})), folder)
     assignments = [word for line in given.reasons for word in line.partition(": ")[0].split()]
     return given.resolve(), {assignment.partition("=")[0] for assignment in assignments}
 
@@ -141,3 +141,35 @@ def test_a_large_run_that_time_bounds_is_planned_by_that_time():
     assert 1 / (1 - long["train.ema_decay"]) == pytest.approx(updates / 20, rel=0.05)
     for key in ("optim.warmup", "train.validate_every", "train.ema_decay"):
         assert short[key] < long[key]
+
+
+METHODS = {"model.cross_positions", "train.consistency", "train.reverse_epochs"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "left_out"),
+    [
+        ("subwords", {}, set()),
+        ("subwords", {"train.max_minutes": 5}, {"train.reverse_epochs"}),
+        ("subwords", {"train.consistency": 0}, {"train.consistency"}),
+        ("subwords", {"model.kind": "decoder-only"}, {"model.cross_positions"}),
+        ("spelling", {}, {"train.reverse_epochs"}),
+        ("memory", {}, {"train.reverse_epochs"}),
+        ("memory", {"model.kind": "retriever"}, METHODS),
+        ("language", {}, {"model.cross_positions", "train.reverse_epochs"}),
+    ],
+)
+def test_best_adds_the_methods_that_can_work(corpora, kind, settings, left_out):
+    config, printed = run_auto(corpora / kind, settings, "best")
+    assert {key for key in METHODS if config.flat().get(key)} == METHODS - left_out
+    assert printed & METHODS == METHODS - left_out
+
+
+def test_best_is_longer_than_auto_unless_the_user_sets_the_length(corpora):
+    auto, _ = run_auto(corpora / "subwords")
+    best, _ = run_auto(corpora / "subwords", preset="best")
+    assert best.train.default_epochs - best.train.reverse_epochs >= auto.train.default_epochs
+    assert best.train.validate_every > auto.train.validate_every
+    for limit in ("train.max_epochs", "train.default_epochs"):
+        limited, _ = run_auto(corpora / "subwords", {limit: 5}, "best")
+        assert (limited.train.epoch_limit, limited.train.reverse_epochs) == (5, 2)

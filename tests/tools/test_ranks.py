@@ -84,7 +84,7 @@ def test_three_ranks_make_the_same_updates_as_one(fit, data, tmp_path):
 
 
 def test_varied_and_selected_batches_are_the_same_on_two_ranks(fit, data, tmp_path):
-    settings = ADAMW | SELECTING | VARIED
+    settings = ADAMW | SELECTING | VARIED | {"train.consistency": 1, "train.reverse_epochs": 1}
     run_ranks(2, data, tmp_path / "two", settings)
     assert_same_updates(tmp_path / "two", fit(settings).run)
 

@@ -14,6 +14,7 @@ from .parsing import MAX_BYTES, parse_yaml
 from .run import Config, flatten
 
 DEFAULT_PRESET = "auto"
+BEST_PRESET = "best"
 UNNAMED = "(default)"  # stands for the preset of a command that names none
 
 
@@ -36,8 +37,13 @@ class GivenSettings:
 
     @property
     def is_auto(self) -> bool:
-        """Whether the command asks for settings that are fitted to the data."""
+        """Whether the command asks for the default preset, which is fitted to the data."""
         return self.preset in (DEFAULT_PRESET, UNNAMED)
+
+    @property
+    def is_best(self) -> bool:
+        """Whether it asks for the slower and better settings that are fitted to the data."""
+        return self.preset == BEST_PRESET
 
     @property
     def stands_alone(self) -> bool:

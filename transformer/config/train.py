@@ -25,6 +25,7 @@ class TrainConfig(Section):
     policy: str = "threshold"
     loss: str = "cross_entropy"
     label_smoothing: Share = 0.1
+    consistency: NonNegative = 0.0
     ema_decay: Share = 0.0
 
     # Which examples, and how they are augmented
@@ -38,6 +39,7 @@ class TrainConfig(Section):
     join_pairs: Share = 0.0
     upper_case: Share = 0.0
     new_words: Share = 0.0
+    reverse_epochs: Natural = 0
     select_batches: PositiveShare = 1.0
     review_batches: Annotated[float, Field(ge=0, le=1)] = 0.1
 
@@ -67,6 +69,8 @@ class TrainConfig(Section):
             raise ValueError("set train.corpus_weights or train.corpus_temperature, not both")
         if self.corpus_weights is not None and not any(self.corpus_weights):
             raise ValueError("train.corpus_weights needs a weight above 0")
+        if self.consistency and self.loss != "cross_entropy":
+            raise ValueError(f"train.consistency needs train.loss=cross_entropy, not {self.loss}")
         return self
 
     @property

@@ -12,6 +12,7 @@ from .augmentation import Augmentation
 from .dataset import Split
 from .denoising import Denoising
 from .mixing import corpus_quotas
+from .reversal import Reversal
 from .sequences import Sequences
 
 CACHED_BATCHES = 1024
@@ -55,6 +56,8 @@ class Stream:
         self._denoising: Denoising | None = None
         if split.corpora[-1].monolingual:
             self._denoising = Denoising(split, config, longest)
+        self._reversal = Reversal(split) if config.reverse_epochs else None
+        self._reversal_end = config.reverse_epochs * self.epoch_batches  # a position
         self._changes_all_batches = bool(self._augmentation or editor)
         # A batch is needed twice: to count its tokens, and to train on it.
         self._changed_batch = lru_cache(CACHED_BATCHES)(self._change_batch)
@@ -106,16 +109,20 @@ class Stream:
 
     def _is_changed(self, position: int) -> bool:
         """Tell whether the batch at a position differs from the stored one."""
-        if self._changes_all_batches or not self._denoising:
-            return self._changes_all_batches
+        if self._changes_all_batches or position < self._reversal_end:
+            return True
+        if not self._denoising:
+            return False
         return self.split.corpora[self.split.corpus_of(self.index(position))].monolingual
 
     def _change_batch(self, position: int) -> list[Sequences]:
-        """Read the batch at a position, and apply noise, augmentation and the task's editor."""
+        """Read the batch at a position, and reverse, noise, augment and edit it as wanted."""
         index = self.index(position)
         random = generator_for(self.seed, SeedStream.VARIATION, position)
         corpus = self.split.corpus_of(index)
         sides = self.split.batch(index)
+        if self._reversal and position < self._reversal_end:
+            sides = self._reversal.apply(sides, corpus, random)
         if self._denoising and self.split.corpora[corpus].monolingual:
             sides = self._denoising.apply(sides, corpus, random)
         if self._augmentation:

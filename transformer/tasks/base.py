@@ -91,6 +91,7 @@ class Task(ABC):
     """
 
     unit: str  # what `count` counts, for the log
+    writes_text: ClassVar[bool] = False
     lower_is_better: ClassVar[tuple[str, ...]] = ("loss",)  # of the validation metrics
     # Of the sections of the settings that only some tasks read, those that this one does not.
     unused_sections: ClassVar[tuple[str, ...]] = ("decode", "memory")
@@ -105,6 +106,11 @@ class Task(ABC):
     @abstractmethod
     def auto_choices(cls, data: DataSet, user_settings: Settings) -> list[Choice]:
         """Choose settings for the preset `auto`. They adapt to those that the user has set."""
+
+    @classmethod
+    def best_choices(cls, data: DataSet, auto: Config, user_settings: Settings) -> list[Choice]:
+        """Choose what the preset `best` changes in the settings that `auto` would run with."""
+        return []
 
     @classmethod
     @abstractmethod

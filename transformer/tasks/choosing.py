@@ -47,6 +47,9 @@ def make_task(config: Config, data: DataSet, start: Model | None) -> Task:
             f"{data.folder} is for the task {data.task}, but {problem}; "
             "set train.init_from to the model that prepare had as --vocab-from"
         )
+    for name in ("consistency", "reverse_epochs"):
+        if getattr(config.train, name) and not task.writes_text:
+            raise InputError(f"train.{name} is for models that write text; leave it out")
     task.check_settings(config)
     return task(config, data)
 

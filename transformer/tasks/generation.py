@@ -25,10 +25,10 @@ from ..model.batch import Batch
 from ..model.file import Model
 from ..model.info import ModelInfo
 from ..model.interface import Network, forced_scores, most_positions
-from ..model.objective import CrossEntropy, Objective, TokenLoss
+from ..model.objective import ConsistentCrossEntropy, CrossEntropy, Objective, TokenLoss
 from ..search.settings import MOST
 from ..translation.translator import Translator
-from .auto import Choice, Settings, student, writing
+from .auto import Choice, Settings, best, student, writing
 from .auto.facts import CorpusFacts
 from .base import Evaluation, Measurements, Share, Task, hypotheses_in_order
 from .networks import can_point, continued_network, pointer_network, random_network
@@ -45,6 +45,7 @@ class Generation(Task):
     """Translation, and any other task from text to text. It is judged by what search writes."""
 
     unit = "tokens"
+    writes_text = True
     lower_is_better = (*LOSS_METRICS, "ter")
     unused_sections: ClassVar[tuple[str, ...]] = ("memory",)
 
@@ -54,6 +55,10 @@ class Generation(Task):
         if teacher := data.train.meta.get("teacher"):
             return student.choices(facts, teacher, user_settings)
         return writing.with_source(facts, user_settings)
+
+    @classmethod
+    def best_choices(cls, data: DataSet, auto: Config, user_settings: Settings) -> list[Choice]:
+        return best.choices(data, auto, user_settings)
 
     @classmethod
     def check_settings(cls, config: Config) -> None:
@@ -136,6 +141,15 @@ class Generation(Task):
 
     def warnings(self, model: Model) -> Iterator[str]:
         yield from super().warnings(model)
+        train = self.config.train
+        has_dropout = any(model.network.settings.dropout_settings().values())
+        if train.consistency and not (has_dropout or self.config.lora.dropout):
+            yield "train.consistency only doubles the time: without dropout, its passes are equal"
+        if train.reverse_epochs and train.reverse_epochs >= self._planned_epochs():
+            yield (
+                "the run ends while half of its pairs are still reversed; "
+                "start one with a lower train.reverse_epochs"
+            )
         dev_sets = self.data.held_out("dev")
         if dev_sets and self.config.validation.metric == "bleu":
             problem = bleu_problem(self._tokenizer(model, dev_sets[0]), dev_sets[0].text()[-1])
@@ -150,6 +164,12 @@ class Generation(Task):
             return model.info.tokenizer_into(split.languages[1])
         return model.info.tokenize
 
+    def _planned_epochs(self) -> float:
+        """Estimate the run's length. It is infinite if only the clock limits it."""
+        train = self.config.train
+        tokens = (train.max_updates or math.inf) * train.update_tokens
+        return min(train.epoch_limit or math.inf, tokens / int(self.data.train.target_tokens.sum()))
+
     def count(self, tokens: np.ndarray, examples: int) -> int:
         return int(tokens[-1])
 
@@ -158,6 +178,9 @@ class Generation(Task):
 
     def loss(self, network: Network) -> Objective:
         train = self.config.train
+        if train.consistency:
+            loss = ConsistentCrossEntropy(train.label_smoothing, train.consistency)
+            return Objective(network, [loss])
         if train.loss == "cross_entropy":
             return Objective(network, [CrossEntropy(train.label_smoothing)])
         return Objective(network, [TokenLoss(train.loss, registry.lookup("loss", train.loss))])

@@ -51,6 +51,11 @@ def with_origin_settings(given: GivenSettings) -> GivenSettings:
         )
     inherited = flatten(header["config"])
     origin_preset = header.get("inheritance", {}).get("preset")
+    if given.is_best and given.preset != origin_preset:
+        raise InputError(
+            f"--config best chooses the settings of a new model, but a fork keeps {origin.path}'s; "
+            "leave it out, or start a run without train.fork_from"
+        )
     if not given.is_auto and given.preset != origin_preset:
         inherited |= given.inherited
     return replace(given, inherited=inherited)
