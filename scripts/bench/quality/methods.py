@@ -1,0 +1,136 @@
+"""What each method of the preset `best` gains and costs, on the dev sets of two small corpora.
+
+    python -m scripts.bench.quality.methods WORK DATA [CORPUS ...] [--methods NAME ...] [--full]
+
+DATA has the folders that `corpora.py` names. By default each run takes a core under two minutes: it
+has only some pairs of its corpus, and a small model. With --full it has all pairs, and the
+model and the epochs of `auto`. A finished run is found again, not repeated. The cost is the CPU
+time of training, so keep to one thread.
+"""
+
+import argparse
+import gzip
+import json
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from scripts.bench.lib.common import corpus_file
+from scripts.bench.quality.corpora import CORPORA
+from transformer import InputError, prepare, train
+from transformer.config import parse_assignments, read_settings
+from transformer.tasks.auto.best import CONSISTENCY, LENGTHENING, REVERSED_SHARE
+from transformer.training.auto import fitted
+
+
+class Excerpt(NamedTuple):
+    pairs: int
+    epochs: int
+    vocab_size: int | None = None
+
+
+EXCERPTS = {
+    "dut": Excerpt(pairs=1000, epochs=30),
+    "sorbian": Excerpt(pairs=2000, epochs=12, vocab_size=600),
+    "multi30k": Excerpt(pairs=1500, epochs=16, vocab_size=800),
+}
+SMALL_MODEL = {
+    "model.dim": 64,
+    "model.ffn_dim": 128,
+    "model.heads": 2,
+    "model.encoder_layers": 2,
+    "model.decoder_layers": 2,
+    "train.update_tokens": 700,
+    "optim.lr": 0.02,
+    "precision": "fp32",
+}
+
+
+def methods(epochs: int) -> dict[str, dict[str, object]]:
+    """Return the settings of each method, for a baseline of so many epochs."""
+    longer = round(LENGTHENING * epochs)
+    return {
+        "auto": {},
+        "seed": {"seed": 2},
+        "cross": {"model.cross_positions": True},
+        "qk-norm": {"model.qk_norm": True},
+        "consistency": {"train.consistency": CONSISTENCY},
+        "longer": {"train.max_epochs": longer},
+        "reverse": {
+            "train.max_epochs": longer,
+            "train.reverse_epochs": int(REVERSED_SHARE * longer),
+        },
+        "best": {"train.max_epochs": longer},
+    }
+
+
+def prepared(args: argparse.Namespace, name: str) -> Path:
+    corpus = CORPORA[name]
+    work = args.work / name
+    if (work / "data" / "train.h5").exists():
+        return work / "data"
+    work.mkdir(parents=True, exist_ok=True)
+    files = [corpus_file(args.data / corpus.folder, f"train.{side}") for side in corpus.sides]
+    options: dict[str, object] = {"columns": corpus.columns}
+    if not args.full:
+        excerpt = EXCERPTS[name]
+        options["vocab_size"] = excerpt.vocab_size
+        files = [excerpt_of(path, excerpt.pairs, work) for path in files]
+    given = {key: value for key, value in options.items() if value}
+    prepare(files, dev_files(args, name), work / "data", **given)
+    return work / "data"
+
+
+def excerpt_of(path: Path, count: int, folder: Path) -> Path:
+    """Copy so many lines, evenly spread, as a corpus may be sorted."""
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    lines = data.split(b"\n")[:-1]
+    copy = folder / path.name.removesuffix(".gz")
+    copy.write_bytes(b"".join(line + b"\n" for line in lines[:: len(lines) // count][:count]))
+    return copy
+
+
+def dev_files(args: argparse.Namespace, name: str) -> list[Path]:
+    corpus = CORPORA[name]
+    folder = args.data / corpus.folder
+    return [corpus_file(folder, f"{corpus.splits[0]}.{side}") for side in corpus.sides]
+
+
+def measure(args: argparse.Namespace, name: str) -> None:
+    data = prepared(args, name)
+    baseline: dict[str, object] = {"train.validate_every": 10**6}  # only at the end
+    if args.full:
+        epochs = fitted(read_settings("auto"), data).resolve().train.default_epochs
+    else:
+        epochs = EXCERPTS[name].epochs
+        baseline |= SMALL_MODEL
+    baseline |= {"train.max_epochs": epochs, "validation.tokenize": CORPORA[name].tokenize}
+    for method in args.methods:
+        run = args.work / name / method
+        settings = baseline | methods(epochs)[method] | parse_assignments(args.set)
+        cpu_began = time.process_time()
+        began = time.monotonic()
+        try:
+            train(data, run, "best" if method == "best" else "auto", settings)
+        except InputError as error:
+            print(f"{name}, {method}: {error}")
+            continue
+        busy_share = (time.process_time() - cpu_began) / (time.monotonic() - began)
+        rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+        seconds = [row["seconds"] for row in rows if row["event"] == "update"][-1]
+        scores = [row for row in rows if row["event"] == "validation"][-1]
+        figures = [f"{key} {scores[key]:.2f}" for key in (CORPORA[name].metric, "chrf", "loss")]
+        print(f"{name}, {method}: {', '.join(figures)}; {seconds * busy_share:.0f} s", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", metavar="CORPUS", help=f"of {', '.join(CORPORA)}")
+    parser.add_argument("--methods", nargs="+", choices=methods(1), default=list(methods(1)))
+    parser.add_argument("--full", action="store_true", help="all pairs, and the model of auto")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    for each in arguments.names or ["dut", "multi30k"]:
+        measure(arguments, each)
