@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -12,7 +13,7 @@ EXTRAS = {
         "py3langid>=0.4,<1",
     ],
     "tensorboard": ["tensorboard>=2.14"],
-    "ctranslate2": ["ctranslate2>=4.9,<5"],
+    "ctranslate2": ["ctranslate2>=4.9.5,<5"],  # its import leaves torch alone
     "faiss": ["faiss-cpu>=1.9"],
     "parquet": ["pyarrow>=15"],
     "transformers": [
@@ -22,6 +23,8 @@ EXTRAS = {
         "seqscore>=0.9,<1",
     ],
 }
+# An extra can only add a requirement. An installation that runs exports alone needs no torch.
+TORCH = [] if os.environ.get("H5NMT_WITHOUT_TORCH") == "1" else ["torch>=2.11,<3"]
 CHECKS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "import-linter"]
 # For the GPU's kernels, which the tests interpret and compile. torch for a GPU brings its own.
 CHECKS.append("triton>=3.6; sys_platform == 'linux'")
@@ -44,7 +47,7 @@ setup(
     },
     package_data={"transformer": ["py.typed"], "": ["*.yaml", "*.html"]},
     install_requires=[
-        "torch>=2.11,<3",
+        *TORCH,
         "h5py>=3.11",
         "numpy>=1.26",
         "threadpoolctl>=3.5",

@@ -48,6 +48,10 @@ TOOLS = [
     distill,
     export,
 ]
+NO_TORCH = (
+    "this needs torch, which is not installed; without it, a MODEL must be a folder from "
+    "'h5nmt export --format ctranslate2'. To add it, run in the h5nmt folder: pip install ."
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -92,6 +96,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             args.run(args)
     except InputError as error:
         return _report(f"error: {error}", 2)
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        return _report(f"error: {NO_TORCH}", 2)
     except RunError as error:
         return _report(f"error: {error}", 1)
     except Stopped as stopped:
