@@ -2,7 +2,12 @@
 
 import os
 from contextlib import suppress
+from numbers import Integral
 from pathlib import Path
+
+from .errors import InputError
+
+MAX_THREADS = 4_096
 
 
 def usable_cores() -> int:
@@ -43,6 +48,12 @@ def _read_quota(*files: Path) -> float | None:
     except (OSError, ValueError):  # no such file, or the word "max"
         return None
     return allowed / period if allowed > 0 else None
+
+
+def check_threads(threads: int | None) -> None:
+    """Refuse a user's number of threads, which may be of any type, if it cannot be meant."""
+    if threads and not (isinstance(threads, Integral) and 0 < threads <= MAX_THREADS):
+        raise InputError(f"threads cannot be {threads!r}; give a number from 1 to {MAX_THREADS:,}")
 
 
 def default_threads() -> int:

@@ -41,8 +41,7 @@ def test_the_manuals_lines_decode_as_translate(h5nmt, trained, text, tmp_path, m
     model, lines = load_model(trained), read_lines(text["test"][0])
     info = model.info.model_copy(update={"decode": DecodeConfig(**decode)})
     replace(model, info=info).save(Path("model.h5"))
-    said = h5nmt("export", "model.h5", "--format", "ctranslate2", "--out", "ct2").err
-    assert "decoding.json" in said and "splits lines" in said
+    h5nmt("export", "model.h5", "--format", "ctranslate2", "--out", "ct2")
     page = (Path(__file__).parents[2] / "docs" / "translating.md").read_text(encoding="utf-8")
     (program,) = re.findall(r"```python\n(import json.*?)```", page, re.DOTALL)
     names = {}

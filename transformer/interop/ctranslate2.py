@@ -1,10 +1,11 @@
 """Exporting h5nmt's own Transformer as a CTranslate2 folder.
 
 CTranslate2 describes a model by a tree of *specs*, one for each module. This fills that tree with
-the network's weights, and lets the library check, quantize and write it.
+the network's weights, and lets the library check and write it.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from .. import extras
 from ..errors import InputError
+from ..model.exported import SHORTLIST_FILE, Export, token_names
 from ..model.file import Model
 from ..model.interface import Network
 from ..model.positions import BASE, sinusoids
@@ -22,28 +24,59 @@ from ..storage.atomic import new_folder
 from ..vocabulary.base import Vocabularies
 from ..vocabulary.subwords import SubwordVocabulary
 from .decoding import ctranslate2_settings
+from .export_check import check_export, read_dev_lines
+from .int8 import quantized
+from .shortlist import shortlist_text
 
 MAX_POSITIONS = 2048  # CTranslate2 reads positions from a table; its own inputs end at 1,024
 LAYER_NORM_EPSILON = 1e-5  # torch's default
 
 
-def export_ctranslate2(model: Model, out: Path, int8: bool = False) -> None:
-    """Write a CTranslate2 folder, with the SentencePiece models and `decoding.json`.
+def export_ctranslate2(
+    model: Model,
+    out: Path,
+    int8: bool = False,
+    shortlist: Path | None = None,
+    check: Path | None = None,
+) -> list[str]:
+    """Write a folder that both h5nmt and CTranslate2 itself can run, and return a report on it.
 
     Args:
         model: An encoder-decoder with one source.
         out: A new or empty folder.
         int8: Whether to quantize the weights.
+        shortlist: The data set to learn a shortlist from, if any.
+        check: The data set whose dev lines test the export; by default, that of `shortlist`.
     """
     network = _exportable(model.network)
+    vocabularies = network.vocabularies
     spec = _model_spec(network)
+    if int8:
+        _quantize(spec)
     spec.validate()
-    spec.optimize(quantization="int8" if int8 else None)
+    spec.optimize()
     decoding = ctranslate2_settings(model, MAX_POSITIONS)
+    # Rules are code for torch, so the export goes without.
+    decode = model.info.decode.model_copy(update={"rules": []})
+    model = replace(model, info=model.info.model_copy(update={"decode": decode}))
+    dev = read_dev_lines(check or shortlist, vocabularies)
+
     with new_folder(out) as folder:
         spec.save(str(folder))
+        if shortlist:
+            (folder / SHORTLIST_FILE).write_bytes(shortlist_text(shortlist, vocabularies).encode())
+            decoding["use_vmap"] = True
+        Export(
+            vocabularies=vocabularies,
+            info=model.info,
+            max_positions=MAX_POSITIONS if network.settings.positions == "sinusoidal" else None,
+            files={path.name: path.read_bytes() for path in sorted(folder.iterdir())},
+        ).write_record(folder)
+
+        # These are for CTranslate2's own users.
         (folder / "decoding.json").write_text(json.dumps(decoding, indent=2) + "\n")
-        _write_sentencepiece_models(network.vocabularies, folder)
+        _write_sentencepiece_models(vocabularies, folder)
+        return check_export(model, folder, dev)
 
 
 def _exportable(network: Network) -> Transformer:
@@ -106,6 +139,16 @@ def _model_spec(network: Transformer) -> Any:
     return spec
 
 
+def _quantize(model_spec: Any) -> None:
+    """Round every matrix to int8. CTranslate2 cannot leave some as they are."""
+
+    def quantize(spec: Any, name: str, value: Any) -> None:
+        if name.endswith("/weight"):
+            spec.weight, spec.weight_scale = quantized(value)
+
+    extras.require("ctranslate2.specs.model_spec", "ctranslate2").visit_spec(model_spec, quantize)
+
+
 def _fill_embeddings(encoder: Any, decoder: Any, network: Transformer) -> None:
     """Copy the embeddings, any table of positions, and the output projection."""
     weights = network.state_dict()
@@ -124,8 +167,8 @@ def _fill_vocabularies(spec: Any, vocabularies: Vocabularies) -> None:
     source, target = vocabularies.sides
     if source.pieces[source.end] != target.pieces[target.end]:
         raise InputError("CTranslate2 needs one name for the end token, but the sides have two")
-    spec.register_source_vocabulary(source.pieces)
-    spec.register_target_vocabulary(target.pieces)
+    spec.register_source_vocabulary(token_names(source))
+    spec.register_target_vocabulary(token_names(target))
     spec.config.bos_token = target.pieces[target.start]
     spec.config.decoder_start_token = target.pieces[target.start]
     spec.config.eos_token = target.pieces[target.end]

@@ -13,22 +13,33 @@ from .huggingface.prompts import PromptVocabulary
 LISTED_TAGS = 10
 
 
-def export(name: str | os.PathLike[str], format: str, out: Path, int8: bool = False) -> list[str]:
+def export(
+    name: str | os.PathLike[str],
+    format: str,
+    out: Path,
+    int8: bool = False,
+    shortlist: Path | None = None,
+    check: Path | None = None,
+) -> list[str]:
     """Export a model, and return notes on how to use the result.
 
     Args:
         name: A model file, a run or `hf:NAME`.
         format: "ctranslate2", "huggingface", or "adapter" for PEFT.
         out: A new or empty folder.
-        int8: Whether to quantize the weights, which only CTranslate2 does.
+        int8: Whether to quantize the weights. This and the following are for CTranslate2 only.
+        shortlist: The data set to learn a shortlist from, if any.
+        check: The data set whose dev lines test the export; by default, that of `shortlist`.
     """
-    if int8 and format != "ctranslate2":
-        raise InputError("--int8 goes with --format ctranslate2")
+    for flag, value in (("--int8", int8), ("--shortlist", shortlist), ("--check", check)):
+        if value and format != "ctranslate2":
+            raise InputError(f"{flag} goes with --format ctranslate2")
     model = load_model(name)
     if format == "ctranslate2":
-        export_ctranslate2(model, out, int8)
-        usage = "give translate_batch the settings in its decoding.json"
-    elif format == "adapter":
+        report = export_ctranslate2(model, out, int8, shortlist, check)
+        usage = "give it to translate, evaluate, score or serve, as a model"
+        return [*report, f"wrote {out}; {usage}", *_rules_left_out(model)]
+    if format == "adapter":
         base = export_adapter(model, out)
         usage = f"give it to PeftModel.from_pretrained, with {base}"
     else:
@@ -53,6 +64,10 @@ def _left_to_the_user(model: Model) -> Iterator[str]:
     if tags := [tag for tag in vocabularies.tags or () if tag]:
         listed = ", ".join(tags[:LISTED_TAGS])
         yield f"put any tag ({listed}) and a space before each source yourself"
+    yield from _rules_left_out(model)
+    yield "unlike h5nmt, the export neither normalises text, protects it, nor splits lines"
+
+
+def _rules_left_out(model: Model) -> Iterator[str]:
     if rules := model.info.decode.rules:
         yield f"the exported model does not apply decode.rules ({', '.join(rules)})"
-    yield "unlike h5nmt, the export neither normalises text, protects it, nor splits lines"

@@ -21,6 +21,7 @@ from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader, Writer, interpreting
 from ..vocabulary.base import Vocabularies
+from .exported import is_export
 from .info import ModelInfo
 from .interface import Network
 
@@ -125,6 +126,11 @@ def model_path(path: Path) -> Path:
     if (path / "last.h5").exists():
         log.warning(f"{path} has not been validated yet; using its last model")
         return path / "last.h5"
+    if is_export(path):
+        raise InputError(
+            f"{path} is a CTranslate2 export, which serves only translate, evaluate, score and "
+            "serve; give the model that it was made from"
+        )
     raise InputError(
         f"{path} holds no model; give a model file, a run that has saved one, "
         f"or {registry.HUB_PREFIX}{path} if it is a Hugging Face folder"

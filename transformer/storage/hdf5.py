@@ -23,9 +23,9 @@ from ..errors import DamagedFileError, InputError
 from .atomic import replacing
 from .untrusted import open_untrusted
 
-Kind = Literal["data", "model", "state"]
+Kind = Literal["data", "model", "state", "export"]
 
-VERSIONS = {"data": 1, "model": 1, "state": 1}
+VERSIONS = {"data": 1, "model": 1, "state": 1, "export": 1}
 BLOCK_BYTES = 1 << 14  # covered by one checksum
 _VALUES_VERIFIED_AT_ONCE = 1 << 22
 _MALFORMED = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError)
@@ -180,7 +180,7 @@ class Reader:
         kind: The kind that it must be, if any.
 
     Attributes:
-        kind: "data", "model" or "state".
+        kind: "data", "model", "state" or "export".
         version: The version of its format.
         meta: What the writer put into `Writer.meta`.
         digest: Identifies the whole content.
@@ -213,6 +213,8 @@ class Reader:
 
     def _check_header(self, kind: Kind | None) -> None:
         if kind is not None and self.kind != kind:
+            if self.kind == "export":
+                raise InputError(f"{self.path} is only a part of an export; give its folder")
             raise InputError(f"{self.path} is a {self.kind} file, but a {kind} file is needed here")
         if self.version > VERSIONS[self.kind]:
             raise InputError(f"{self.path} has format version {self.version}; upgrade h5nmt")

@@ -14,6 +14,10 @@ from .atomic import replacing, writing
 
 MODEL_SUFFIXES = (".safetensors", ".bin", ".pt", ".spm")
 RUN_RECORDS = ("config.yaml", "metrics.jsonl", "train.log")
+EXPORT_TEXTS = (
+    *("config.json", "decoding.json", "vmap.txt"),
+    *("shared_vocabulary.json", "source_vocabulary.json", "target_vocabulary.json"),
+)
 STDIN_DESCRIPTOR = 0
 STDOUT_DESCRIPTOR = 1
 WriteLines = Callable[[Iterable[str]], None]
@@ -98,5 +102,7 @@ def _files_of(inputs: Sequence[str]) -> Iterator[str | Path | int]:
         elif os.path.isdir(name):
             yield Path(name, "best.h5")
             yield Path(name, "last.h5")
+            if Path(name, "model.bin").exists():  # an export, which needs its JSON and text too
+                yield from (Path(name, file) for file in EXPORT_TEXTS)
         else:
             yield name

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 
 from ..backends import Backend, choose_backend
 from ..errors import InputError
@@ -13,7 +12,6 @@ from ..model.file import Model, load_model
 from ..registry import HUB_PREFIX
 from .adapting import Adaptation
 
-MAX_THREADS = 4_096
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
 ModelName = str | os.PathLike[str]
 
@@ -23,8 +21,6 @@ def checked_backend(device: str, precision: str, threads: int | None) -> Backend
     if precision not in PRECISIONS:
         log.warning(f"unknown precision {precision!r}; using fp32, not tf32, bf16 or fp16")
         precision = "fp32"
-    if threads and not (isinstance(threads, Integral) and 0 < threads <= MAX_THREADS):
-        raise InputError(f"threads cannot be {threads!r}; give a number from 1 to {MAX_THREADS:,}")
     return choose_backend(device, precision, threads)
 
 

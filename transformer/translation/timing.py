@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..log import WarningCounter
 from .translator import Translator
 
-SINGLE_LINES = 20
+SINGLE_LINES = 20  # at most: every tenth line is also timed alone
 
 
 class Timing(NamedTuple):
@@ -28,5 +28,5 @@ def measure(translator: Translator, lines: Sequence[str], **options: Any) -> Tim
 
     timed(lines[:1])  # the first call builds caches
     translations, seconds = timed(lines)
-    singles = [timed([line])[1] for line in lines[:SINGLE_LINES]]
+    singles = [timed([line])[1] for line in lines[::10][:SINGLE_LINES]]
     return Timing(translations, len(lines) / seconds, sum(singles) / len(singles))

@@ -13,10 +13,12 @@ from ..corpus.arguments import as_rows, as_texts
 from ..corpus.named import Corpora, PathName
 from ..corpus.options import ReadOptions
 from ..errors import InputError
+from ..hardware import check_threads
 from ..log import WarningCounter
 from ..memory.entries import Entries
 from ..memory.files import UNUSABLE, MemoryFiles, is_usable
 from ..memory.lookup import MemoryLookup
+from ..model.exported import is_export
 from ..model.info import ModelInfo
 from ..search.engine import PREFIX, SCORING, Engine, require
 from ..search.settings import SearchSettings
@@ -28,6 +30,7 @@ from ..vocabulary.chats import chat_encoder_of
 from .adapting import Adaptation
 from .chats import Replier, numbered_chats
 from .corpus_tags import default_tag, split_tag
+from .exports import load_export
 from .glossary import Glossary
 from .handling import TextHandling
 from .loaded import LoadedModel
@@ -91,7 +94,8 @@ class Translator:
         """Load a model, or several as an ensemble.
 
         Args:
-            models: Each is a model file, a run (its best model) or `hf:NAME`.
+            models: Each is a model file, a run (its best model) or `hf:NAME`. Or one folder from
+                `h5nmt export --format ctranslate2`, which needs no torch.
             device: "auto", "cpu", "cuda" or "cuda:N".
             precision: "fp32", "tf32", "bf16" or "fp16".
             threads: How many to compute with; by default, the usable cores.
@@ -110,6 +114,11 @@ class Translator:
             prompt=prompt,
             turns=turns,
         )
+        check_threads(threads)
+        if any(map(is_export, models)):
+            engine, export = load_export(models, device, precision, threads)
+            return cls(engine, *adaptation.apply(export.vocabularies, export.info))
+
         from . import loading
 
         backend = loading.checked_backend(device, precision, threads)

@@ -7,6 +7,7 @@ from typing import Any
 from ... import registry
 from ...corpus.named import PathName, as_corpora
 from ...errors import InputError
+from ...model.exported import is_export
 from .job import Job, System
 from .text import evaluate_files, evaluate_models
 
@@ -110,14 +111,20 @@ def _as_flags(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _common_task(models: Sequence[System]) -> str:
     """Return the task of the models, which must all have the same."""
-    from ...model.file import task_of  # imports torch, which files of output do not need
-
     first, *others = (system.names[0] for system in models)
-    task = task_of(first)
+    task = _task_of(first)
     for name in others:
-        if task_of(name) != task:
+        if _task_of(name) != task:
             raise InputError(
-                f"{first} is a model for {task} but {name} for {task_of(name)}, "
+                f"{first} is a model for {task} but {name} for {_task_of(name)}, "
                 "so they cannot be compared"
             )
     return task
+
+
+def _task_of(name: str) -> str:
+    if is_export(name):
+        return "generation"
+    from ...model.file import task_of  # imports torch, which exports and files do not need
+
+    return task_of(name)
