@@ -23,9 +23,18 @@ class Limits:
     max_seconds: float = 120  # that the model may spend on a request
     max_queue: int = 256  # requests that may wait
 
+    @property
+    def max_items(self) -> int:
+        """How many sentences a request may have, and how many placeholders and tags."""
+        return max(MAX_TEXTS, self.max_characters // CHARACTERS_PER_ITEM)
+
     def check_texts(self, texts: Sequence[str]) -> None:
         """Refuse texts that are too long even to look at."""
         _check(sum(map(len, texts)), self.max_characters, "the text has {:,} characters")
+
+    def check_segments(self, count: int) -> None:
+        """Refuse so many lines or blocks that even measuring them would hold up other requests."""
+        _check(count, self.max_items, "the text has {:,} sentences")
 
     def check_job(self, job: Job) -> None:
         """Refuse a job that is more work than ordinary text of the greatest length."""
@@ -34,7 +43,7 @@ class Limits:
         tags = sum(len(segment.source.pairs_and_marks()) for segment in job.segments)
         characters = sum(len(segment.source.text) for segment in job.segments)
 
-        max_items = max(MAX_TEXTS, self.max_characters // CHARACTERS_PER_ITEM)
+        max_items = self.max_items
         prefix = f"with {job.alternatives} alternatives, " if job.weight > 1 else ""
         counts = [
             (characters, self.max_characters, "the text has {:,} characters"),

@@ -128,6 +128,7 @@ class Service:
                 document = _document_of(text, form, not direction.translator.keeps_layout)
                 order.documents[index] = document
                 segments += [self._segment(direction, part, form) for part in document.texts]
+        self.limits.check_segments(len(segments))
         order.job = Job(
             direction,
             segments,
