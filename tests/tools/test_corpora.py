@@ -163,6 +163,8 @@ def test_a_dev_set_is_held_out(h5nmt, prepare, stored, write, tmp_path):
     assert "dev: 3 examples" in h5nmt(*command).out and "up to date" in h5nmt(*command).err
     assert "too few" in prepare(*corpora, "--dev-size", 60, status=2).err
     assert "only one" in prepare(*corpora, "--dev-size", 5, "--dev", "a.tsv", status=2).err
+    single = ["--train", write("one.tsv", rows[:1]), *WORDS, "--out", "single"]
+    assert "no dev set" in h5nmt("prepare", *single).err
 
 
 def test_rows_with_one_source_become_references(h5nmt, prepare, stored, trained, write):

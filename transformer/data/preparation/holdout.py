@@ -34,6 +34,8 @@ Example = TypeVar("Example")
 
 def dev_origins(corpora: Sequence[SpooledCorpus], both_ways: bool) -> dict[str, SpooledCorpus]:
     """Return the corpus from which each dev set is drawn: the first of its direction."""
+    if _has_single_pair(corpora):
+        return {}
     origins: dict[str, SpooledCorpus] = {}
     covered = set()
     for corpus in corpora:
@@ -47,6 +49,9 @@ def dev_origins(corpora: Sequence[SpooledCorpus], both_ways: bool) -> dict[str, 
 
 def draw_dev_sets(corpora: Sequence[SpooledCorpus], options: Options) -> dict[str, HeldOutSet]:
     """Hold out a dev set for each direction, and drop all that gives one of them away."""
+    if _has_single_pair(corpora):
+        log.warning(f"{corpora[0].name} has a single pair, so there is no dev set; give --dev")
+        return {}
     if not corpora[0].languages:
         return {"dev": _draw_dev_pairs("dev", corpora, options)}
     dev_sets = {
@@ -60,6 +65,11 @@ def draw_dev_sets(corpora: Sequence[SpooledCorpus], options: Options) -> dict[st
             overlap.add(block)
     overlap.drop_matches(corpora)
     return dev_sets
+
+
+def _has_single_pair(corpora: Sequence[SpooledCorpus]) -> bool:
+    """Tell whether just one example was read. Later drops do not change the answer."""
+    return sum(len(corpus.reasons) for corpus in corpora) == 1
 
 
 def _draw_dev_pairs(split: str, corpora: Sequence[SpooledCorpus], options: Options) -> HeldOutSet:
