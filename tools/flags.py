@@ -97,7 +97,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         "models",
         nargs="+",
         metavar="MODEL",
-        help="a model file, a run or hf:NAME; several make an ensemble",
+        help="a model file, a run, an export or hf:NAME; several make an ensemble",
     )
     add(
         "-i",

@@ -23,11 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print what the path holds."""
+    from transformer.model.exported import RECORD_FILE, Export, is_export
+
     path: Path = args.path
     if args.text:
         _show_text(path, args.text, args.json)
     elif not path.is_dir():
         _show_facts(_verify_file(path), args.json)
+    elif is_export(path):
+        Export.read(path)
+        _show_facts(_verify_file(path / RECORD_FILE), args.json)
     elif (path / "states").is_dir() or (path / "best.h5").exists():
         _show_facts(_verify_run(path), args.json)
     else:
