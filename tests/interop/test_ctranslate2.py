@@ -42,7 +42,7 @@ def test_the_manuals_lines_decode_as_translate(h5nmt, trained, text, tmp_path, m
     info = model.info.model_copy(update={"decode": DecodeConfig(**decode)})
     replace(model, info=info).save(Path("model.h5"))
     h5nmt("export", "model.h5", "--format", "ctranslate2", "--out", "ct2")
-    page = (Path(__file__).parents[2] / "docs" / "translating.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "shipping.md").read_text(encoding="utf-8")
     (program,) = re.findall(r"```python\n(import json.*?)```", page, re.DOTALL)
     names = {}
     exec(program.replace('["A dog runs."]', repr(lines)), names)
