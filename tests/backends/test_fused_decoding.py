@@ -4,7 +4,7 @@ from torch import nn
 
 from tests.helpers import to_batch, toy_examples, toy_network
 from transformer.backends import choose_backend
-from transformer.backends.cpu import decoding, packed_linear
+from transformer.backends.cpu import decoding, fused_layers, packed_linear
 from transformer.backends.cpu.decoding import FusedDecoding
 from transformer.config import ModelConfig, TrainConfig
 from transformer.model.layers import FeedForward
@@ -51,9 +51,10 @@ def begin_and_compare(predictor, network, steps=4):
     ],
 )
 def test_fused_decoding_equals_the_plain_modules(settings, is_large, monkeypatch):
-    if is_large:  # take the paths of large products and of long sources
+    if is_large:  # take the paths of large products, long sources and long outputs
+        monkeypatch.setattr(decoding, "INITIAL_STEPS", 1)
         monkeypatch.setattr(packed_linear, "SMALL_PRODUCT", 0)
-        monkeypatch.setattr(decoding, "MOST_QUERIES_BY_PRODUCTS", 0)
+        monkeypatch.setattr(fused_layers, "MOST_QUERIES_BY_PRODUCTS", 0)
     network = toy_network(**settings)
     with torch.no_grad():
         for weight in network.parameters():

@@ -167,7 +167,7 @@ def test_a_model_that_loves_to_end_or_to_write_nothing_still_writes(favourite):
     assert all(translator_of(network).translate(["w1", "w2 w3"], max_length=3))
 
 
-@pytest.mark.parametrize(("size", "k"), [(7, 9), (2000, 2), (9701, 6)])
+@pytest.mark.parametrize(("size", "k"), [(7, 9), (4000, 2), (9701, 6)])
 def test_quick_top_k_equals_torch(size, k):
     values = torch.randn(20, size, generator=torch.Generator().manual_seed(0))
     values[0, -1] = 99

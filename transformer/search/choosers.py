@@ -24,11 +24,11 @@ class Beam:
     def choose(self, log_probs: Tensor, live: Live) -> Candidates:
         # Each hypothesis can end in one way only. So of `width + 1` tokens for each, and of
         # `2 * width` candidates for each sentence, at least `width` go on.
-        sentences, hypotheses, _ = log_probs.shape
+        sentences = log_probs.shape[0]
         top_log_probs, top_tokens = self.backend.top_k(log_probs.flatten(0, 1), self.width + 1)
         tokens_per_hypothesis = top_tokens.shape[1]
-        totals = top_log_probs.unflatten(0, (sentences, hypotheses)) + live.logprobs[:, :, None]
-        totals = totals.flatten(1)  # (sentences, hypotheses * tokens_per_hypothesis)
+        totals = top_log_probs + live.logprobs.reshape(-1, 1)
+        totals = totals.reshape(sentences, -1)  # (sentences, hypotheses * tokens_per_hypothesis)
         totals, indices = totals.topk(min(2 * self.width, totals.shape[1]))
         tokens = top_tokens.reshape(sentences, -1).gather(1, indices)
         return Candidates(totals, indices // tokens_per_hypothesis, tokens)

@@ -14,6 +14,7 @@ class Finished:
         self._width = width
         self._counts = torch.zeros(batch_size, dtype=torch.long, device=device)  # (rows,)
         self._best_scores = torch.full_like(self._counts, -torch.inf, dtype=torch.float64)
+        self._scores_to_beat: Tensor | None = None  # (rows,); None until something is added
         # For each step since the last collection: its candidates, and its length divisor.
         self._on_device: list[tuple[Tensor, float]] = []
         self._by_sentence: list[list[Hypothesis]] = [[] for _ in range(batch_size)]
@@ -30,15 +31,19 @@ class Finished:
         logprobs = logprobs.double()
         self._counts += (logprobs > -torch.inf).sum(1)
         self._best_scores = torch.maximum(self._best_scores, logprobs.amax(1) / length_divisor)
+        self._scores_to_beat = self._best_scores.masked_fill(self._counts < self._width, -torch.inf)
         self._on_device.append((torch.cat([logprobs[:, :, None], tokens], 2), length_divisor))
 
-    def can_improve(self, best_live_scores: Tensor) -> Tensor:
+    def can_improve(self, best_live_logprobs: Tensor, length_divisor: float) -> Tensor:
         """Return (rows,): whether a row has too few hypotheses, or a live one that is better."""
-        score_to_beat = torch.where(self._counts < self._width, -torch.inf, self._best_scores)
-        return best_live_scores > score_to_beat
+        if self._scores_to_beat is None:
+            return best_live_logprobs > -torch.inf
+        return best_live_logprobs.double() / length_divisor > self._scores_to_beat
 
     def collect(self, is_active: Tensor) -> list[int]:
         """Fetch all that was added, in one transfer, and return the rows that are active."""
+        if not self._on_device:
+            return [row for row, active in enumerate(is_active.tolist()) if active]
         flat = [candidates.flatten() for candidates, _ in self._on_device]
         fetched = torch.cat([*flat, is_active]).cpu().numpy()
         start = 0
@@ -58,6 +63,8 @@ class Finished:
         self._by_row = [self._by_row[row] for row in rows]
         self._counts = self._counts[rows_on_device]
         self._best_scores = self._best_scores[rows_on_device]
+        if self._scores_to_beat is not None:
+            self._scores_to_beat = self._scores_to_beat[rows_on_device]
 
     def ranked(self) -> list[list[Hypothesis]]:
         """Return the best hypotheses of each sentence of the batch, best first."""

@@ -101,18 +101,19 @@ def search(
 
         # A candidate that ends counts only if it is among the best `width`.
         is_end = tokens == end
-        ended_logprobs = torch.where(is_end, logprobs, -torch.inf)[:, :width]
-        finished.add(_histories(live, parents[:, :width]), ended_logprobs, length_divisor)
+        if backend.runs_ahead or is_end.any():  # a host that would have to wait does not ask
+            ended_logprobs = torch.where(is_end, logprobs, -torch.inf)[:, :width]
+            finished.add(_histories(live, parents[:, :width]), ended_logprobs, length_divisor)
+            logprobs = logprobs.masked_fill(is_end, -torch.inf)
 
         # The best `width` of the others go on, unless their sentence is done.
-        logprobs, chosen = logprobs.masked_fill(is_end, -torch.inf).topk(
-            min(width, tokens.shape[1])
-        )
-        is_active = finished.can_improve(logprobs[:, 0].double() / length_divisor)
-        logprobs = torch.where(is_active[:, None], logprobs, -torch.inf)
+        logprobs, chosen = logprobs.topk(min(width, tokens.shape[1]))
+        is_active = finished.can_improve(logprobs[:, 0], length_divisor)
+        if backend.steps_between_checks > 1:  # or it is dropped at once
+            logprobs = torch.where(is_active[:, None], logprobs, -torch.inf)
         parents = parents.gather(1, chosen)
         last_tokens = tokens.gather(1, chosen)
-        histories = torch.cat([_histories(live, parents), last_tokens[..., None]], 2)
+        histories = torch.cat([_histories(live, parents), last_tokens.unsqueeze(2)], 2)
         live = Live(live.sentences, histories, logprobs)
 
         kept = None
@@ -132,7 +133,7 @@ def search(
 
 def _histories(live: Live, parents: Tensor) -> Tensor:
     """Return the tokens so far of `parents` (sentences, n): (sentences, n, steps)."""
-    return live.tokens.take_along_dim(parents[:, :, None], 1)
+    return live.tokens.gather(1, parents.unsqueeze(2).expand(-1, -1, live.step))
 
 
 def _fill_gaps(rows: list[int]) -> list[int]:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 SMALL_PRODUCT = 2**19  # multiplications, below which oneDNN takes longer to call than it saves
 ROW_BITS = 4  # oneDNN compiles a kernel for each number of rows, so those keep only so many bits
@@ -23,24 +22,26 @@ class PackedLinear:
 
     def __init__(self, module: nn.Linear) -> None:
         self._weight = module.weight.detach()
-        # Of an input, the elements up to which torch's own product is used.
-        self._small_input = SMALL_PRODUCT / module.out_features if _has_onednn() else float("inf")
+        self._transposed = self._weight.T
+        self._few_rows = SMALL_PRODUCT / self._weight.numel() if _has_onednn() else float("inf")
 
     @cached_property
     def _packed(self) -> Tensor:
         return torch.ops.mkldnn._reorder_linear_weight(self._weight.contiguous(), None)
 
     def __call__(self, x: Tensor) -> Tensor:
-        """Map `x` (time, batch, features). The result is contiguous."""
-        if x.numel() <= self._small_input:
-            return functional.linear(x, self._weight)
-        time, batch, features = x.shape
-        count = time * batch
-        rows = x.reshape(count, features)
+        """Map `x` (rows, features). The result is contiguous."""
+        count = x.shape[0]
+        if count <= self._few_rows:
+            return torch.mm(x, self._transposed)
         padding = -count % (1 << max(0, count.bit_length() - ROW_BITS))
         if padding:
-            rows = torch.cat([rows, rows[:padding]])
-        mapped = torch.ops.mkldnn._linear_pointwise.default(
-            rows, self._packed, None, "none", [], ""
-        )
-        return mapped[:count].view(time, batch, -1)
+            x = torch.cat([x, x[:padding]])
+        mapped = torch.ops.mkldnn._linear_pointwise.default(x, self._packed, None, "none", [], "")
+        return mapped[:count] if padding else mapped
+
+    def add_to(self, total: Tensor, x: Tensor) -> Tensor:
+        """Map `x`, and add the result to `total` in place."""
+        if x.shape[0] <= self._few_rows:
+            return total.addmm_(x, self._transposed)
+        return total.add_(self(x))

@@ -5,17 +5,18 @@ import torch
 from torch import Tensor
 
 GROUP_SIZE = 128
+FEWEST_VALUES = 2**16  # below which one operation is quicker than the several here
 _LOWEST = np.finfo(np.float32).min
 
 
 def grouped_top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor] | None:
-    """Return the k largest values of each row and their indices, or None if the rows are short.
+    """Return the k largest values of each row and their indices, or None if there are few.
 
     Those values lie in the k groups with the largest maxima, and maxima are cheap.
     """
     count, size = values.shape
     groups = size // GROUP_SIZE
-    if groups < 2 * k or values.dtype != torch.float32:
+    if groups < 2 * k or count * size < FEWEST_VALUES or values.dtype != torch.float32:
         return None
     grouped_size = groups * GROUP_SIZE
     grouped = values[:, :grouped_size].unflatten(1, (groups, GROUP_SIZE))
