@@ -1,18 +1,18 @@
 """Measuring a teacher and its student side by side, each with its own search."""
 
-import statistics
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..data.dataset import DataSet
+from ..data.dataset import DataSet, StoredCorpus
 from ..evaluation.examples import EvalSet
 from ..evaluation.scorer import Scorer
 from ..log import WarningCounter
+from ..translation import timing
 from ..translation.translator import Translator
+from .teacher import Teacher, model_files
 
-SINGLE_LINES = 25  # whose median time is the latency
+ForCorpus = Callable[[StoredCorpus], tuple[Translator, str]]  # its translator, and its tag
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Figures:
         beam: The width of its search.
         bleu: Its BLEU on each dev and test set, by the set's name.
         megabytes: The size of its files; None for a model from the hub.
-        lines_per_second: Over those sets, in batches.
-        latency_ms: The median time of a dev line on its own.
+        lines_per_second: Over the first dev set, in batches.
+        latency_ms: For one of that set's lines on its own.
     """
 
     beam: int
@@ -34,48 +34,48 @@ class Figures:
     latency_ms: float
 
 
-def measure(
-    translator: Translator,
-    files: Sequence[Path],
-    data: DataSet,
-    *,
-    tags: Mapping[str, str],
-    tokenize: str,
+def compare(teacher: Teacher, student: Translator, file: Path, data: DataSet) -> dict[str, Figures]:
+    """Measure the teacher, and the student that was loaded from `file`, on the held-out sets."""
+
+    def as_teacher(corpus: StoredCorpus) -> tuple[Translator, str]:
+        return teacher.translator_for(corpus), teacher.known_tag(corpus.tag)
+
+    def as_student(corpus: StoredCorpus) -> tuple[Translator, str]:
+        return student.in_direction(*corpus.languages or ()), corpus.tag
+
+    scorers = {
+        split.name: Scorer.for_text(as_student(split.corpora[0])[0].bleu_tokenizer, ["bleu"])
+        for split in [*data.held_out("dev"), *data.held_out("test")]
+    }
+    teacher_files = [path for name in teacher.models for path in model_files(name)]
+    return {
+        "teacher": _measure(as_teacher, teacher_files, data, scorers),
+        "student": _measure(as_student, [file], data, scorers),
+    }
+
+
+def _measure(
+    for_corpus: ForCorpus, files: Sequence[Path], data: DataSet, scorers: dict[str, Scorer]
 ) -> Figures:
-    """Measure one side of the comparison.
-
-    Args:
-        translator: The model or the ensemble.
-        files: Those that it was loaded from.
-        data: Has the dev and test sets.
-        tags: The tag to translate each set with, by its name.
-        tokenize: BLEU's tokenizer.
-    """
-
-    def timed(lines: list[str], set_name: str) -> tuple[list[str], float]:
-        start = time.perf_counter()
-        texts = translator.translate(lines, tag=tags[set_name], warnings=WarningCounter.silent())
-        return texts, time.perf_counter() - start
-
-    # The single lines go first, as their median does not mind that the first call is slow.
     dev = data.held_out("dev")[0]
-    single_seconds = [timed([line], dev.name)[1] for line in dev.text()[0][:SINGLE_LINES]]
+    translator, tag = for_corpus(dev.corpora[0])
+    timed = timing.measure(translator, dev.text()[0], tag=tag)
 
-    scorer = Scorer.for_text(tokenize, ["bleu"])
     bleu = {}
-    lines = 0
-    seconds = 0.0
-    for split in [*data.held_out("dev"), *data.held_out("test")]:
+    for name, scorer in scorers.items():
+        split = data.splits[name]
+        translator, tag = for_corpus(split.corpora[0])
         sources, *references = split.text()
-        hypotheses, set_seconds = timed(sources, split.name)
-        examples = EvalSet.from_columns([translator.detokenize(texts) for texts in references])
-        bleu[split.name] = scorer.score(hypotheses, examples)["bleu"]
-        lines += len(sources)
-        seconds += set_seconds
+        if split is dev:
+            hypotheses = timed.translations
+        else:
+            hypotheses = translator.translate(sources, tag=tag, warnings=WarningCounter.silent())
+        examples = EvalSet.from_columns(references)
+        bleu[name] = scorer.score(hypotheses, examples)["bleu"]
     return Figures(
         beam=translator.info.decode.beam,
         bleu=bleu,
         megabytes=sum(file.stat().st_size for file in files) / 1e6 if files else None,
-        lines_per_second=lines / seconds,
-        latency_ms=1000 * statistics.median(single_seconds),
+        lines_per_second=timed.lines_per_second,
+        latency_ms=1000 * timed.seconds_per_line,
     )

@@ -21,11 +21,13 @@ from ..storage.atomic import locked, remove, sweep, write_text, writing
 from ..storage.hdf5 import interpreting
 from ..storage.staging import finish_commit
 from ..tasks.generation import Generation
+from ..training.assembly import policy_kind
 from ..training.launch import train
+from ..training.loggers import check_loggers
 from ..vocabulary.subwords import SubwordVocabulary
 from ..vocabulary.words import WordVocabulary
-from .comparison import Figures, measure
-from .sources import MonoCorpus, tag_for_mono
+from .comparison import Figures, compare
+from .sources import MonoCorpus
 from .student_data import write_student_data
 from .teacher import Teacher, load_translator, model_files
 
@@ -64,6 +66,8 @@ def distill(
     reading = reading or ReadOptions()
     reading.check_files(mono_paths)
     check_stdin_once(mono_paths)
+    if not models:
+        raise InputError("name a teacher, as in distill('run', 'data', 'student')")
     config = _checked_config(overrides)
     run = RunFolder(Path(out))
     folder = run.path / "distilled"
@@ -73,22 +77,23 @@ def distill(
     with DataSet(Path(data)) as data_set:
         _check_data(data_set)
         teacher = Teacher(models, data_set, config)
-        mono_tag = tag_for_mono(data_set) if mono_paths else ""
         with locked(folder):
             scratch = _emptied(folder / "scratch")
             try:
                 corpora = [
-                    MonoCorpus(path, data_set, mono_tag, scratch / str(number))
+                    MonoCorpus(path, data_set, scratch / str(number))
                     for number, path in enumerate(mono_paths)
                 ]
+                language = teacher.info.source_lang or data_set.train.meta.get("source_lang")
                 for corpus in corpora:
-                    corpus.read(reading, teacher.takes_sentences, teacher.translator.languages[0])
+                    corpus.read(reading, teacher.takes_sentences, language)
                 _translate_once(teacher, data_set, corpora, folder, run)
             finally:
                 remove(scratch)
             del teacher  # the student may need all of a GPU's memory
             train(student_data, out, overrides=overrides)
-            return _compare(Teacher(models, data_set, config), run, data_set, config)
+            teacher = Teacher(models, data_set, config)
+            return compare(teacher, load_translator([run.best], config), run.best, data_set)
 
 
 def _as_list(paths: PathName | Sequence[PathName]) -> list[str]:
@@ -118,6 +123,8 @@ def _checked_config(overrides: Mapping[str, Any] | None) -> Config:
             f"distill does not take {key}; leave it out, and give it to "
             "'h5nmt train RUN/distilled/data' afterwards"
         )
+    policy_kind(config)
+    check_loggers(config)
     Generation.check_settings(config)
     if config.train.init_from:
         model_files(config.train.init_from)
@@ -202,18 +209,3 @@ def _translate_once(
         write_student_data(teacher, data, mono, parts_folder=parts, out=student_data)
     remove(parts)
     sweep(folder)
-
-
-def _compare(teacher: Teacher, run: RunFolder, data: DataSet, config: Config) -> dict[str, Figures]:
-    student = load_translator([run.best], config)
-    tags = {name: split.tag for name, split in data.splits.items()}
-    return {
-        "teacher": measure(
-            teacher.translator,
-            [file for name in teacher.models for file in model_files(name)],
-            data,
-            tags={name: teacher.known_tag(tag) for name, tag in tags.items()},
-            tokenize=student.bleu_tokenizer,
-        ),
-        "student": measure(student, [run.best], data, tags=tags, tokenize=student.bleu_tokenizer),
-    }

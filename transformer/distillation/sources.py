@@ -15,7 +15,7 @@ import numpy as np
 from ..corpus.options import ReadOptions
 from ..corpus.reading import Shape, read_corpus
 from ..corpus.streams import display_name
-from ..data.dataset import DataSet
+from ..data.dataset import DataSet, StoredCorpus
 from ..data.preparation.spool import TextSpool
 from ..data.sequences import Sequences
 from ..errors import InputError
@@ -44,7 +44,7 @@ class TrainingCorpus:
     def __init__(self, data: DataSet, index: int) -> None:
         self._data = data
         self._batches = range(*data.train.corpus_bounds[index : index + 2].tolist())
-        self.tag: str = data.train.meta["corpora"][index]["tag"]
+        self.facts = data.train.corpora[index]
         self.size: int = data.train.meta["corpora"][index]["examples"]
 
     def parts(self) -> Iterator[Part]:
@@ -61,11 +61,11 @@ class TrainingCorpus:
                 first = index + 1
 
     def _texts(self, sources: Sequences) -> list[str]:
-        vocabularies = self._data.vocabularies
-        ((empty_source,),) = vocabularies.encode([[""]], self.tag)
+        vocabularies = self._data.vocabularies.with_language_tag(self.facts.language_tag)
+        ((empty_source,),) = vocabularies.encode([[""]], self.facts.tag)
         rows = [ids[:-1] for ids in [empty_source, *sources.to_lists()]]
-        prefix_and_tag, *texts = vocabularies.sources[0].decode(rows)
-        return [text.removeprefix(prefix_and_tag).strip(" ") for text in texts]
+        prefix_and_tags, *texts = vocabularies.sources[0].decode(rows)
+        return [text.removeprefix(prefix_and_tags).strip(" ") for text in texts]
 
 
 class MonoCorpus:
@@ -74,16 +74,16 @@ class MonoCorpus:
     Args:
         path: The file.
         data: The data set that it adds to.
-        tag: Goes before each of its sources.
         spool: Where its text is kept meanwhile, as a path without a suffix.
 
     Attributes:
+        facts: Its tags and languages.
         size: The number of its sources.
         digest: Identifies them.
     """
 
-    def __init__(self, path: str, data: DataSet, tag: str, spool: Path) -> None:
-        self.tag = tag
+    def __init__(self, path: str, data: DataSet, spool: Path) -> None:
+        self.facts = _facts_for_mono(data)
         self.size = 0
         self.digest = ""
         self._path = path
@@ -139,15 +139,27 @@ class MonoCorpus:
             yield Part(texts, self._encode(texts), lines[start : start + PART_LINES], None)
 
     def _encode(self, texts: list[str]) -> Sequences:
-        return Sequences.from_lists(self._data.vocabularies.encode([texts], self.tag)[0])
+        return Sequences.from_lists(self._data.vocabularies.encode([texts], self.facts.tag)[0])
 
 
-def tag_for_mono(data: DataSet) -> str:
-    """Return the tag that `translate` will put before a line by itself, which is mostly none."""
-    tags = data.vocabularies.tags or ("",)
+def parallel_corpora(data: DataSet) -> list[StoredCorpus]:
+    """List the training corpora that have pairs. Those for denoising come after them."""
+    return [corpus for corpus in data.train.corpora if not corpus.monolingual]
+
+
+def _facts_for_mono(data: DataSet) -> StoredCorpus:
+    """Return the tag and the direction that `translate` will give a line that names neither."""
+    corpora = parallel_corpora(data)
+    if len({corpus.languages for corpus in corpora}) > 1:
+        raise InputError(
+            f"{data.folder} has several directions, and --mono text names none; "
+            "translate it with --target-lang, and add the pairs to the data"
+        )
+    tags = sorted({corpus.tag for corpus in corpora})
     if len(tags) > 1 and "" not in tags:
         raise InputError(
             f"each corpus of {data.folder} has a tag ({', '.join(tags)}), and --mono text has "
             "none; translate it with --tag, and add the pairs to the data"
         )
-    return "" if "" in tags else tags[0]
+    first = corpora[0]
+    return StoredCorpus(tag=tags[0], languages=first.languages, language_tag=first.language_tag)

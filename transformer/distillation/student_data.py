@@ -22,7 +22,7 @@ from ..log import log
 from ..storage import hdf5
 from ..storage.hdf5 import Reader
 from ..vocabulary.base import Vocabularies, Vocabulary
-from .sources import MonoCorpus, Part, TrainingCorpus
+from .sources import MonoCorpus, Part, TrainingCorpus, parallel_corpora
 from .teacher import Teacher
 
 SECONDS_BETWEEN_REPORTS = 30
@@ -89,8 +89,14 @@ def write_student_data(
         out: The folder to write.
     """
     meta = data.train.meta
+    parallel = len(parallel_corpora(data))
+    if parallel < len(data.train.corpora):
+        log.warning(
+            f"the monolingual text in {data.folder} is left out; "
+            "give what is in the source language to --mono, for the teacher to translate"
+        )
     corpora: list[TrainingCorpus | MonoCorpus]
-    corpora = [*(TrainingCorpus(data, index) for index in range(len(meta["corpora"]))), *mono]
+    corpora = [*(TrainingCorpus(data, index) for index in range(parallel)), *mono]
     total = sum(corpus.size for corpus in corpora)
     log.info(f"translating {total:,} sources with {teacher.name}")
     if stored_parts := len(list(parts_folder.glob("*.h5"))):
@@ -109,13 +115,13 @@ def write_student_data(
                 targets = _stored_targets(path)
                 was_stored = targets is not None
                 if targets is None:
-                    targets = _translate(teacher, part, corpus.tag, vocabularies.target)
+                    targets = _translate(teacher, part, corpus.facts, vocabularies.target)
                     _store_targets(path, targets)
                 progress.add(len(targets), was_stored)
                 untranslated += np.count_nonzero(targets.lengths == 0)
                 for sides, lines in _examples(part, targets):
                     if not is_begun:
-                        writer.begin_corpus(StoredCorpus(tag=corpus.tag))
+                        writer.begin_corpus(corpus.facts)
                         is_begun = True
                     writer.add(sides, lines)
         _report_untranslated(untranslated, total, teacher)
@@ -130,12 +136,14 @@ def write_student_data(
         )
 
 
-def _translate(teacher: Teacher, part: Part, tag: str, vocabulary: Vocabulary) -> Sequences:
+def _translate(
+    teacher: Teacher, part: Part, corpus: StoredCorpus, vocabulary: Vocabulary
+) -> Sequences:
     """Return the ids of a part's targets. A source without one has no ids at all."""
     references = None
     if part.references is not None:
         references = vocabulary.decode([ids[:-1] for ids in part.references.to_lists()])
-    texts = teacher.targets(part.texts, references, tag)
+    texts = teacher.targets(part.texts, references, corpus)
     encoded = vocabulary.encode([vocabulary.normalize_target(text or "") for text in texts])
     rows = [ids if text else [] for text, ids in zip(texts, encoded, strict=True)]
     return Sequences.from_lists(rows)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sacrebleu.metrics.chrf import CHRF
 
 from ..config import Config
 from ..corpus.named import PathName
-from ..data.dataset import DataSet
+from ..data.dataset import DataSet, StoredCorpus
 from ..errors import InputError
 from ..log import WarningCounter, quietly
 from ..model.file import model_path
+from ..model.info import ModelInfo
 from ..registry import HUB_PREFIX
 from ..storage.hdf5 import Reader
 from ..tasks.auto.student import WIDEST
@@ -21,7 +21,9 @@ from ..tasks.generation import RECORDED_FACTS
 from ..text.languages import Language
 from ..text.lines import is_blank
 from ..translation.handling import TextHandling
+from ..translation.mbr import pairwise_chrf
 from ..translation.translator import Translator
+from .sources import parallel_corpora
 
 _SIZES = ("dim", "ffn_dim", "heads", "encoder_layers", "decoder_layers")
 
@@ -101,14 +103,44 @@ class Teacher:
             )
 
     def _check_languages(self) -> None:
+        directions = {corpus.languages for corpus in parallel_corpora(self._data)}
+        if len(directions) > 1 and not self.translator.directions:
+            raise InputError(
+                f"{self._data.folder} has {len(directions)} directions, but {self.name} was not "
+                "trained with --langs; prepare data with its one direction"
+            )
+        for split in self._data.splits.values():
+            for corpus in split.corpora:
+                if not corpus.monolingual:
+                    self.translator_for(corpus)
+
+    def translator_for(self, corpus: StoredCorpus) -> Translator:
+        """Return the teacher for a corpus's direction, or refuse one that it does not have."""
         meta = self._data.train.meta
-        for side, code in zip(("source", "target"), self.translator.languages, strict=True):
-            wanted = meta.get(f"{side}_lang")
-            if code and wanted and not Language.parse(code).is_written_like(Language.parse(wanted)):
+        wanted = corpus.languages or (meta.get("source_lang"), meta.get("target_lang"))
+        problem = f"{self.name} cannot teach on {self._data.folder}"
+        advice = "prepare the data with --langs, in a direction that the teacher has"
+        if self.translator.directions:
+            try:
+                return self.translator.in_direction(*wanted)
+            except InputError:
+                known = ", ".join(map(":".join, self.translator.directions))
+                given = ":".join(code or "?" for code in wanted)
                 raise InputError(
-                    f"{self.name} has the {side} language {code}, but {self._data.folder} has "
-                    f"{wanted}; give a teacher and data of the same direction"
+                    f"{problem}: it has the direction(s) {known}, and the data {given}; {advice}"
+                ) from None
+        sides = zip(("source", "target"), self.translator.languages, wanted, strict=True)
+        for side, code, given in sides:
+            if code and given and not Language.parse(code).is_written_like(Language.parse(given)):
+                raise InputError(
+                    f"{problem}: it has the {side} language {code}, and the data {given}; {advice}"
                 )
+        return self.translator
+
+    @property
+    def info(self) -> ModelInfo:
+        """What it records, for the direction of the data's first corpus."""
+        return self.translator_for(self._data.train.corpora[0]).info
 
     def identity(self) -> list[str]:
         """Return what must stay the same of the teacher for a distillation to go on."""
@@ -123,11 +155,14 @@ class Teacher:
 
     def facts(self) -> dict[str, Any]:
         """Return what a data set must record for its models to handle text as the teacher does."""
-        info = self.translator.info
+        info = self.info
         recorded = {key: getattr(info, key) for key in RECORDED_FACTS}
         facts = {key: value for key, value in recorded.items() if value is not None}
+        if self._data.train.languages:  # which may be several, and are the teacher's too
+            facts = {key: value for key, value in facts.items() if not key.endswith("_lang")}
+        target_langs = {corpus.target_lang for corpus in parallel_corpora(self._data)}
         teacher = {
-            "tokenize": info.tokenize,
+            "tokenize": info.tokenize if len(target_langs) == 1 else None,
             "shape": self._shape,
             "has_weights": self._weights_file is not None,
         }
@@ -143,25 +178,25 @@ class Teacher:
     @property
     def takes_sentences(self) -> bool:
         """Whether it translates a line sentence by sentence."""
-        return TextHandling.choose(self.translator.info).split_sentences
+        return TextHandling.choose(self.info).split_sentences
 
     def known_tag(self, tag: str) -> str:
         """Return a corpus's tag, or none if the teacher was trained without it."""
         return tag if tag in (self.translator.tags or ()) else ""
 
     def targets(
-        self, sources: Sequence[str], references: Sequence[str] | None, tag: str
+        self, sources: Sequence[str], references: Sequence[str] | None, corpus: StoredCorpus
     ) -> list[str | None]:
         """Translate each source. With references, take the one of its beam that is closest by chrF.
 
         A translation that is blank, or that runs into the length limit, would teach just that. A
         source that has no other gets None.
         """
-        translator = self.translator
+        translator = self.translator_for(corpus)
         n_best_lists = translator.search(
             sources,
             nbest=translator.info.decode.beam if references else 1,
-            tag=self.known_tag(tag),
+            tag=self.known_tag(corpus.tag),
             split="never",
             warnings=WarningCounter.silent(),
         )
@@ -177,5 +212,5 @@ class Teacher:
 
 def closest(candidates: Sequence[str], reference: str) -> str:
     """Return the candidate with the highest chrF; of equals, the first."""
-    chrf = CHRF(references=[[reference]])
-    return max(candidates, key=lambda text: chrf.corpus_score([text], None).score)
+    scores = pairwise_chrf([*candidates, reference])[:-1, -1]
+    return candidates[scores.round(6).argmax()]

@@ -21,8 +21,9 @@ def choices(
     """
     chosen = [
         Choice({"decode.beam": 1}, "a model that has learned a beam's output needs no beam"),
-        Choice({"validation.tokenize": teacher["tokenize"]}, "as the teacher has it"),
     ]
+    if teacher["tokenize"]:
+        chosen.append(Choice({"validation.tokenize": teacher["tokenize"]}, "as the teacher has it"))
     if not user_settings.get("train.init_from"):
         chosen = [_shape(facts, teacher, user_settings), _regularization(facts), *chosen]
     settings = {key: value for choice in chosen for key, value in choice.settings.items()}
