@@ -13,7 +13,8 @@ from transformer.model.info import ModelInfo
 
 
 def translator_of(*networks):
-    models = [Model(network, ModelInfo(longest_source=20)) for network in networks]
+    info = ModelInfo(longest_source=20, keeps_numbers=False)  # the toy words have digits
+    models = [Model(network, info) for network in networks]
     return Translator.from_models(models, choose_backend("cpu"))
 
 
