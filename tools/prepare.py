@@ -155,6 +155,11 @@ def _add_filter_flags(parser: argparse.ArgumentParser) -> None:
         metavar="R",
         help="drop pairs of which one side has over R times the tokens of the other",
     )
+    add(
+        "--clean",
+        help="drop pairs that are misaligned, in a wrong language, copied, cut short or junk",
+        **SWITCH,
+    )
     add("--drop-duplicates", help="keep only the first of equal pairs", **SWITCH)
     add("--drop-copies", help="drop pairs whose source equals their target", **SWITCH)
     add(

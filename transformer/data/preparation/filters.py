@@ -52,11 +52,15 @@ class Reason(IntEnum):
 
 _ADVICE = {
     Reason.EMPTY: "check the files, and any --columns",
-    Reason.COPY: "without --drop-copies they are kept",
+    Reason.COPY: "without --drop-copies and --clean they are kept",
     Reason.DUPLICATE: "without --drop-duplicates they are kept",
     Reason.TOO_LONG: "shorten them, or raise --max-length as far as the model allows",
     Reason.RATIO: "a higher --max-ratio keeps more",
     Reason.OVERLAP: "check that the dev and test sets are not the training text",
+    **dict.fromkeys(
+        (Reason.MISALIGNED, Reason.WRONG_LANGUAGE, Reason.CUT_SHORT, Reason.JUNK),
+        "without --clean they are kept",
+    ),
 }
 
 
@@ -128,6 +132,7 @@ class Filters(Section):
     drop_duplicates: bool = False
     drop_copies: bool = False
     drop_overlap: bool = False
+    clean: bool = False
 
     def judge_text(self, block: Block, monolingual: bool = False) -> np.ndarray:
         """Return each example's `Reason`, as far as its text tells."""

@@ -129,6 +129,8 @@ def _check_monolingual(corpora: Sequence[Corpus], options: Options) -> None:
         raise InputError("--task language takes one file or column, as it has no source")
     if options.drop_copies or options.max_ratio or options.separate_vocabs:
         raise InputError("--drop-copies, --max-ratio and --separate-vocabs need two sides")
+    if options.clean:
+        raise InputError("--clean is for translations, so it does not go with --task language")
 
 
 def _check_readable(paths: Sequence[str]) -> None:

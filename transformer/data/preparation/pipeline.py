@@ -2,7 +2,7 @@
 
 1. Read the text once, and spool the training corpora to disk (`intake`).
 2. Stop if the folder already holds what would be written (`recipe`).
-3. Hold out a dev set, if the user gave none (`holdout`).
+3. Drop noisy pairs on request (`cleaning`), and hold out a dev set if there is none (`holdout`).
 4. Learn a vocabulary (`learning`), or fit a borrowed one to the text (`borrowing`).
 5. Encode and filter the examples (`encoding`, `filters`), and check them (`overlap`).
 6. Sort each split into batches, and write it (`writer`).
@@ -19,6 +19,7 @@ from ...text.whitespace import Whitespace
 from ...vocabulary.base import Vocabularies
 from ..denoising import MASK
 from .borrowing import borrow, fit_borrowed
+from .cleaning.corpora import clean, warn_of_noise
 from .destination import Destination
 from .encoding import Encoder
 from .filters import SpooledCorpus, report_dropped
@@ -81,6 +82,11 @@ def build_parallel(
     for warning in intake.warnings:
         log.warning(warning)
 
+    for corpus in intake.corpora:
+        if options.clean:
+            clean(corpus, options)
+        else:
+            warn_of_noise(corpus, options)
     if options.drop_overlap:
         overlap.drop_matches(intake.corpora)
     if draws_dev:

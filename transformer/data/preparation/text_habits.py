@@ -83,8 +83,7 @@ def measure_habits(
         source_lang: The code that the user gave, if any.
         target_lang: Likewise.
     """
-    languages = {Language.parse(code).base for code in (source_lang, target_lang) if code}
-    if not pairs or not _are_translations(pairs, between_languages=len(languages) == 2):
+    if not pairs or not are_translations(pairs, source_lang, target_lang):
         return LEFT_ALONE
     has_several = ["\n" in source or len(sentences(source, source_lang)) > 1 for source, _ in pairs]
     return TextHabits(
@@ -94,7 +93,9 @@ def measure_habits(
     )
 
 
-def _are_translations(pairs: Sequence[Pair], between_languages: bool) -> bool:
+def are_translations(
+    pairs: Sequence[Pair], source_lang: str | None, target_lang: str | None
+) -> bool:
     """Tell whether each target seems to say all that its source says, and no more."""
     sources, targets = zip(*pairs, strict=True)
     source_lengths = np.log([_length(source) for source in sources])
@@ -104,7 +105,8 @@ def _are_translations(pairs: Sequence[Pair], between_languages: bool) -> bool:
         return False  # summaries, labels, or answers to short prompts
     if len(set(targets)) < MIN_TARGETS_PER_SOURCE * len(set(sources)):
         return False  # labels
-    if between_languages:  # then even a word list, or a noisy corpus, is meant as translation
+    languages = {Language.parse(code).base for code in (source_lang, target_lang) if code}
+    if len(languages) == 2:  # then even a word list, or a noisy corpus, is meant as translation
         return True
 
     are_phrases = [min(len(_WORD.findall(text)) for text in pair) > 1 for pair in pairs]
