@@ -228,7 +228,6 @@ def test_ties_go_by_loss_and_then_by_age():
 
 def test_fine_tuning(fit, trained, text, h5nmt, tmp_path):
     corpus = ["--train", *text["test"], "--dev", *text["dev"]]
-    h5nmt("prepare", *corpus, "--out", tmp_path / "own")
     h5nmt("prepare", *corpus, "--out", tmp_path / "data", "--vocab-from", trained)
     h5nmt("average", trained, trained, "--out", tmp_path / "start.h5")
     flags = ["--config", "finetune", "--set", f"train.init_from={tmp_path / 'start.h5'}"]
@@ -239,7 +238,6 @@ def test_fine_tuning(fit, trained, text, h5nmt, tmp_path):
             "train", tmp_path / data, "--out", tmp_path / "run", *flags, *more, status=status
         )
 
-    assert "--vocab-from" in run("own", status=2).err
     assert "model.dim cannot be set" in run("data", "model.dim=64", status=2).err
     run("data")
     (tmp_path / "start.h5").unlink()

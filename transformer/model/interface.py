@@ -14,9 +14,9 @@ from ..data.sequences import Sequences
 from ..errors import InputError
 from ..vocabulary.base import Vocabularies
 from .batch import AnyBatch, Batch, Layout, Side
+from .transfer import near_mean
 
 SCORED_ROWS = 256  # target positions that scoring projects onto the vocabulary at once
-NEW_ROW_STD = 0.1  # relative to the old rows', so that new pieces start out alike but not equal
 
 
 class Decoding(Protocol):
@@ -278,8 +278,7 @@ def _take_rows(sides: tuple[Side, ...], rows: Tensor) -> tuple[Side, ...]:
 def _grown(old: Tensor, shape: torch.Size) -> Tensor:
     """Extend `old` to `shape` along its one shorter axis, with noise around its mean."""
     (axis,) = (axis for axis, size in enumerate(shape) if size != old.shape[axis])
-    std = NEW_ROW_STD * old.std(axis, keepdim=True)
-    new = torch.randn(shape).mul_(std).add_(old.mean(axis, keepdim=True))
+    new = near_mean(old, shape, axis)
     new.narrow(axis, 0, old.shape[axis]).copy_(old)
     return new
 

@@ -10,6 +10,7 @@ from .batch import Batch, Layout, Side
 from .cache import DecoderCache
 from .interface import Network, is_plain_linear
 from .layers import Stack, layers_of_stacks
+from .transfer import carried_rows
 
 _EMBEDDING_NAMES = ("embeddings.", "output.", "role_embedding.", "level_embedding.")
 
@@ -45,6 +46,29 @@ class TransformerBase(Network):
 
     def initialize(self) -> None:
         initialize_weights(self, self.settings.dim)
+
+    def take_weights(self, start: Network) -> None:
+        """Take over the tensors of `start`. A piece that it lacks starts from its parts."""
+        if self.vocabularies.fingerprint == start.vocabularies.fingerprint:
+            super().take_weights(start)
+            return
+        assert isinstance(start, TransformerBase)
+        tensors = self.state_dict(keep_vars=True)
+        for name, old in start.weights().items():
+            if not name.startswith(("embeddings.", "output.")):
+                tensors[name].data = old
+        old_tensors = start.state_dict()
+        old_sides = start.vocabularies.sides
+        old_tables = [old_tensors[f"embeddings.{table}.weight"] for table in start.table_of_side]
+        for table in range(len(self.embeddings)):
+            # The target goes first, as its rows may be the output's too.
+            sides = [side for side, used in enumerate(self.table_of_side) if used == table][::-1]
+            parents = {old_sides[side]: old_tables[side] for side in sides}
+            rows = carried_rows(self.vocabularies.sides[sides[0]], list(parents.items()))
+            tensors[f"embeddings.{table}.weight"].data = rows
+        if self.settings.tie_embeddings == "none":
+            old_output = (old_sides[-1], old_tensors["output.weight"])
+            tensors["output.weight"].data = carried_rows(self.vocabularies.target, [old_output])
 
     def embed(self, side: int, ids: Tensor) -> Tensor:
         """Embed one side's ids (batch, time) as (time, batch, dim). Side -1 is the target."""

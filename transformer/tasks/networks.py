@@ -9,10 +9,13 @@ from ..backends.memory import host_memory
 from ..config import Config, ModelConfig, ModelSettings
 from ..data.dataset import DataSet
 from ..errors import InputError
+from ..log import log
 from ..model.file import building, empty_network
 from ..model.interface import Network
 from ..model.pointer import PointerSettings
-from ..vocabulary.base import Vocabularies, Vocabulary
+from ..model.transformer import TransformerBase
+from ..vocabulary.base import Vocabularies
+from ..vocabulary.parts import keeps_ids, text_sides
 from .auto.student import starts_from_teacher
 
 BYTES_PER_WEIGHT = 4
@@ -66,13 +69,21 @@ def pointer_network(settings: ModelSettings, data: DataSet, **pointer_settings: 
 def continued_network(start: Network, config: Config, data: DataSet) -> Network:
     """Build the network that fine-tunes `start`, which gives up its weights and is of no more use.
 
-    It has the run's dropout rates and adapters, and the data's vocabularies, which may have grown.
+    It has the run's dropout rates and adapters, and the data's vocabularies, which may have grown
+    or, for h5nmt's own text models, be any others.
     """
-    check_same_vocabularies(start, str(config.train.init_from), data, may_grow=True)
+    name = str(config.train.init_from)
+    if isinstance(start, TransformerBase) and not keeps_ids(data.vocabularies, start.vocabularies):
+        _check_same_sources(start, name, data)
+        if start.settings.kind == "pointer":
+            check_one_vocabulary(data, name)
+        _report_transfer(start, name, data)
+    else:
+        check_same_vocabularies(start, name, data, may_grow=True)
     start.merge_adapters()
     settings = start.settings.with_dropout(config.model.dropout_rates())
     network = empty_network(settings, data.vocabularies)
-    pairs = _text_vocabularies(data.vocabularies, start.vocabularies)
+    pairs = text_sides(data.vocabularies, start.vocabularies)
     grown = any(new.pieces != old.pieces for new, old in pairs)
     with building:
         network.take_weights(start)
@@ -80,10 +91,15 @@ def continued_network(start: Network, config: Config, data: DataSet) -> Network:
     return network
 
 
-def _text_vocabularies(new: Vocabularies, old: Vocabularies) -> list[tuple[Vocabulary, Vocabulary]]:
-    """Pair up the sides that hold text. The others may differ, as a head adapts to them."""
-    pairs = [*zip(new.sources, old.sources, strict=False), (new.target, old.target)]
-    return [pair for pair in pairs if any(side.holds_text for side in pair)]
+def _report_transfer(start: Network, name: str, data: DataSet) -> None:
+    """Say how much of the data's vocabulary a model has, whose own is another."""
+    old_pieces = {piece for side in start.vocabularies.distinct for piece in side.pieces}
+    pieces = {piece for side in data.vocabularies.distinct for piece in side.pieces}
+    log.info(
+        f"{data.folder} has another vocabulary than {name}: {len(pieces & old_pieces):,} pieces "
+        f"are in both, and {len(pieces - old_pieces):,} start from their parts; to fine-tune "
+        f"the model as it is, prepare the data with --vocab-from {name}"
+    )
 
 
 def check_same_vocabularies(
@@ -97,20 +113,22 @@ def check_same_vocabularies(
         data: The data that it is to read.
         may_grow: Whether the data's vocabularies may have more pieces at their ends.
     """
-    new = data.vocabularies
-    old = network.vocabularies
-    if len(new.sources) != len(old.sources) and not network.takes_any_sources:
-        raise InputError(
-            f"{name} takes {len(old.sources)} source(s), but {data.folder} has {len(new.sources)}"
-        )
-    if new.fingerprint == old.fingerprint:
+    _check_same_sources(network, name, data)
+    if data.vocabularies.fingerprint == network.vocabularies.fingerprint:
         return
-    if may_grow and all(grown.extends(before) for grown, before in _text_vocabularies(new, old)):
+    if may_grow and keeps_ids(data.vocabularies, network.vocabularies):
         return
     raise InputError(
         f"{data.folder} has another vocabulary than {name}; "
         f"prepare the data with --vocab-from {name}"
     )
+
+
+def _check_same_sources(network: Network, name: str, data: DataSet) -> None:
+    taken = len(network.vocabularies.sources)
+    given = len(data.vocabularies.sources)
+    if given != taken and not network.takes_any_sources:
+        raise InputError(f"{name} takes {taken} source(s), but {data.folder} has {given}")
 
 
 def check_one_vocabulary(data: DataSet, feature: str) -> None:

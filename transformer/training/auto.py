@@ -5,12 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from .. import registry
 from ..config import GivenSettings
 from ..data.dataset import DataSet
-from ..log import log
+from ..log import log, quietly
+from ..model.file import model_path
+from ..storage.hdf5 import Reader
 from ..tasks.auto import Choice
 from ..tasks.auto.effects import idle_settings
 from ..tasks.choosing import task_class
+from ..vocabulary.base import Vocabularies
+from ..vocabulary.parts import keeps_ids
+
+_FROM_PARENT = ("model.", "decode.length_penalty")
 
 
 def fitted(given: GivenSettings, folder: Path) -> GivenSettings:
@@ -23,8 +30,12 @@ def fitted(given: GivenSettings, folder: Path) -> GivenSettings:
     config = given.resolve()
     values = config.flat()
     user_settings = {key: values[key] for key in given.explicit}
-    free_keys = values.keys() - user_settings.keys()
     with DataSet(folder) as data:
+        if _is_transfer(config.train.init_from, data):
+            # It has as much to learn as a new model, but its shape and decoding are its parent's.
+            del user_settings["train.init_from"]
+            user_settings |= {key: values[key] for key in values if key.startswith(_FROM_PARENT)}
+        free_keys = values.keys() - user_settings.keys()
         task = task_class(config, data)
         choices = task.auto_choices(data, user_settings)
         if given.is_best:
@@ -56,3 +67,11 @@ def _merged(choices: list[Choice], keys: Collection[str]) -> dict[str, Any]:
 def _without(choice: Choice, keys: Collection[str]) -> Choice:
     settings = {key: value for key, value in choice.settings.items() if key not in keys}
     return Choice(settings, choice.reason)
+
+
+def _is_transfer(parent: str | None, data: DataSet) -> bool:
+    """Tell whether the run starts from a model file with another vocabulary than the data's."""
+    if not parent or parent.startswith(registry.HUB_PREFIX):
+        return False
+    with quietly(), Reader(model_path(Path(parent)), "model") as file:
+        return not keeps_ids(data.vocabularies, Vocabularies.read(file))
