@@ -7,6 +7,7 @@ a record of the inputs, the teacher's targets while it translates, and then the 
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,19 @@ from ..corpus.options import ReadOptions
 from ..corpus.parallel import check_stdin_once
 from ..data.dataset import DataSet
 from ..errors import InputError
+from ..model.file import task_of
 from ..runs.folder import RunFolder
 from ..storage.atomic import locked, remove, sweep, write_text, writing
 from ..storage.hdf5 import interpreting
 from ..storage.staging import finish_commit
 from ..tasks.generation import Generation
-from ..training.assembly import policy_kind
-from ..training.launch import train
-from ..training.loggers import check_loggers
+from ..training.launch import check_settings, train
 from ..vocabulary.subwords import SubwordVocabulary
 from ..vocabulary.words import WordVocabulary
 from .comparison import Figures, compare
 from .sources import MonoCorpus
 from .student_data import write_student_data
-from .teacher import Teacher, load_translator, model_files
+from .teacher import Teacher, load_translator
 
 _INPUT_NAMES = {"teachers": "another teacher", "data": "other --data", "mono": "other --mono text"}
 
@@ -80,13 +80,7 @@ def distill(
         with locked(folder):
             scratch = _emptied(folder / "scratch")
             try:
-                corpora = [
-                    MonoCorpus(path, data_set, scratch / str(number))
-                    for number, path in enumerate(mono_paths)
-                ]
-                language = teacher.info.source_lang or data_set.train.meta.get("source_lang")
-                for corpus in corpora:
-                    corpus.read(reading, teacher.takes_sentences, language)
+                corpora = _read_mono(mono_paths, reading, teacher, data_set, scratch)
                 _translate_once(teacher, data_set, corpora, folder, run)
             finally:
                 remove(scratch)
@@ -123,11 +117,10 @@ def _checked_config(overrides: Mapping[str, Any] | None) -> Config:
             f"distill does not take {key}; leave it out, and give it to "
             "'h5nmt train RUN/distilled/data' afterwards"
         )
-    policy_kind(config)
-    check_loggers(config)
+    check_settings(config)
     Generation.check_settings(config)
     if config.train.init_from:
-        model_files(config.train.init_from)
+        task_of(config.train.init_from)  # which refuses what is no model
     return config
 
 
@@ -174,6 +167,17 @@ def _is_cut_by_another_tool(data: DataSet) -> bool:
     target = data.vocabularies.target
     references = data.held_out("dev")[0].text()[1]
     return any(target.detokenize(text) != text for text in references)
+
+
+def _read_mono(
+    paths: Sequence[str], reading: ReadOptions, teacher: Teacher, data: DataSet, scratch: Path
+) -> list[MonoCorpus]:
+    language = teacher.info.source_lang or data.train.meta.get("source_lang")
+    reading = replace(reading, source_lang=reading.source_lang or language)
+    corpora = [MonoCorpus(path, data, scratch / str(number)) for number, path in enumerate(paths)]
+    for corpus in corpora:
+        corpus.read(reading, split_sentences=teacher.takes_sentences)
+    return corpora
 
 
 def _translate_once(

@@ -90,14 +90,16 @@ class MonoCorpus:
         self._data = data
         self._spool = TextSpool(spool, sides=1)
 
-    def read(self, reading: ReadOptions, split_sentences: bool, language: str | None) -> None:
+    def read(self, reading: ReadOptions, split_sentences: bool) -> None:
         """Read the file, and leave out what is blank, is too long, or is in a dev or test set."""
         data = self._data
         normalize = data.vocabularies.whitespace.normalize_source
         most_tokens = max(MAX_MONO_TOKENS, data.train.longest[0])
 
         def cut(text: str) -> list[str]:
-            return sentences(text, language) if split_sentences and "\n" not in text else [text]
+            if not split_sentences or "\n" in text:
+                return [text]
+            return sentences(text, reading.source_lang)
 
         held_out_sets = [*data.held_out("dev"), *data.held_out("test")]
         held_out = {text for split in held_out_sets for text in split.text()[0]}

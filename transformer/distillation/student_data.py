@@ -20,6 +20,7 @@ from ..data.sequences import Sequences
 from ..errors import DamagedFileError, InputError
 from ..log import log
 from ..storage import hdf5
+from ..storage.atomic import remove
 from ..storage.hdf5 import Reader
 from ..vocabulary.base import Vocabularies, Vocabulary
 from .sources import MonoCorpus, Part, TrainingCorpus, parallel_corpora
@@ -124,6 +125,8 @@ def write_student_data(
                         writer.begin_corpus(corpus.facts)
                         is_begun = True
                     writer.add(sides, lines)
+        if untranslated == total:
+            remove(parts_folder)  # so that a better teacher can use the same folder
         _report_untranslated(untranslated, total, teacher)
 
         for split in data.splits.values():

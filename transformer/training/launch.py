@@ -71,7 +71,7 @@ def train(
     given = read_settings(config, overrides)
     folder = RunFolder(Path(out))
     settings, inheritance = settings_of_run(given, Path(data), folder)
-    _check_settings(settings)
+    check_settings(settings)
     with ExitStack() as cleanup:
         setup = _open_run(settings, inheritance, Path(data), folder, cleanup)
         start = _prepare_start(setup)
@@ -96,7 +96,7 @@ def train(
     return folder.best
 
 
-def _check_settings(config: Config) -> None:
+def check_settings(config: Config) -> None:
     """Refuse, before anything is written, what is wrong whatever the data."""
     policy_kind(config)
     check_loggers(config)
