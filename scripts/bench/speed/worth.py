@@ -9,6 +9,7 @@ process, so paired.py measures those.
 """
 
 import argparse
+import math
 import random
 import time
 from collections.abc import Callable
@@ -23,7 +24,7 @@ from torch import nn
 from scripts.bench.lib.common import mean_ratio
 from transformer import Translator
 from transformer.backends import choose_backend, cpu
-from transformer.backends.cpu import accelerate
+from transformer.backends.cpu import accelerate, packed_linear
 from transformer.backends.patching import replace_by_type
 from transformer.config import Inheritance, load_config, parse_assignments
 from transformer.corpus.parallel import collect, read_parallel
@@ -53,12 +54,10 @@ def replacing(name: str, stand_in: object) -> Change:
     return partial(mock.patch.object, cpu, name, stand_in)
 
 
-BOTH = {
-    "lanes": replacing("lane_count", lambda modules: 1),
+LANES = {"lanes": replacing("lane_count", lambda modules: 1)}
+TRAINING = LANES | {
     "rotary": leaving_plain(Rotary),
     "linear": leaving_plain(nn.Linear),
-}
-TRAINING = BOTH | {
     "attention": leaving_plain(DotProductAttention),
     "loss": leaving_plain(CrossEntropy),
     "embedding": leaving_plain(nn.Embedding),
@@ -66,8 +65,9 @@ TRAINING = BOTH | {
     "ReLU in place": leaving_plain(FeedForward),
     "OpenBLAS": replacing("lend_openblas", nullcontext),
 }
-SEARCH = BOTH | {
-    "log-softmax": leaving_plain(nn.LogSoftmax),
+SEARCH = LANES | {
+    "fused layers": replacing("FusedPredictor", lambda network: network),
+    "packed weights": partial(mock.patch.object, packed_linear, "SMALL_PRODUCT", math.inf),
     "top k": replacing("grouped_top_k", lambda values, k: None),
 }
 
