@@ -19,12 +19,15 @@ from scripts.bench.lib.common import H5NMT, corpus_file, run
 PAIRS = 5_000
 MAX_WORDS = 8  # of a Sorbian or German line; the dev set's have 6 or 7 on average
 SETTINGS = ["model.encoder_layers=2", "model.decoder_layers=2", "train.validate_every=300"]
+# What `auto` chooses for both Sorbian corpora when their long lines are there too.
+AS_FOR_ALL_PAIRS = ("model.dropout=0.1", "model.source_word_dropout=0", "optim.weight_decay=0.05")
 
 
 class Experiment(NamedTuple):
     corpora: list[object]  # the flags of `prepare`
     dev_sets: dict[str, list[Path]]  # by their languages
     epochs: int
+    settings: tuple[str, ...] = ()
 
 
 def read_lines(path: Path) -> list[str]:
@@ -61,8 +64,13 @@ def experiments(data: Path, work: Path) -> dict[str, Experiment]:
         americas_dev[f"es:{code}"] = files(f"americasnlp/{code}", "dev", "es", code)
     return {
         "pairs": Experiment(pairs, dev, epochs=30),
-        "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev, epochs=25),
-        "related": Experiment([*pairs, "--train", *upper, "--langs", "de:hsb"], dev, epochs=14),
+        "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev, epochs=20),
+        "related": Experiment(
+            [*pairs, "--train", *upper, "--langs", "de:hsb"],
+            dev,
+            epochs=12,
+            settings=AS_FOR_ALL_PAIRS,
+        ),
         "americas": Experiment(americas, americas_dev, epochs=8),
     }
 
@@ -72,7 +80,7 @@ def measure(name: str, experiment: Experiment, work: Path, settings: list[str]) 
     for langs, files in experiment.dev_sets.items():
         dev_flags += ["--dev", *files, "--langs", langs]
     run(*H5NMT, "prepare", *experiment.corpora, *dev_flags, "--out", work / "data")
-    settings = [*SETTINGS, f"train.max_epochs={experiment.epochs}", *settings]
+    settings = [*SETTINGS, f"train.max_epochs={experiment.epochs}", *experiment.settings, *settings]
     run(*H5NMT, "train", work / "data", "--out", work / "run", "--set", *settings)
     for langs, (source, reference) in experiment.dev_sets.items():
         flags = ["-i", source, "--ref", reference, "--target-lang", langs.split(":")[1], "--json"]
