@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -282,6 +283,22 @@ def test_fine_tuning_in_one_direction_keeps_its_tag_and_needs_no_choice(
     for models in ([tuned], [model, tuned]):
         result = h5nmt("translate", *models, "-i", files["dev"]["en"], "--no-protect")
         assert all(map(is_cyrillic, result.lines))
+
+
+def test_a_new_target_language_gets_a_piece_in_a_borrowed_vocabulary(mixed_data, files, tmp_path):
+    prepare(corpus(files, "train", "de:en"), out=tmp_path, vocab_from=mixed_data, dev_size=0)
+    with DataSet(tmp_path) as data:
+        assert data.vocabularies.directions == (("de", "en", "<2en>"),)
+        assert data.train.prefix_lengths == [[1, 0]]
+
+
+def test_chinese_is_scored_by_its_own_tokenizer_beside_other_targets(fit, files, tmp_path):
+    corpora = [replace(corpus(files, "dev", "en:de"), langs=langs) for langs in ("en:de", "en:zh")]
+    prepare(corpora, out=tmp_path / "data", dev_size=1)
+    run = fit({"train.max_updates": 1}, data=tmp_path / "data").run
+    german, chinese = rows(run, "validation")
+    assert "tok:13a" in german["signature"] and "tok:zh" in chinese["signature"]
+    assert Translator.load(run, target_lang="zh").bleu_tokenizer == "zh"
 
 
 def test_one_translation_memory_gives_several_directions(tmp_path):

@@ -11,12 +11,14 @@ import regex
 
 from ..text.lines import UNSPACED
 
+Words = tuple[list[str], list[str]]  # of a source and its target
+
 WORD = regex.compile(rf"(?=\w){UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})\w)+")
 STEM_LETTERS = 5  # words that start alike are aligned as one, as most forms are rare
 ITERATIONS = 6
 DIAGONAL_TENSION = 4  # how much less likely a link is, the further apart its words lie
 MAX_PHRASE_WORDS = 3
-MAX_SENTENCE_WORDS = 60
+MAX_CELLS = 3_000_000  # see `_align`; each takes about 100 bytes
 
 
 class Dictionary:
@@ -27,12 +29,9 @@ class Dictionary:
     """
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
-        sentences = [(WORD.findall(source), WORD.findall(target)) for source, target in pairs]
-        sentences = [
-            (source, target)
-            for source, target in sentences
-            if source and target and max(len(source), len(target)) <= MAX_SENTENCE_WORDS
-        ]
+        sentences = _shortest(
+            [(WORD.findall(source), WORD.findall(target)) for source, target in pairs]
+        )
         inner_words = {word for source, _ in sentences for word in source[1:]}
         self._by_word: dict[str, list[str]] = defaultdict(list)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
@@ -56,7 +55,15 @@ def _stem(word: str) -> str:
     return word.lower()[:STEM_LETTERS]
 
 
-def _align(sentences: Sequence[tuple[list[str], list[str]]]) -> list[list[int]]:
+def _shortest(sentences: Sequence[Words]) -> list[Words]:
+    """Keep as many pairs as may be aligned. The short ones are the cheapest and the clearest."""
+    cells = np.array([len(source) * len(target) for source, target in sentences], np.int64)
+    order = np.argsort(cells, kind="stable")
+    kept = np.sort(order[cells[order].cumsum() <= MAX_CELLS])
+    return [sentences[index] for index in kept if cells[index]]
+
+
+def _align(sentences: Sequence[Words]) -> list[list[int]]:
     """Return, for each word of each source, the index of the target word that explains it best."""
     if not sentences:
         return []

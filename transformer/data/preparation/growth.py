@@ -40,12 +40,18 @@ def grow_vocabularies(borrowed: Vocabularies, intake: Intake, tags: Sequence[str
         alike = list(dict.fromkeys(borrowed.sides[side] for side in sides))
         texts = partial(intake.sample, sides)
         side_tags = tags if 0 in sides else []
-        grown.update(zip(alike, grow(alike, texts, side_tags, intake.options), strict=True))
+        has_languages = intake.corpora[0].languages is not None
+        new = grow(alike, texts, side_tags, intake.options, whole_tags=has_languages)
+        grown.update(zip(alike, new, strict=True))
     return borrowed.with_sides(grown[side] for side in borrowed.sides)
 
 
 def grow(
-    alike: Sequence[Vocabulary], texts: TextSource, tags: Sequence[str], options: Options
+    alike: Sequence[Vocabulary],
+    texts: TextSource,
+    tags: Sequence[str],
+    options: Options,
+    whole_tags: bool = False,
 ) -> list[Vocabulary]:
     """Add the same pieces to some vocabularies, if the options and the text call for it.
 
@@ -54,6 +60,7 @@ def grow(
         texts: Yields the training texts that they encode.
         tags: The corpus tags that they encode.
         options: The options of `prepare`.
+        whole_tags: Whether each tag should be one piece, even if several could spell it.
     """
     old = alike[-1]
     if options.grow_vocab is True:
@@ -61,7 +68,7 @@ def grow(
     if not options.grow_vocab:
         return list(alike)
     pieces = [] if _suits_as_it_is(old, texts) else old.lacking(texts(None))
-    if not pieces and not old.lacking(tags):
+    if not (pieces or old.lacking(tags) or (whole_tags and tags)):
         return list(alike)
     try:
         return _add_pieces(alike, tags, pieces)
