@@ -8,8 +8,8 @@ from transformer.data.dictionary import WORD, Dictionary
 
 PHRASES = {"dom": "das Haus", "kócka": "Katze", "wuknik": "Schüler", "spi": "schläft", "tam": "da"}
 PAIRS = [
-    (" ".join(PHRASES[word] for word in words[::-1]) + ".", " ".join(words) + ".")
-    for words in permutations(PHRASES, 3)
+    (" ".join(PHRASES[word] for word in (second, first, third)) + ".", f"{first} {second} {third}.")
+    for first, second, third in permutations(PHRASES, 3)
 ]
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from ...corpus import formats
 from ...corpus.chats import holds_chats
 from ...corpus.named import Corpus
-from ...corpus.options import choice_for
+from ...corpus.options import Column, choice_for
 from ...corpus.streams import STDIN, display_name, first_look
 from ...errors import InputError
 from ...log import log
@@ -60,6 +60,7 @@ def count_sides(named: NamedCorpora, memory_files: MemoryFiles | None, options: 
         training += [Corpus(files) for files in memory_files.pairs]
     all_corpora = [*training, *held_out]
     if options.has_source:
+        _check_columns_are_used(all_corpora, named.mono, options)
         sides = _count_parallel_sides(training, held_out, options)
     else:
         _check_monolingual(all_corpora, options)
@@ -93,6 +94,25 @@ def may_have_columns(corpus: Corpus, options: Options) -> bool:
     return has_named_columns and any(map(formats.by_extension, corpus.paths))
 
 
+def monolingual_columns(text: Corpus, options: Options) -> list[Column]:
+    """Choose the column of monolingual text: the only one of `--columns`, or else its language."""
+    if options.columns and len(options.columns) == 1:
+        return list(options.columns)
+    return [text.langs] if formats.by_extension(text.paths[0]) else []
+
+
+def _check_columns_are_used(
+    corpora: Sequence[Corpus], mono: Sequence[Corpus], options: Options
+) -> None:
+    if not options.columns or (mono and len(options.columns) == 1):
+        return
+    if not any(may_have_columns(corpus, options) for corpus in corpora):
+        raise InputError(
+            "--columns chooses from a table, but no corpus is a single file; "
+            "repeat --train for each table"
+        )
+
+
 def _stated_sides(corpus: Corpus, options: Options) -> int | None:
     """Count a corpus's sides by its files or by `--columns`. None if only its content can tell."""
     if len(corpus.files) > 1:
@@ -105,11 +125,6 @@ def _count_parallel_sides(
 ) -> int:
     """Return the sides of the first corpus, and refuse any corpus that has other sources."""
     all_corpora = [*training, *held_out]
-    if options.columns and not any(may_have_columns(corpus, options) for corpus in all_corpora):
-        raise InputError(
-            "--columns chooses from a table, but no corpus is a single file; "
-            "repeat --train for each table"
-        )
     sides = _stated_sides(training[0], options) or 2
     if sides < 2:
         raise InputError("--columns needs a source and a target, as in --columns 1,2")

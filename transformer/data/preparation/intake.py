@@ -21,7 +21,7 @@ from ...text.lines import NO_BREAK_SPACE, NO_BREAK_SPACES
 from ...text.whitespace import Whitespace, join_texts
 from ...vocabulary.base import Vocabularies
 from .filters import SpooledCorpus, mark_duplicates, pair_hashes
-from .inputs import may_have_columns
+from .inputs import may_have_columns, monolingual_columns
 from .languages import languages_of
 from .options import Options
 from .overlap import OverlapDetector
@@ -154,7 +154,9 @@ class Intake:
             among_others=True,
         )
         reading = self.options.reading
-        if monolingual or not may_have_columns(corpus, self.options):
+        if monolingual:
+            reading = replace(reading, columns=monolingual_columns(corpus, self.options))
+        elif not may_have_columns(corpus, self.options):
             reading = replace(reading, columns=())
         if languages := languages_of(corpus):
             reading = replace(reading, source_lang=languages[0], target_lang=languages[1])
