@@ -61,6 +61,8 @@ def test_a_corrected_draft_stays_and_the_others_are_translated_again(shouter, tm
     out = tmp_path / f"out.{name}"
     assert shouter.translate_file(source, out) == 2
     out.write_text(out.read_text().replace("WE GO", "Wir gehen"))  # its mark stays
+    if name.endswith("po"):
+        polib.pofile(str(out)).save()  # as an editor would
     for script in (str.title, str.capitalize):
         assert scripted_translator(script).translate_file(source, out) == 1
         text = out.read_text()

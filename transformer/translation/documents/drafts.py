@@ -1,17 +1,14 @@
 """Telling the model's drafts from those that a person has corrected without removing their mark.
 
-A catalogue that was filled in ends with comments that hold a checksum of each draft.
+A catalogue that was filled in has a comment with a checksum of each draft.
 """
 
 import re
 import zlib
 from collections.abc import Iterable
 
-CHECKSUMS_PER_LINE = 6
-PO_COMMENT = "# {}"
-XML_COMMENT = "<!-- {} -->"
-
 _LABEL = "h5nmt drafts:"
+_HEADER_COMMENTS = re.compile(r"\A(?:#(?![,.:|~]).*\n)*")
 _RECORD = re.compile(rf"(?m)(?:^# |<!-- ){_LABEL}((?: [0-9a-f]{{8}})*)(?: -->)?(?:\r?\n)?")
 
 
@@ -27,13 +24,11 @@ def recorded(catalogue: str) -> set[str] | None:
     return set(" ".join(lines).split()) if lines else None
 
 
-def with_record(catalogue: str, checksums: Iterable[str], comment: str) -> str:
-    """Add checksums to those in a catalogue's text. `comment` is its form of a comment."""
-    ordered = sorted({*checksums, *(recorded(catalogue) or ())})
+def with_record(catalogue: str, checksums: Iterable[str], is_po: bool) -> str:
+    """Add checksums to those in a catalogue's text."""
+    record = " ".join([_LABEL, *sorted({*checksums, *(recorded(catalogue) or ())})])
     line_end = "\r\n" if "\r\n" in catalogue else "\n"
-    lines = [_RECORD.sub("", catalogue).rstrip("\r\n"), ""]
-    for start in range(0, max(len(ordered), 1), CHECKSUMS_PER_LINE):
-        lines.append(
-            comment.format(" ".join([_LABEL, *ordered[start : start + CHECKSUMS_PER_LINE]]))
-        )
-    return "".join(line + line_end for line in lines)
+    text = _RECORD.sub("", catalogue)
+    if is_po:  # PO editors keep the header's comments, and drop those after the last message
+        return _HEADER_COMMENTS.sub(lambda match: f"{match[0]}# {record}{line_end}", text)
+    return f"{text.rstrip()}{line_end}<!-- {record} -->{line_end}"

@@ -257,8 +257,8 @@ def _fill(
         filled = CATALOGUE_FORMATS[format_name](job)
     if not filled.drafts and job.earlier_drafts is None:
         return filled
-    comment = drafts.PO_COMMENT if format_name == "po" else drafts.XML_COMMENT
-    return filled._replace(text=drafts.with_record(filled.text, filled.drafts, comment))
+    text = drafts.with_record(filled.text, filled.drafts, is_po=format_name == "po")
+    return filled._replace(text=text)
 
 
 def _translate_texts(
