@@ -11,6 +11,7 @@ from ..vocabulary.base import Vocabularies
 from .entries import Entries, Hit, Match
 from .fuzzy import FuzzyIndex
 from .marks import with_matches
+from .support import PieceSupport
 from .vectors import VectorIndex
 
 SPARE_HITS = 4  # beyond those wanted, in case some repeat a target
@@ -37,6 +38,7 @@ class MemoryLookup:
         vocabularies: The model's.
         count: The most matches that the model reads with a line.
         encoder: The model's retriever. Without one, the matches are fuzzy.
+        support: That of the retriever, if it is fixed.
     """
 
     def __init__(
@@ -45,11 +47,13 @@ class MemoryLookup:
         vocabularies: Vocabularies,
         count: int,
         encoder: SentenceEncoder | None = None,
+        support: PieceSupport | None = None,
     ) -> None:
         self.entries = entries
         self.count = count
         self._vocabularies = vocabularies
         self._encoder = encoder
+        self._support = support
         self._fuzzy_index = FuzzyIndex(entries.sources)
         self._vector_index = VectorIndex(encoder.dim if encoder else 0)
         self._exact_index: dict[str, int] = {}  # by source, the newest entry
@@ -102,7 +106,7 @@ class MemoryLookup:
         self, ids: Sequence[list[int]], matches: Sequence[Sequence[Match]]
     ) -> list[list[int]]:
         """Give the marked ids of first sources whose matches are known."""
-        return with_matches(ids, matches, self._vocabularies, self.by_source)
+        return with_matches(ids, matches, self._vocabularies, self.by_source, self._support)
 
     def nearest(self, ids: Sequence[list[int]], excluded_targets: Sequence[str]) -> list[list[Hit]]:
         """Find entries with the retriever. A line gets no target twice.

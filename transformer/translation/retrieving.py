@@ -12,6 +12,7 @@ from ..data.buckets import batches_by_length
 from ..data.sequences import Sequences
 from ..memory.entries import Entries
 from ..memory.lookup import MemoryLookup
+from ..memory.support import PieceSupport
 from ..model.batch import Side
 from ..model.interface import Network
 from ..model.retriever import SOURCE, TARGET, Retriever
@@ -68,4 +69,14 @@ def lookup_for(
     """Make the lookup that a network which reads matches was trained with."""
     retriever: Retriever | None = getattr(network, "retriever", None)
     encoder = RetrieverEncoder(retriever, backend, check_stop) if retriever else None
-    return MemoryLookup(entries, network.vocabularies, network.matches, encoder)
+    return MemoryLookup(
+        entries, network.vocabularies, network.matches, encoder, support_for(network)
+    )
+
+
+def support_for(network: Network) -> PieceSupport | None:
+    """Make what compares a line's pieces with a match's, for a network with a fixed retriever."""
+    retriever: Retriever | None = getattr(network, "retriever", None)
+    if retriever is None or network.trains_retriever:
+        return None
+    return PieceSupport(retriever.embeddings.weight.detach().float().cpu().numpy())

@@ -17,6 +17,7 @@ from ...model.info import ModelInfo
 from ...model.interface import Network
 from ...model.pointer import PointerTransformer
 from ...model.retriever import Retriever
+from ...translation.retrieving import support_for
 from ...translation.translator import Translator
 from ..auto import Choice, Settings, writing
 from ..auto.facts import CorpusFacts
@@ -162,11 +163,12 @@ class MemoryTranslation(Generation):
         if not network.matches:
             return None
         matches = self._matches
+        support = support_for(network)
 
         def add_matches(
             sides: list[Sequences], first_row: int, random: np.random.Generator
         ) -> list[Sequences]:
-            return [matches.append_to(sides[0], first_row, network, random), *sides[1:]]
+            return [matches.append_to(sides[0], first_row, network, support, random), *sides[1:]]
 
         return add_matches
 

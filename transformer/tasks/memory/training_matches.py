@@ -8,6 +8,7 @@ from ...data.sequences import Sequences
 from ...memory.entries import Entries
 from ...memory.marks import with_matches
 from ...memory.matches import MatchTable
+from ...memory.support import PieceSupport
 from ...model.interface import Network
 
 
@@ -20,7 +21,12 @@ class TrainingMatches:
     dropout: float  # the share of the batches that get no matches
 
     def append_to(
-        self, source: Sequences, first_row: int, network: Network, random: np.random.Generator
+        self,
+        source: Sequences,
+        first_row: int,
+        network: Network,
+        support: PieceSupport | None,
+        random: np.random.Generator,
     ) -> Sequences:
         """Give a batch's first source the marked ids that the network reads.
 
@@ -28,6 +34,7 @@ class TrainingMatches:
             source: The first source of a stored batch.
             first_row: The place of the batch's first example in the training file.
             network: It says how many matches are read, and how.
+            support: That of the network's retriever, if it is fixed.
             random: The batch's own generator, which decides on dropout.
         """
         if random.random() < self.dropout:
@@ -37,6 +44,6 @@ class TrainingMatches:
             for row in range(first_row, first_row + len(source))
         ]
         marked_ids = with_matches(
-            source.to_lists(), matches, network.vocabularies, network.matches_by_source
+            source.to_lists(), matches, network.vocabularies, network.matches_by_source, support
         )
         return Sequences.from_lists(marked_ids)
