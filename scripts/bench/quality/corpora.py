@@ -1,6 +1,6 @@
 """h5nmt with no settings, on corpora of several kinds, from their files as published.
 
-    python -m scripts.bench.quality.corpora WORK DATA [NAME ...] [--test] [--set KEY=VALUE ...]
+    python -m scripts.bench.quality.corpora WORK DATA [NAME ...] [--config best] [--test]
 
 DATA has the folders named below; see docs/benchmarks.md. Without --test only the dev sets are
 scored, so that settings can be tried. A finished run is found again, not repeated, so
@@ -52,6 +52,7 @@ def measure(args: argparse.Namespace, name: str) -> None:
         work / "data",
         "--out",
         work / "run",
+        *["--config", args.config],
         *(["--set", *args.set] if args.set else []),
     )
     print(f"{name}: {(time.monotonic() - began) / 60:.1f} minutes")
@@ -77,6 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(CORPORA)}")
+    parser.add_argument("--config", default="auto", help="the preset; give each its own WORK")
     parser.add_argument("--test", action="store_true", help="score the test sets too")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()

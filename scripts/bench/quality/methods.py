@@ -5,7 +5,7 @@
 DATA has the folders that `corpora.py` names. By default each run takes a core under two minutes: it
 has only some pairs of its corpus, and a small model. With --full it has all pairs, and the
 model and the epochs of `auto`. A finished run is found again, not repeated. The cost is the CPU
-time of training, so keep to one thread.
+time of training, or of search, so keep to one thread.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from scripts.bench.lib.common import corpus_file
 from scripts.bench.quality.corpora import CORPORA
-from transformer import InputError, prepare, train
+from transformer import InputError, evaluate, prepare, train
 from transformer.config import parse_assignments, read_settings
 from transformer.tasks.auto.best import CONSISTENCY, LENGTHENING, REVERSED_SHARE
 from transformer.training.auto import fitted
@@ -43,6 +43,14 @@ SMALL_MODEL = {
     "train.update_tokens": 700,
     "optim.lr": 0.02,
     "precision": "fp32",
+}
+
+
+SEARCHES: dict[str, dict[str, object]] = {  # with the model of the method `auto`
+    "beam": {"beam": 5},
+    "wide-beam": {"beam": 16},
+    "mbr": {"mbr": 16},
+    "mbr-samples": {"mbr": 16, "sample": True, "temperature": 0.7},
 }
 
 
@@ -106,6 +114,9 @@ def measure(args: argparse.Namespace, name: str) -> None:
         baseline |= SMALL_MODEL
     baseline |= {"train.max_epochs": epochs, "validation.tokenize": CORPORA[name].tokenize}
     for method in args.methods:
+        if method in SEARCHES:
+            measure_search(args, name, method)
+            continue
         run = args.work / name / method
         settings = baseline | methods(epochs)[method] | parse_assignments(args.set)
         cpu_began = time.process_time()
@@ -123,12 +134,31 @@ def measure(args: argparse.Namespace, name: str) -> None:
         print(f"{name}, {method}: {', '.join(figures)}; {seconds * busy_share:.0f} s", flush=True)
 
 
+def measure_search(args: argparse.Namespace, name: str, method: str) -> None:
+    corpus = CORPORA[name]
+    source, *references = dev_files(args, name)
+    options = {} if references else {"columns": corpus.columns or "1,2"}
+    began = time.process_time()
+    scores = evaluate(
+        args.work / name / "auto",
+        input=source,
+        ref=references,
+        metrics=list(dict.fromkeys([corpus.metric, "chrf"])),
+        tokenize=corpus.tokenize,
+        **options | SEARCHES[method],
+    )
+    figures = [f"{key} {scores[key]:.2f}" for key in (corpus.metric, "chrf")]
+    seconds = time.process_time() - began
+    print(f"{name}, {method}: {', '.join(figures)}; {seconds:.1f} s", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", metavar="CORPUS", help=f"of {', '.join(CORPORA)}")
-    parser.add_argument("--methods", nargs="+", choices=methods(1), default=list(methods(1)))
+    all_methods = [*methods(1), *SEARCHES]
+    parser.add_argument("--methods", nargs="+", choices=all_methods, default=all_methods)
     parser.add_argument("--full", action="store_true", help="all pairs, and the model of auto")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
