@@ -76,7 +76,7 @@ def test_a_beams_score_equals_the_forced_score(network):
         [Model(network, ModelInfo(longest_source=20), memory)], PLAIN
     )
     lines = [(line,) * translator.sources for line in ("w1 w2 w5", "w7", "w9 w8 w9 w8 w3 w3")]
-    found = translator.search(lines, beam=3, nbest=3, max_length=7)
+    found = translator.search(lines, beam=3, nbest=3, max_length=7, protect=False)
     assert not network.matches or found[0][0].matches
     for line, results in zip(lines, found, strict=True):
         forced = translator.score([line] * 3, [each.text for each in results])
