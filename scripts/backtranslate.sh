@@ -43,7 +43,7 @@ mkdir -p "$work/parts" "$work/translated"
 gzip -dcf <"$text" | split -a 5 -l "${PART_LINES:-20000}" - "$work/parts/"
 parts=("$work"/parts/*) translated=()
 for part in "${parts[@]}"; do
-    out=$work/translated/$({ echo "${decode[*]}"; cat "$reverse" "$part"; } | cksum | tr ' ' -)
+    out=$work/translated/$({ echo "${DECODE:-${BEAM:-5}}"; cat "$reverse" "$part"; } | cksum | tr ' ' -)
     translated+=("$out")
     [ -e "$out" ] && continue
     echo "translating part ${#translated[@]} of ${#parts[@]}, $part" >&2

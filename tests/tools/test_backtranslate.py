@@ -71,6 +71,7 @@ def test_it_goes_on_after_a_stop_and_trains_on_aligned_pairs(backtranslate, h5nm
 def test_a_model_of_both_ways_samples_its_own_sources(backtranslate, text, tmp_path):
     lines = [*read_lines(text["train"][1])[100:400], read_lines(text["test"][1])[0]]
     variables = {"BOTH_WAYS": "1", "DECODE": "--sample --top-k 10", "PART_LINES": "1000"}
+    variables["VOCAB_SIZE"] = ""  # an untrained model samples many characters
     status, done = backtranslate(write_lines(tmp_path / "mono", lines), **variables)
     assert status == 0
     commands = ["prepare", "train", "translate", "prepare", "train", "evaluate"]
