@@ -1,4 +1,4 @@
-"""Verify and describe a data set, a run, a model file or a state."""
+"""Verify and describe a data set, a run, a model file, a state or an export."""
 
 import argparse
 import json

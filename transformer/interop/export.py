@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..model.file import Model, load_model
+from ..vocabulary.base import Vocabularies
 from .ctranslate2 import export_ctranslate2
 from .huggingface.export import export_adapter, export_huggingface
 from .huggingface.prompts import PromptVocabulary
@@ -38,7 +39,10 @@ def export(
     if format == "ctranslate2":
         report = export_ctranslate2(model, out, int8, shortlist, check)
         usage = "give it to translate, evaluate, score or serve, as a model"
-        return [*report, f"wrote {out}; {usage}", *_rules_left_out(model)]
+        notes = [
+            f"without h5nmt, {note}" for note in _text_before_sources(model.network.vocabularies)
+        ]
+        return [*report, f"wrote {out}; {usage}", *notes, *_rules_left_out(model)]
     if format == "adapter":
         base = export_adapter(model, out)
         usage = f"give it to PeftModel.from_pretrained, with {base}"
@@ -59,13 +63,21 @@ def _left_to_the_user(model: Model) -> Iterator[str]:
     if isinstance(vocabularies.target, PromptVocabulary):
         form = "{}".join(vocabularies.target.form)
         yield f"give the exported model its sources in the form {form!r}"
+    yield from _text_before_sources(vocabularies)
+    yield from _rules_left_out(model)
+    yield "unlike h5nmt, the export neither normalises text, protects it, nor splits lines"
+
+
+def _text_before_sources(vocabularies: Vocabularies) -> Iterator[str]:
+    """Yield what goes before each source, in that order."""
+    language_tags = {target: tag for _, target, tag in vocabularies.directions if tag}
+    for target, tag in list(language_tags.items())[:LISTED_TAGS]:
+        yield f"put {tag} and a space at the very start of a source to get {target}"
     if prefix := vocabularies.source_prefix:
         yield f"put {prefix!r} before each source that you give to the exported model"
     if tags := [tag for tag in vocabularies.tags or () if tag]:
         listed = ", ".join(tags[:LISTED_TAGS])
         yield f"put any tag ({listed}) and a space before each source yourself"
-    yield from _rules_left_out(model)
-    yield "unlike h5nmt, the export neither normalises text, protects it, nor splits lines"
 
 
 def _rules_left_out(model: Model) -> Iterator[str]:
