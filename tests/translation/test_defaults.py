@@ -18,6 +18,7 @@ from transformer.translation.glossary import Glossary
 from transformer.translation.handling import TextHandling, as_instructed
 from transformer.translation.unknown_letters import with_capitals_recovered
 from transformer.vocabulary.subwords import SubwordVocabulary
+from transformer.vocabulary.words import WordVocabulary
 
 OTHER_TASK = {"single_sentences": False, "keeps_placeholders": False, "keeps_numbers": False}
 
@@ -52,6 +53,12 @@ def test_a_number_that_the_model_would_change_is_kept(replacements):
     line = "sell 48213 cars and 7 vans on the A44"
     assert translate(replacing(replacements), line) == line
     assert translate(replacing(replacements), line, protect=False) != line
+
+
+def test_a_number_that_no_word_can_stand_in_for_gets_a_warning(capsys):
+    vocabulary = WordVocabulary.from_words(["room", "482"])
+    assert scripted_translator(lambda text: "room", vocabulary).translate(["room 482"]) == ["room"]
+    assert "1 line with a number that is not in the translation" in capsys.readouterr().err
 
 
 def test_a_number_that_cannot_be_kept_gets_a_warning(capsys):

@@ -21,7 +21,10 @@ from .requests import request_for
 from .results import Outcome, Translation, assemble, used_matches
 from .segmenter import Segmenter
 from .segments import Input, Line, Segment
+from .speller import NoStandInError
 from .unknown_letters import with_capitals_recovered
+
+_LOST_NUMBER = "with a number that is not in the translation"
 
 
 @dataclass
@@ -171,8 +174,13 @@ class Pipeline:
                 if not self._can_mend_numbers(outcome.segment):
                     continue
                 lost = numbers_to_protect(outcome, self.model.speller, score_variants)
-                if lost:
+                if not lost:
+                    continue
+                try:
                     masked = self._segmenter.with_numbers_masked(outcome.segment, lost)
+                except NoStandInError:
+                    self.warnings.add(_LOST_NUMBER, outcome.segment.line.number)
+                else:
                     retries[position] = indexed[position][0], masked
             to_check = []
             retried = self._search(list(retries.values())) if retries else []
@@ -181,9 +189,7 @@ class Pipeline:
                     outcomes[position] = outcome
                     to_check.append(position)
                 else:  # an engine without constraints may find none
-                    self.warnings.add(
-                        "with a number that is not in the translation", outcome.segment.line.number
-                    )
+                    self.warnings.add(_LOST_NUMBER, outcome.segment.line.number)
 
     def _can_mend_numbers(self, segment: Segment) -> bool:
         source = segment.masked[0]

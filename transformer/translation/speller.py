@@ -21,6 +21,10 @@ _LATIN_LETTER_NAME = re.compile(
 )
 
 
+class NoStandInError(InputError):
+    """The vocabulary has no word left to stand in for a protected item."""
+
+
 class Speller:
     """Answers questions about the first source's vocabulary and the target's, with caches."""
 
@@ -51,7 +55,7 @@ class Speller:
             if is_free and self.can_spell(word):
                 taken.append(word)
                 yield word
-        raise InputError(
+        raise NoStandInError(
             "a sentence has more placeholders than this model's vocabulary has words to stand in "
             "for them; cut it into several, or give --no-protect"
         )
