@@ -85,6 +85,14 @@ def test_good_pairs_stay_and_the_result_repeats(prepare):
     assert prepare([noisy], "--clean").dropped == prepare([noisy], "--clean").dropped != {}
 
 
+def test_repeated_pairs_and_a_majority_of_copies_do_not_hide_noise(prepare):
+    good = [pair for pair in translations(200) for _ in range(2)]
+    copies = [(source, source) for source, _ in translations(450, seed=1)]
+    result = prepare([good + copies], "--clean")
+    assert "too few good pairs" not in result.err
+    assert Counter(result.dropped.values())["copy"] == len(copies)
+
+
 def test_a_copy_is_right_where_both_sides_share_a_language(prepare):
     corrections = [(source, source.replace("ba", "be")) for source, _ in translations(400)]
     assert not prepare([corrections], "--clean").dropped

@@ -43,7 +43,10 @@ def warn_of_noise(corpus: SpooledCorpus, options: Options) -> None:
         return
     sample = _sample(corpus, PROBE_PAIRS, PROBE_BYTES, options.seed)
     with threadpool_limits(1):
-        reasons = Judge(sample, options.seed).judge(sample)
+        judge = Judge(sample, options.seed)
+        if not judge.finds_misaligned:  # then it knows too little of these pairs to say
+            return
+        reasons = judge.judge(sample)
     is_noisy = reasons != Reason.KEPT
     if is_noisy.sum() <= NOTABLE_NOISE * len(sample):
         return

@@ -105,7 +105,8 @@ class Languages:
             self._target_weights = _log_ratios(targets.counts(native), sources.counts(native))
             native = ~is_same & ~self._is_crossed(sources, targets, is_same)
         leanings = [side.strength(self._target_weights, LIKELY) for side in (sources, targets)]
-        if np.median(leanings[1] - leanings[0]) < 2:  # the sides share a language
+        gaps = (leanings[1] - leanings[0])[~is_same]
+        if not len(gaps) or np.median(gaps) < 2:  # the sides share a language
             self._target_weights *= 0
             native = np.ones_like(native)
         self.minorities = [

@@ -84,7 +84,11 @@ def _spoil(pairs: Pairs, random: np.random.Generator) -> Iterator[tuple[Reason, 
         rows = np.flatnonzero(pairs.folds == fold)
         neighbours[rows] = np.roll(rows, 1)
     targets = [pairs.targets[row] for row in neighbours]
-    yield Reason.MISALIGNED, Pairs(pairs.sources, targets, pairs.folds)
+    misaligned = Pairs(pairs.sources, targets, pairs.folds)
+    # Another target of the same source is no fault.
+    sources = np.array(pairs.sources, object)
+    is_fault = sources[neighbours] != sources
+    yield Reason.MISALIGNED, misaligned.where(is_fault) if is_fault.any() else misaligned
     for keeps_ending in (False, True):
         sources = _cut(pairs.sources, keeps_ending, random)
         yield Reason.CUT_SHORT, Pairs(sources, pairs.targets, pairs.folds)
