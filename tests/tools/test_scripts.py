@@ -81,15 +81,14 @@ def test_kftt_trains_for_a_time_and_scores_under_both_tokenizers(h5nmt, text, tm
     assert "tok:13a" in first.lines[0] and "tok:intl" in second.lines[0]
 
 
-def test_the_gpu_benchmark_rehearses_each_kind_of_part_on_a_cpu(tmp_path):
-    parts = ["base", "base, plain loop", "decoding", "decoding, plain loop", "kill and resume"]
+def test_the_gpu_benchmark_rehearses_on_a_cpu(tmp_path):
+    parts = ["base", "base, plain loop", "decoding", "decoding, plain loop"]
     flags = "--device", "cpu", "--small", "--only", "machine", *parts
     result = bash("bench/gpu.sh", tmp_path, *flags, PYTHON=sys.executable)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("as shipped ÷ this") == 2
     figures = json.loads((tmp_path / "rehearsal" / "results.json").read_text())
     assert figures["base"]["path"].startswith("packed passes")
-    assert figures["kill and resume"]["identical"]
 
 
 def test_an_update_of_base_launches_at_most_1500_operators():

@@ -165,6 +165,7 @@ class Bench:
         command += [f"{key}={json.dumps(value)}" for key, value in settings.items()]
         environment = os.environ | {"WORK": str(work)}
 
+        began = time.time()
         with subprocess.Popen(command, env=environment, process_group=0) as victim:
             try:
                 _wait_for_state(run, lambda: victim.poll() is None)
@@ -172,7 +173,7 @@ class Bench:
                 if victim.poll() is None:
                     os.killpg(victim.pid, signal.SIGKILL)
         prepared_at = max(path.stat().st_mtime for path in (work / "data").iterdir())
-        seconds_to_start = _seconds_to_start(run, prepared_at)
+        seconds_to_start = _seconds_to_start(run, max(began, prepared_at))
         time.sleep(0.5 if self.toy else 5)  # a killed trainer's lock lasts until its card is free
         report = subprocess.check_output(command, env=environment, text=True)
 

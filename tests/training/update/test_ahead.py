@@ -18,6 +18,7 @@ from tests.helpers import (
 from tests.pretend_gpu.graphs import Event, Graph
 from tests.tools.test_ranks import ADAMW, run_ranks
 from transformer.backends import choose_backend
+from transformer.backends.cpu import CpuBackend
 from transformer.backends.packed import training
 from transformer.backends.packed.executor import PackedExecutor
 from transformer.config import OptimConfig
@@ -126,13 +127,15 @@ def test_running_ahead_changes_no_bit_around_a_skip_and_a_resume(card, fit, monk
     assert_same_run(fit(settings).run, waiting)
 
 
-def test_a_run_ends_with_its_epoch(card, fit, disable):
-    disable("cuda_graphs")
-    by_epoch = CUDA | {"train.max_updates": None, "train.max_epochs": 1}
-    by_epoch |= {"train.update_tokens": 4000}
-    ours, on_cpu = fit(by_epoch).run, fit(by_epoch | {"device": "cpu"}, "cpu").run
-    for key in ("tokens", "lr"):
-        assert [row[key] for row in rows(ours)] == [row[key] for row in rows(on_cpu)]
+def test_a_run_ends_with_its_epoch(fit, monkeypatch):
+    settings = {"train.max_updates": None, "train.max_epochs": 1, "train.update_tokens": 4000}
+    settings |= {"decode.max_length": 2}
+    plain = fit(settings, "plain").run
+    monkeypatch.setattr(CpuBackend, "runs_ahead", True)  # an epoch is slow on the pretend GPU
+    result = fit(settings)
+    assert "running ahead" in result.err
+    assert [row["lr"] for row in rows(result.run)] == [row["lr"] for row in rows(plain)]
+    assert_same_updates(result.run, plain)
 
 
 def test_passes_that_run_out_of_memory_ahead_are_made_again(card, fit, monkeypatch):
