@@ -36,7 +36,7 @@ def sample_of(sides):
     return Sample([Sequences.from_lists(side) for side in sides], collate)
 
 
-def fails(*arguments):
+def fails(*arguments, **options):
     raise RuntimeError("no kernel image is available\nand many more lines")
 
 
