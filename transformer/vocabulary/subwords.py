@@ -21,6 +21,7 @@ _ESCAPED_WORD_START = "\x1f"
 _LAYOUT_PIECES = ("\n", "\t")
 _RESERVED_PIECE = re.compile("</?s>|<unk>|<pad>|<0x..>")
 _MAX_LEARNED_CHARACTERS = 1000  # of each line; the trainer would skip longer ones whole
+_FEW_LINES = 8  # are encoded sooner one by one, as SentencePiece starts a thread for any list
 _TRAINER_THREADS = 4  # fixed, as the pieces vary with it
 _MIN_CHARACTER_COUNT = 10  # a rarer character is better left to the byte pieces, which are trained
 
@@ -142,7 +143,11 @@ class SubwordVocabulary(Vocabulary):
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
         if self.lossless:
             lines = [_escape(line) for line in lines]
-        rows: list[list[int]] = self._model.encode(lines, num_threads=threads)
+        rows: list[list[int]]
+        if len(lines) <= _FEW_LINES:
+            rows = [self._model.encode(line) for line in lines]
+        else:
+            rows = self._model.encode(lines, num_threads=threads)
         for row in rows:
             row.append(self.end)
         return rows
