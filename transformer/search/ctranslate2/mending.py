@@ -88,13 +88,17 @@ class Mender:
         """Tell whether a token is allowed next. The end is, even where phrases are missing."""
         if token == self.target.end:
             return len(ids) >= self.settings.min_length and self._missing_text(ids) == 0
+        before = self._unmet(ids)
         after = self._unmet((*ids, token))
-        if after is None:
+        if before is None or after is None:
             return False
-        if len(ids) == settled > len(self.request.prefix):  # it must not run on from the phrase
-            before = self._unmet(ids)
-            return before is not None and after.tokens <= before.tokens
-        return True
+        if after.tokens <= before.tokens:
+            return True
+        if len(ids) == settled > len(self.request.prefix):  # it would run on from a phrase
+            return False
+        # It begins something, such as a number, and there must be a way to finish that.
+        endings = [(*ids, token, *phrase) for phrase in after.next_phrases]
+        return not endings or any(map(self._unmet, endings))
 
     def _without_faults(self, draft: Ids, settled: int) -> Ids:
         """Return a draft in which each token is allowed. It may still lack phrases."""
