@@ -62,6 +62,8 @@ class GraphedDecoding:
         room: The steps that fit into the cache at first.
     """
 
+    _rows: Tensor  # the row of each sentence that is still in the search
+
     def __init__(
         self,
         network: Transformer,
@@ -117,8 +119,7 @@ class GraphedDecoding:
         self._states = torch.zeros(
             *parents.shape, self._network.settings.dim, device=parents.device
         )
-        # The row of each sentence that is still in the search
-        self._rows: Tensor = torch.arange(len(parents), device=parents.device)
+        self._rows = torch.arange(len(parents), device=parents.device)
         self._repeated = Repeated(self._recorder)
 
     def _advance(self) -> None:
