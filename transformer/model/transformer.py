@@ -143,7 +143,9 @@ class CachedDecoding:
         layout = Layout(position, self.cache.advance())
         embedded = self.network.embed(-1, tokens)
         states = self.network.decoder(embedded, layout, self.encoded, self.cache)
-        return states.transpose(0, 1).contiguous()
+        # At width 1, `contiguous` would keep strides for which torch multiplies each sentence by
+        # the whole output matrix separately, and in bf16 on a CPU by a copy of it.
+        return states.transpose(0, 1).clone(memory_format=torch.contiguous_format)
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
         self.cache.reorder(sentences, parents)
