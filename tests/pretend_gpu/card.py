@@ -131,6 +131,7 @@ class Card:
             self.wait()
         if kwargs.get("device") == META:
             kwargs = kwargs | {"device": self.store}
+        args = _map(torch.device, lambda device: self.store if device == META else device, args)
         args = _map(GpuTensor, lambda each: each.stored, args)
         kwargs = {key: _map(GpuTensor, lambda each: each.stored, kwargs[key]) for key in kwargs}
         result = (self.capturing or self).compute(operator, args, kwargs)

@@ -9,12 +9,14 @@ import transformers as hf
 from tests.helpers import (
     PLAIN,
     assert_same_run,
+    assert_same_updates,
     interrupt,
     loss_and_gradients,
     read_lines,
     rows,
     write_lines,
 )
+from tests.pretend_gpu import pretend_gpu
 from tests.tasks.chat.examples import CHATS, chat, stored, write_chats
 from transformer import InputError, Translator, prepare, train
 from transformer.backends import choose_backend
@@ -133,6 +135,19 @@ def test_files_of_replies_are_scored_without_a_model(h5nmt, chats, tmp_path):
     flags = ["-i", chats, "--systems", right, wrong, "--metrics", "accuracy", "--json"]
     systems = json.loads(h5nmt("evaluate", *flags).out)["systems"]
     assert [system["accuracy"] for system in systems] == pytest.approx([100, 100 / 3], abs=0.01)
+
+
+def test_a_gpu_makes_the_same_updates_and_replies(llama, data, tmp_path):
+    parent = tmp_path / "parent.h5"  # transformers loads through `meta`, where the pretend GPU is
+    load_model(f"hf:{llama}").save(parent)
+    settings = {"train.init_from": parent, "train.max_updates": 2, "precision": "fp32"}
+    settings |= {"train.update_tokens": 10, "train.batch_tokens": 20, "lora.rank": 2}
+    settings |= {"validation.metric": "chrf", "decode.max_length": 2}
+    train(data, tmp_path / "cpu", overrides=settings | {"device": "cpu"})
+    with pretend_gpu():
+        train(data, tmp_path / "cuda", overrides=settings | {"device": "cuda"})
+    assert_same_updates(tmp_path / "cuda", tmp_path / "cpu")
+    assert read_lines(tmp_path / "cuda" / "dev.hyp") == read_lines(tmp_path / "cpu" / "dev.hyp")
 
 
 def test_refusals(h5nmt, llama, gpt2, chats, data, tmp_path):
