@@ -46,7 +46,8 @@ def test_the_rules_of_graphs_streams_and_late_copies_are_enforced(card):
 def test_search_waits_only_every_few_steps(card, trained, text, monkeypatch):
     steps, original = [], Beam.choose
     monkeypatch.setattr(Beam, "choose", lambda *a: steps.append(card.waits.total()) or original(*a))
-    Translator.load(trained, device="cuda").translate(read_lines(text["test"][0]), beam=4)
+    translator = Translator.load(trained, device="cuda", protect=False)
+    translator.translate(read_lines(text["test"][0]), beam=4)
     assert len(steps) > 12 and len(set(steps)) <= 1 + len(steps) // 6
     assert steps[-1] - steps[0] < len(steps) / 2
 

@@ -72,9 +72,8 @@ def test_the_mixed_distribution_sums_to_one_and_is_what_the_loss_takes(network, 
 
 def test_a_beams_score_equals_the_forced_score(network):
     memory = Entries(*map(list, MEMORY)) if network.matches else None
-    translator = Translator.from_models(
-        [Model(network, ModelInfo(longest_source=20), memory)], PLAIN
-    )
+    info = ModelInfo(longest_source=20, keeps_numbers=False)  # the toy words have digits
+    translator = Translator.from_models([Model(network, info, memory)], PLAIN)
     lines = [(line,) * translator.sources for line in ("w1 w2 w5", "w7", "w9 w8 w9 w8 w3 w3")]
     found = translator.search(lines, beam=3, nbest=3, max_length=7, protect=False)
     assert not network.matches or found[0][0].matches

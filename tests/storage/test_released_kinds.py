@@ -40,6 +40,12 @@ def metrics(run):
     return [json.loads(line) for line in lines]
 
 
+@pytest.fixture(autouse=True)
+def without_bf16(monkeypatch):
+    """The figures were recorded on a processor on which `precision=fastest` is fp32."""
+    monkeypatch.setattr("transformer.backends.cpu.has_bf16", lambda: False)
+
+
 def assert_recorded(found, recorded):
     """Numbers may differ by rounding, and a later version may report more keys."""
     if isinstance(recorded, dict):

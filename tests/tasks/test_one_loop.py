@@ -131,6 +131,7 @@ def test_a_card_makes_the_cpus_updates(h5nmt, cases, tmp_path, request, name):
     request.getfixturevalue("gpu")
     exact = {"model.dropout": 0, "lora.dropout": 0, "precision": "fp32", "train.compile": False}
     exact |= {
+        "model.attention_dropout": 0,
         "gate.enabled": False,
         "train.update_tokens": 1,
         "train.max_updates": 1,

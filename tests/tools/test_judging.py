@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 
 from tests.helpers import MICRO, read_lines, rows, write_lines
 from transformer import Translator, train
-from transformer.tools import flags
 
 RELEASED_RUN = Path(__file__).parents[1] / "fixtures" / "v1" / "run"
 
@@ -154,20 +153,15 @@ def test_plot_draws_the_chosen_metric(h5nmt, runs, tmp_path, monkeypatch):
     assert "named 'set'" in h5nmt("plot", *names, *out, "--metric", "set", status=2).err
 
 
-def test_warnings_name_the_first_line_and_count_the_rest(h5nmt, fit, monkeypatch, capsys):
-    run, read = fit({"train.max_updates": 1, "decode.min_length": 6}).run, flags.read_input
+def test_warnings_name_the_first_line_and_count_the_rest(h5nmt, fit, capsys):
+    run = fit({"train.max_updates": 1, "decode.min_length": 6}).run
     lines = ["We", "We sleep . " * 60] * 7
-
-    def twice(*arguments, **options):
-        return list(read(*arguments, **options)) * 2
-
-    monkeypatch.setattr(flags, "read_input", twice)
     said = h5nmt(
         "translate", run, "--beam", 1, "--split", "never", stdin="\n".join(lines) + "\n"
     ).err
     assert re.findall(r"line (\d+): the translation stops", said) == ["1"]
     assert re.findall(r"line (\d+) has", said) == ["2"]
-    assert re.findall(r"(\d+) more line", said) == ["13", "27"]
+    assert re.findall(r"(\d+) more line", said) == ["6", "13"]
 
     Translator.load(run, device="cpu").translate(lines, beam=1, split="never")
     assert re.findall(r"(\d+) more line", capsys.readouterr().err) == ["6", "13"]

@@ -50,7 +50,7 @@ interrupt(pytest.MonkeyPatch(), Executor, "run", call=30, number={signal.SIGTERM
     assert {row["layer"] for row in updates} == {"encoder", "decoder", "combine"}
 
     assert "--import" in h5nmt("translate", run, stdin="We\n", status=2).err
-    flags = ["--import", EXAMPLE, "-i", text["dev"][0], "--beam", 1]
+    flags = ["--import", EXAMPLE, "-i", text["dev"][0], "--beam", 1, "--no-protect"]
     assert h5nmt("translate", run / "last.h5", *flags).lines == read_lines(run / "dev.hyp")
 
 

@@ -182,8 +182,9 @@ def test_logged_scores_equal_evaluate(trained, text, h5nmt):
     best = max(rows(trained, "validation"), key=lambda row: row["bleu"])
     (test,) = rows(trained, "test")
     assert 20 < best["bleu"] < 100 and test["update"] == best["update"]
-    for row, (source, reference) in ((best, text["dev"]), (test, text["test"])):
-        flags = ["-i", source, "--ref", reference, "--beam", row["beam"], "--json"]
+    cases = ((best, text["dev"], ["--no-protect"]), (test, text["test"], []))
+    for row, (source, reference), handling in cases:
+        flags = ["-i", source, "--ref", reference, "--beam", row["beam"], "--json", *handling]
         report = json.loads(h5nmt("evaluate", trained, *flags).out)
         assert all(report[key] == row[key] for key in ("bleu", "chrf", "signature"))
     scored = h5nmt("score", trained, "-i", text["dev"][0], "--target", text["dev"][1], "--json")

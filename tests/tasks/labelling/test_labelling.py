@@ -127,20 +127,19 @@ def test_a_run_predicts_evaluates_and_exports_as_it_validated(
     h5nmt, tuned, hub, tmp_path, task, metrics
 ):
     result = tuned(task, "lora.rank=2", "optim.lr=0.02")
-    reading, (validated,) = (
-        ["-i", result.dev, *FLAGS[task][2:4] * ("--columns" in FLAGS[task])],
-        rows(result.run, "validation"),
-    )
-    predicted = h5nmt("predict", result.run, *reading).lines
+    reading = ["-i", result.dev, *FLAGS[task][2:4] * ("--columns" in FLAGS[task])]
+    validated = rows(result.run, "validation")[-1]
+    last = result.run / "last.h5"
+    predicted = h5nmt("predict", last, *reading).lines
     assert len(predicted) == 12
     assert_same_predictions(task, predicted, read_lines(result.run / "dev.hyp"))
-    report = json.loads(h5nmt("evaluate", result.run, *reading, "--json").out)
+    report = json.loads(h5nmt("evaluate", last, *reading, "--json").out)
     assert list(report) == [*metrics, "signatures"]
     for key in metrics:
         assert report[key] == pytest.approx(validated[key], abs=0.01)
 
     for kind in ("huggingface", "adapter"):
-        h5nmt("export", result.run, "--format", kind, "--out", tmp_path / kind)
+        h5nmt("export", last, "--format", kind, "--out", tmp_path / kind)
     again = h5nmt("predict", f"hf:{tmp_path / 'huggingface'}", *reading).lines
     assert_same_predictions(task, again, predicted)
     merged = HEADS[task].from_pretrained(tmp_path / "huggingface")
