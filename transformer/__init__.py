@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .training.update.policy import Policy, Verdict
     from .translation.translator import Translation, Translator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Corpus",
     "InputError",
