@@ -119,7 +119,7 @@ def write_student_data(
                     targets = _translate(teacher, part, corpus.facts, vocabularies.target)
                     _store_targets(path, targets)
                 progress.add(len(targets), was_stored)
-                untranslated += np.count_nonzero(targets.lengths == 0)
+                untranslated += int(np.count_nonzero(targets.lengths == 0))
                 for sides, lines in _examples(part, targets):
                     if not is_begun:
                         writer.begin_corpus(corpus.facts)

@@ -57,7 +57,7 @@ class Teacher:
     """
 
     def __init__(self, models: Sequence[PathName], data: DataSet, config: Config) -> None:
-        self.name = " + ".join(map(os.fspath, models))
+        self.name = " + ".join(os.fspath(name) for name in models)
         self.models = models
         self._data = data
         # A pretrained model may have to be told its languages. One of ours records them.
@@ -70,7 +70,7 @@ class Teacher:
         self._shape: dict[str, int] | None = None
         self._weights_file: Path | None = None
         if not is_pretrained:
-            self._examine(*model_files(models[0]), config)
+            self._examine(model_files(models[0])[0], config)
 
     def _examine(self, path: Path, config: Config) -> None:
         """Note the shape of h5nmt's own Transformer, and whether a student may take its weights."""
@@ -117,6 +117,7 @@ class Teacher:
     def translator_for(self, corpus: StoredCorpus) -> Translator:
         """Return the teacher for a corpus's direction, or refuse one that it does not have."""
         meta = self._data.train.meta
+        wanted: tuple[str | None, str | None]
         wanted = corpus.languages or (meta.get("source_lang"), meta.get("target_lang"))
         problem = f"{self.name} cannot teach on {self._data.folder}"
         advice = "prepare the data with --langs, in a direction that the teacher has"
@@ -125,9 +126,9 @@ class Teacher:
                 return self.translator.in_direction(*wanted)
             except InputError:
                 known = ", ".join(map(":".join, self.translator.directions))
-                given = ":".join(code or "?" for code in wanted)
+                asked = ":".join(code or "?" for code in wanted)
                 raise InputError(
-                    f"{problem}: it has the direction(s) {known}, and the data {given}; {advice}"
+                    f"{problem}: it has the direction(s) {known}, and the data {asked}; {advice}"
                 ) from None
         sides = zip(("source", "target"), self.translator.languages, wanted, strict=True)
         for side, code, given in sides:
@@ -213,4 +214,4 @@ class Teacher:
 def closest(candidates: Sequence[str], reference: str) -> str:
     """Return the candidate with the highest chrF; of equals, the first."""
     scores = pairwise_chrf([*candidates, reference])[:-1, -1]
-    return candidates[scores.round(6).argmax()]
+    return candidates[int(scores.round(6).argmax())]
