@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-SMALL_PRODUCT = 2**19  # multiplications, below which oneDNN takes longer to call than it saves
+SMALL_PRODUCT = 200_000  # multiplications, below which oneDNN takes longer to call than it saves
 ROW_BITS = 4  # oneDNN compiles a kernel for each number of rows, so those keep only so many bits
 
 
