@@ -133,7 +133,12 @@ def test_an_unknown_feature_is_refused(card, fit, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "shape", [{}, {"sources": 3, "chain_sources": True}, {"kind": "pointer", "copying": True}]
+    "shape",
+    [
+        {},
+        {"sources": 3, "chain_sources": True, "cross_positions": True, "qk_norm": True},
+        {"kind": "pointer", "copying": True},
+    ],
 )
 def test_tiles_and_compact_rotary_change_nothing_in_fp32(shape, monkeypatch):
     monkeypatch.setattr(short_attention, "_launch", kernels.tile_attention)

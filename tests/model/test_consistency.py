@@ -100,3 +100,11 @@ def test_the_fast_paths_draw_other_dropout_masks_for_the_second_pass(dropout, pa
         assert totals[1] > totals[0] + 1
     else:
         assert_close(totals, [cross_entropy(network, Batch.pad(sides)).detach()] * 2)
+
+
+def test_a_card_keeps_its_speed_ups_for_two_passes(card, fit):
+    settings = {"train.consistency": 1, "model.cross_positions": True, "model.qk_norm": True}
+    result = fit(settings | {"device": "cuda", "train.max_updates": 3, "decode.max_length": 2})
+    assert "warning: going on without" not in result.err
+    assert "fused loss" in result.err and "CUDA graphs" in result.err
+    assert "loss kernel" not in result.err  # it knows one pass only

@@ -209,9 +209,10 @@ def _throughput(trainer: Trainer) -> Throughput:
     if unit != "tokens":  # the operations are known per token only
         return Throughput(unit)
     tokens_by_side = trainer.data.train.tokens.sum(axis=1).tolist()
+    executor = trainer.accumulator.worker.executor
     operations = operations_per_token(trainer.learner.network, tokens_by_side)
-    backend = trainer.accumulator.worker.executor.backend
-    return Throughput(unit, backend.meter(operations / trainer.ranks.size))
+    operations *= executor.objective.passes
+    return Throughput(unit, executor.backend.meter(operations / trainer.ranks.size))
 
 
 def _announce(trainer: Trainer, start: _Start, warnings: Sequence[str]) -> None:
