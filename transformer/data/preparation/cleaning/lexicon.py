@@ -138,9 +138,9 @@ class Lexicon:
             counts = np.full(len(linked), SAME_STEM_COUNT)
             link_folds = folds[sources.rows[cells.sources[known]]]
             counts[: len(known)] = self._link_counts[link_folds, links]
-            for side, other in ((0, 1), (1, 0)):
-                support = counts / totals[side][ends[side]] / chances[other][ends[other]]
-                ratios[side] += np.bincount(ends[side], support, len(ratios[side]))
+            for this, other in ((0, 1), (1, 0)):
+                support = counts / totals[this][ends[this]] / chances[other][ends[other]]
+                ratios[this] += np.bincount(ends[this], support, len(ratios[this]))
         return [np.log(ratio) for ratio in ratios]
 
     def _candidates(self, sources: Stems, targets: Stems) -> tuple[np.ndarray, np.ndarray]:

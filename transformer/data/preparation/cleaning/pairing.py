@@ -86,8 +86,8 @@ def _spoil(pairs: Pairs, random: np.random.Generator) -> Iterator[tuple[Reason, 
     targets = [pairs.targets[row] for row in neighbours]
     misaligned = Pairs(pairs.sources, targets, pairs.folds)
     # Another target of the same source is no fault.
-    sources = np.array(pairs.sources, object)
-    is_fault = sources[neighbours] != sources
+    own_sources = np.array(pairs.sources, object)
+    is_fault = own_sources[neighbours] != own_sources
     yield Reason.MISALIGNED, misaligned.where(is_fault) if is_fault.any() else misaligned
     for keeps_ending in (False, True):
         sources = _cut(pairs.sources, keeps_ending, random)
@@ -98,7 +98,7 @@ def _spoil(pairs: Pairs, random: np.random.Generator) -> Iterator[tuple[Reason, 
 
 def _cut(texts: Sequence[str], keeps_ending: bool, random: np.random.Generator) -> list[str]:
     """Cut each text short, every other one at a space if there is one."""
-    cut_texts = []
+    cut_texts: list[str] = []
     for text, share in zip(texts, random.uniform(*KEPT_SHARES, len(texts)).tolist(), strict=True):
         start = text[: int(len(text) * share) + 1]
         if len(cut_texts) % 2 or start.endswith(" "):
