@@ -25,7 +25,7 @@ from transformer.data.dataset import DataSet
 from transformer.model.file import load_model
 
 LORA = {"lora.rank": 2, "lora.dropout": 0.1}
-GATED = {"gate.enabled": True, "gate.max_angle": 180, "train.max_updates": 3, "device": "cpu"}
+GATED = {"gate.enabled": True, "train.max_updates": 3, "device": "cpu"}
 # The family of the pretrained model, the options of `prepare`, and the settings.
 CASES = {
     "classify": ("bert", {"task": "classify", "columns": "1,2,3"}, {}),
@@ -84,7 +84,7 @@ def test_two_ranks_make_the_same_updates_as_one(h5nmt, cases, tmp_path):
     """One pair of processes runs all cases, as their imports take longer than the runs."""
     commands = []
     for name, (data, settings) in cases.items():
-        ungated = flags(settings | {"gate.enabled": False, "gate.max_angle": None})
+        ungated = flags(settings | {"gate.enabled": False})
         h5nmt("train", data, "--out", tmp_path / name / "one", *ungated)
         commands.append(["train", str(data), "--out", str(tmp_path / name / "two"), *ungated])
     prelude = "from transformer.tools.main import main\n" + "".join(

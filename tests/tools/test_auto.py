@@ -123,7 +123,7 @@ def test_a_gated_run_is_planned_by_the_gates_usual_update_and_not_by_its_cap():
     facts = CorpusFacts(1_228_800, 512, length_ratio=1.8, has_dev=True)
     chosen = [choice.settings for choice in writing.with_source(facts, {"gate.enabled": True})]
     (every,) = (each["train.validate_every"] for each in chosen if "train.validate_every" in each)
-    assert every == 750  # a twelfth of 15 epochs, each of 600 updates of 8 * 256 tokens
+    assert every == 500  # a twelfth of 15 epochs, each of 400 updates of 12 * 256 tokens
 
 
 def test_fine_tuning_takes_small_steps(h5nmt, trained, tmp_path):

@@ -118,6 +118,7 @@ def test_two_launchers_as_two_nodes_then_other_numbers_of_ranks(fit, data, tmp_p
 def test_the_gate_watches_the_sum_over_ranks(fit, data, tmp_path):
     """Two batches in each round turn the sum less than one does, so compare a known case."""
     settings = {"gate.enabled": True, "train.update_tokens": 330, "train.max_updates": 1}
+    settings["gate.rule"] = "published"  # which takes a third batch
     run_ranks(2, data, tmp_path / "two", settings)
     (two,), (one,) = rows(tmp_path / "two"), rows(fit(settings).run)
     # Of three batches, the two ranks take two and then one: that is the second angle of one rank.

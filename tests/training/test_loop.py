@@ -114,6 +114,7 @@ def test_openblas_with_all_threads_makes_the_same_updates_and_resumes_exactly(fi
 
 def test_lanes_that_run_ahead_of_the_gate_do_not_change_its_updates(fit):
     settings = {"gate.enabled": True, "train.update_tokens": 2000, "optim.name": "adamw"}
+    settings["gate.rule"] = "published"  # whose sizes vary from the first update on
     alone, paired = (rows(fit(settings | {"threads": n}, f"threads-{n}").run) for n in (1, 2))
     assert {row["batches"] % 2 for row in alone} == {0, 1}
     for key in ("batches", "loss", "grad_norm", "angles"):

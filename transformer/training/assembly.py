@@ -35,9 +35,10 @@ from .report import Reporter
 from .resume import check_same_run
 from .trainer import Trainer
 from .update.accumulator import Accumulator
-from .update.gate import Gate
+from .update.gate import NoiseGate
 from .update.passes import PackedPasses, PaddedPasses
 from .update.policy import Policy
+from .update.published_gate import PublishedGate
 from .update.ranks import Ranks
 from .update.reduction import OverlappedReduction, Reduction
 from .update.rounds import BatchScheduler
@@ -185,7 +186,8 @@ def _learner(setup: Setup, task: Task, network: Network) -> Learner:
 
 def _policy(config: Config, network: Network, ranks: Ranks) -> Policy:
     if config.gate.enabled:
-        return Gate(config.gate, network.layers(), ranks.sum, config.seed)
+        gate = PublishedGate if config.gate.rule == "published" else NoiseGate
+        return gate(config.gate, network.layers(), ranks.sum, config.seed)
     return policy_kind(config)(network.layers(), ranks.sum, config.seed)
 
 

@@ -34,7 +34,7 @@ FIXED = {
 }
 # After a change of these, the origin's validation scores cannot be compared with the fork's.
 CHANGE_SCORES = ("validation.metric", "validation.beam", "validation.tokenize", "decode.*")
-CHANGE_POLICY = ("gate.enabled", "train.policy")
+CHANGE_POLICY = ("gate.enabled", "gate.rule", "train.policy")
 
 
 def with_origin_settings(given: GivenSettings) -> GivenSettings:

@@ -15,10 +15,13 @@ NEEDS: dict[str, tuple[str, tuple[Any, ...]]] = {
     "optim.eps": ("optim.name", ("muon", "adamw", "adam", "rmsprop", "adagrad")),
     "optim.decay_share": ("optim.schedule", ("linear",)),
     "train.label_smoothing": ("train.loss", ("cross_entropy",)),
-    "gate.alpha": ("gate.enabled", (True,)),
-    "gate.patience": ("gate.enabled", (True,)),
-    "gate.max_angle": ("gate.enabled", (True,)),
+    "gate.noise_share": ("gate.rule", ("noise",)),
+    "gate.reference_tokens": ("gate.rule", ("noise",)),
+    "gate.alpha": ("gate.rule", ("published",)),
+    "gate.patience": ("gate.rule", ("published",)),
+    "gate.max_angle": ("gate.rule", ("published",)),
     "gate.half_life": ("gate.enabled", (True,)),
+    "gate.rule": ("gate.enabled", (True,)),
 }
 
 
@@ -32,6 +35,8 @@ def ineffective_settings(trainer: Trainer, given: GivenSettings) -> Iterator[str
     defaults = Config().flat()
     changed = {key for key in given.explicit if values.get(key) != defaults.get(key)}
     for key, (switch, enabling_values) in NEEDS.items():
+        if switch == "gate.rule" and not config.gate.enabled:
+            switch, enabling_values = NEEDS[switch]
         if key in changed and values[switch] not in enabling_values:
             yield f"{key} has no effect with {switch}={str(values[switch]).lower()}"
     model_rates = trainer.learner.network.settings.dropout_settings()
@@ -94,10 +99,11 @@ def _gate_pitfalls(trainer: Trainer) -> Iterator[str]:
     split = trainer.data.train
     batch_tokens = trainer.task.count(split.loss_tokens.mean(axis=1), int(split.examples.mean()))
     round_tokens = trainer.ranks.size * batch_tokens
-    # The second round gives the first angle, and the third one to compare it with.
-    if trainer.config.train.update_tokens <= 3 * round_tokens:
+    # The second round gives the first angle. The published rule needs another to compare it with.
+    rounds = 3 if trainer.config.gate.rule == "published" else 2
+    if trainer.config.train.update_tokens <= rounds * round_tokens:
         yield (
-            f"the gate cannot end an update early, which takes three rounds of {round_tokens:,.0f} "
-            f"{trainer.task.unit}; start a run with a higher train.update_tokens or a lower "
-            "train.batch_tokens"
+            f"the gate cannot end an update early, which takes {rounds} rounds of "
+            f"{round_tokens:,.0f} {trainer.task.unit}; start a run with a higher "
+            "train.update_tokens or a lower train.batch_tokens"
         )

@@ -108,6 +108,7 @@ class Trainer:
         progress = self.progress
         seconds = progress.seconds + update.seconds
         lr = learning_rate(self.config.optim, self.limits, progress, update.after, seconds)
+        lr *= self.policy.rate_factor(update.tokens)
         progress.updates += 1
         progress.skips_in_a_row = 0
         progress.discards_in_a_row = 0

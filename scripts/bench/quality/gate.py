@@ -1,6 +1,6 @@
-"""The gate against a fixed threshold of the gate's own mean update size, on equal data.
+"""The gate against updates of 500, 1,500 and 4,500 tokens, on equal data.
 
-python -m scripts.bench.quality.gate WORK DATA [--seeds 1 2 3] [--set KEY=VALUE ...]
+python -m scripts.bench.quality.gate WORK DATA [--runs gate 1500] [--set KEY=VALUE ...]
 """
 
 import argparse
@@ -10,22 +10,30 @@ from pathlib import Path
 
 from scripts.bench.lib.common import H5NMT, run
 
+BATCH_TOKENS = 256
+# An update overshoots its threshold by about half a batch.
+FIXED = {str(size): [f"train.update_tokens={size - 120}"] for size in (500, 1500, 4500)}
+RUNS = {
+    "gate": ["gate.enabled=true"],
+    **FIXED,
+    "published": ["gate.enabled=true", "gate.rule=published", "train.update_tokens=25000"],
+}
 
-def train(args: argparse.Namespace, name: str, *settings: str) -> tuple[float, float, str]:
-    """Return the mean size of the updates and of a batch, and a row for the table."""
+
+def train(args: argparse.Namespace, name: str) -> str:
+    """Make one of the runs, and return its row of the table."""
     out = args.work / name
-    flags = ["--config", "dynamic", "--set", "train.max_epochs=1", *args.set, *settings]
-    run(*H5NMT, "train", args.data, "--out", out, *flags)
+    settings = [f"train.batch_tokens={BATCH_TOKENS}", "train.max_epochs=1", *args.set, *RUNS[name]]
+    run(*H5NMT, "train", args.data, "--out", out, "--config", "tiny", "--set", *settings)
     rows = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
-    updates = [row for row in rows if row["event"] == "update"]
-    discarded = sum(row["tokens"] for row in rows if row["event"] == "discard")
-    last = [row for row in rows if row["event"] == "validation"][-1]
-    size = statistics.mean(row["tokens"] for row in updates)
+    sizes = [row["tokens"] for row in rows if row["event"] == "update"]
+    tenth = max(1, len(sizes) // 10)
+    first_size = statistics.mean(sizes[:tenth])
+    last_size = statistics.mean(sizes[-tenth:])
+    dev = [row for row in rows if row["event"] == "validation"][-1]
     return (
-        size,
-        size / statistics.mean(row["batches"] for row in updates),
-        f"| {name} | {len(updates)} | {size:,.0f} | {discarded / last['total_tokens']:.1%} "
-        f"| {last['loss']:.3f} | {last['bleu']:.1f} |",
+        f"| {name} | {len(sizes):,} | {first_size:,.0f} to {last_size:,.0f} "
+        f"| {dev['loss']:.3f} | {dev['bleu']:.1f} |"
     )
 
 
@@ -33,18 +41,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--set", nargs="+", default=[])
     args = parser.parse_args()
-    print(
-        "| run | updates | mean size | data discarded | dev loss | dev BLEU |\n" + "|---" * 6 + "|"
-    )
-    for seed in args.seeds:
-        size, batch, row = train(args, f"gate-{seed}", f"seed={seed}")
-        print(row, flush=True)
-        # An update overshoots its threshold by half a batch on average.
-        fixed = ["gate.enabled=false", f"train.update_tokens={round(size - batch / 2)}"]
-        print(train(args, f"fixed-{seed}", f"seed={seed}", *fixed)[2], flush=True)
+    print("| Run | Updates | Size, first and last tenth | Dev loss | Dev BLEU |")
+    print("|---" * 5 + "|")
+    for name in args.runs:
+        print(train(args, name), flush=True)
 
 
 if __name__ == "__main__":

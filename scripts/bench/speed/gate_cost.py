@@ -18,7 +18,7 @@ from transformer.data.dataset import DataSet
 from transformer.runs.folder import RunFolder
 from transformer.signals import StopRequest
 from transformer.training.assembly import Setup, assemble
-from transformer.training.update.gate import Gate
+from transformer.training.update.published_gate import PublishedGate
 from transformer.training.update.ranks import Ranks
 
 NEVER_DECIDING = GateConfig(alpha=1e9, patience=9999, max_angle=180)
@@ -36,7 +36,7 @@ def main(cleanup: ExitStack) -> None:
         None,
     )
     learner = trainer.learner
-    gate = Gate(NEVER_DECIDING, learner.network.layers(), ranks.sum, config.seed)
+    gate = PublishedGate(NEVER_DECIDING, learner.network.layers(), ranks.sum, config.seed)
     accumulators = [trainer.accumulator, replace(trainer.accumulator, policy=gate)]
     position, costs = 0, []
     for number in range(args.warmup + args.updates):

@@ -18,6 +18,7 @@ def idle_settings(config: Config, has_dev: bool) -> set[str]:
         "train.compile": not on_gpu,  # only there is it on by default
         "train.validate_every": not has_dev,
         "validation.metric": not has_dev,
+        "gate.reference_tokens": config.gate.rule != "noise",
         "optim.decay_share": config.optim.schedule != "linear",
         "decode.max_length_ratio": config.decode.max_length is not None,
         "decode.length_penalty": config.decode.beam == 1 and config.validation.beam == 1,

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ...config.gate import CAP_RATIO
 from ...data.preparation.writer import DEFAULT_BATCH_TOKENS
 from . import Choice, Settings
 from .facts import LARGE, MEDIUM, MODEST, SIZABLE, SMALL, CorpusFacts
 
 VALIDATIONS = 12  # in a run
-GATED_BATCHES = 8  # in an update; runs on Multi30k and Sorbian had means of 6 to 11
 TIMED_VALIDATIONS = 8  # they come on top of `train.max_minutes`, and a faster GPU makes more
 GPU_TOKENS_PER_SECOND = 400_000  # about what `base` makes; see docs/benchmarks.md
 LIMITS = ("train.max_updates", "train.max_epochs", "train.max_minutes")
@@ -87,13 +87,14 @@ def _update_size(facts: CorpusFacts, user_settings: Settings) -> Choice:
     else:
         update_tokens = 1500
     reason = "small corpora learn faster from many small updates, and large ones need steady ones"
+    settings = {}
     if user_settings.get("gate.enabled"):
+        settings["gate.reference_tokens"] = min(update_tokens, max(1, facts.target_tokens // 4))
         batch_tokens //= 4
-        update_tokens *= 2
-        reason = "the gate needs several batches an update"
+        update_tokens *= CAP_RATIO
+        reason = "the gate compares small batches, and sizes each update up to this cap"
     update_tokens = min(update_tokens, max(1, facts.target_tokens // 4))
     update_tokens = user_settings.get("train.update_tokens", update_tokens)
-    settings = {}
     if facts.stored_batch_tokens == DEFAULT_BATCH_TOKENS:  # else the user chose it in `prepare`
         settings["train.batch_tokens"] = min(batch_tokens, update_tokens)
     settings["train.update_tokens"] = update_tokens
@@ -103,9 +104,9 @@ def _update_size(facts: CorpusFacts, user_settings: Settings) -> Choice:
 def _tokens_per_update(facts: CorpusFacts, settings: Settings) -> int:
     """Estimate an update's size, which is a whole number of batches."""
     batch_tokens: int = settings.get("train.batch_tokens") or facts.stored_batch_tokens
-    batches: int = math.ceil(settings["train.update_tokens"] / batch_tokens)
-    if settings.get("gate.enabled"):
-        batches = min(batches, GATED_BATCHES)
+    cap: int = settings["train.update_tokens"]
+    usual_tokens = min(cap, settings.get("gate.reference_tokens") or cap)
+    batches: int = math.ceil(usual_tokens / batch_tokens)
     return batches * batch_tokens
 
 

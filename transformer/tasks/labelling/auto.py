@@ -34,10 +34,12 @@ def _update_size(train: Split, scheme: Scheme, user_settings: Settings) -> Choic
     terms = scheme.count(train.tokens.sum(axis=1), windows)
     windows_per_update = int(np.clip(windows // 100, 8, 32 if windows > MANY_EXAMPLES else 16))
     batches = BATCHES_PER_UPDATE
+    settings = {}
     if user_settings.get("gate.enabled"):
+        settings["gate.reference_tokens"] = windows_per_update * terms // windows
         windows_per_update *= 4
         batches = GATED_BATCHES_PER_UPDATE
-    settings = {"train.update_tokens": windows_per_update * terms // windows}
+    settings["train.update_tokens"] = windows_per_update * terms // windows
     if "train.update_tokens" in user_settings:
         windows_per_update = max(1, user_settings["train.update_tokens"] * windows // terms)
     if train.meta["batch_tokens"] == DEFAULT_BATCH_TOKENS:  # else the user chose it in `prepare`

@@ -51,6 +51,10 @@ class Policy:
         """Accept or discard the update. If it is not `finite`, it is skipped either way."""
         return Verdict()
 
+    def rate_factor(self, tokens: int) -> float:
+        """Return what to multiply the learning rate by, for an update that ended at this size."""
+        return 1.0
+
     def summary(self) -> str | None:
         """Return a line for the log, at each validation."""
         return None
