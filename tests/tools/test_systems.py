@@ -91,3 +91,10 @@ def test_a_metric_that_names_the_sources_receives_them(h5nmt, fit, tmp_path):
     assert h5nmt("evaluate", "-i", source, *flags).lines == ["copied 50.00"]
     assert "give them with -i" in h5nmt("evaluate", *flags, status=2).err
     assert "copied 0.00" in fit({"validation.metric": "copied", "train.max_updates": 1}).err
+
+
+def test_the_json_of_translate_is_not_scored_as_text(h5nmt, trained, text, tmp_path):
+    source, reference = text["dev"]
+    h5nmt("translate", trained, "-i", source, "--beam", 1, "--json", "-o", tmp_path / "out")
+    refused = h5nmt("evaluate", "--hyp", tmp_path / "out", "--ref", reference, status=2)
+    assert "translate without --json" in refused.err

@@ -105,6 +105,11 @@ def chat_rows(job: Job, chats: Sequence[NumberedChat], beside: Sequence[str]) ->
 
 def _normalize_output(path: str, written: list[str], detokenize: Detokenize) -> list[str]:
     """Normalise a system's lines as the references are, and say so if a score could notice."""
+    if all(line.startswith('{"text": ') and '"logprob": ' in line for line in written):
+        raise InputError(
+            f"{path} is the output of 'translate --json', and its JSON would be scored as text; "
+            "translate without --json"
+        )
     lines = detokenize([normalize(line, keep_no_break_spaces=True) for line in written])
     pairs = enumerate(zip(written, lines, strict=True), 1)
     changed = [number for number, (old, new) in pairs if old.split() != new.split()]
