@@ -119,3 +119,8 @@ def test_a_shape_that_fine_tuning_ignores_gets_a_warning(trained, tmp_path):
     settings = {"train.init_from": trained, "train.max_updates": 1, "model": {"dim": 64}}
     train(trained.parent / "data", tmp_path, "finetune", settings)
     assert "model.dim can have no effect" in (tmp_path / "train.log").read_text()
+
+
+def test_a_list_in_round_brackets_is_told_which_to_use():
+    with pytest.raises(InputError, match="square brackets"):
+        load_config("tiny", {"optim.betas": "(0.9, 0.98)"})

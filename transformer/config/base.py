@@ -55,6 +55,8 @@ def _describe_problem(problem: Mapping[str, Any], known_keys: Sequence[str]) -> 
     if problem["type"] == "extra_forbidden":
         return unknown_setting(key, known_keys)
     reason = problem["msg"][0].lower() + problem["msg"][1:]
+    if problem["type"] in ("list_type", "tuple_type"):
+        reason = "it takes a list in square brackets, such as [a, b]"
     return f"'{key}' cannot be {reprlib.repr(problem['input'])}: {reason}"
 
 

@@ -237,6 +237,8 @@ def _text(content: Any) -> str:
     if content is None:
         return ""
     if isinstance(content, list):
+        if any(isinstance(part, str) for part in content):
+            raise ValueError("a turn is a list of texts; join them, or make a chat of each")
         if not all(isinstance(part, Mapping) and part.get("type") == "text" for part in content):
             raise ValueError("a turn holds more than text, such as an image")
         return "".join(_text(part.get("text")) for part in content)

@@ -153,6 +153,8 @@ def test_refusals(llama, tmp_path):
     image = [{"role": "user", "content": [{"type": "image"}]}]
     with pytest.raises(InputError, match="line 2: a turn holds more than text"):
         prepared(llama, [CHATS[0], image], tmp_path)
+    with pytest.raises(InputError, match="line 1: a turn is a list of texts"):
+        prepared(llama, [[{"role": "user", "content": ["a", "b"]}]], tmp_path)
     without_system = CHAT.replace("in messages", "in messages if m.role != 'system'")
     with pytest.raises(InputError, match="leaves out its system turn"):
         prepared(with_template(llama, without_system, tmp_path / "model"), CHATS[:1], tmp_path)
