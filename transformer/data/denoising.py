@@ -58,7 +58,7 @@ class Denoising:
         def replacement(word: regex.Match[str]) -> str:
             phrases = dictionary.phrases(word[0])
             if phrases and random.random() < self._config.mono_replace:
-                return phrases[random.integers(len(phrases))]
+                return phrases[int(random.integers(len(phrases)))]
             return f" {MASK}" if random.random() < self._config.mono_mask else word[0]
 
         words = [WORD.sub(replacement, word) for word in line.split()]

@@ -1,11 +1,12 @@
 """Evaluating systems that write text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ...corpus.formats.rows import Rows
 from ...corpus.reading import Shape, joined, read_corpus
 from ...errors import InputError
 from ...evaluation.metrics import DEFAULT_METRICS
@@ -42,6 +43,7 @@ def evaluate_files(job: Job) -> dict[str, Any]:
     options = job.model_options
     paths = [*options.input, *job.references]
     files = options.input_files([*job.references, *job.output_files])
+    read: Callable[[Sequence[str]], Iterable[Rows]]
     if is_chat_input(files, takes_chats=False):
         sources = 1
         read = partial(chat_rows, job, _all_chats(files))

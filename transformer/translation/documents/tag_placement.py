@@ -169,7 +169,7 @@ class TagPlacement:
             weights[self._first_words[index] : self._first_words[index + 1]] = self._weights[phrase]
             share = (phrase.stop - phrase.first) / len(phrase.source)
             likely_length += share * len(phrase.translation)
-            needs_content |= phrase.source.has_content[phrase.first : phrase.stop].any()
+            needs_content |= bool(phrase.source.has_content[phrase.first : phrase.stop].any())
 
         if not element.is_empty:
             its_stand_ins = {descendant.stand_in for descendant in element.descendants()}
