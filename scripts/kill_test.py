@@ -88,16 +88,20 @@ def main() -> None:
     if args.work.exists() and any(args.work.iterdir()):
         sys.exit(f"{args.work} must be empty")
     random.seed(args.seed)
-    text, data = write_corpus(args.work, {"train": 600, "dev": 12, "test": 12}), args.work / "data"
+    text = write_corpus(args.work, {"train": 600, "dev": 12, "test": 12})
+    data = args.work / "data"
     prepare(text["train"], text["dev"], data, test=text["test"], vocab_size=400, batch_tokens=128)
 
-    cases, total = list(product([False, True], args.ranks)), 0
+    cases = list(product([False, True], args.ranks))
+    total = 0
     for index, (gate, ranks) in enumerate(cases, 1):
         unbroken = args.work / f"gate-{gate}-ranks-{ranks}"
-        seconds, goal = attempt(data, unbroken, gate, ranks, None), args.kills * index // len(cases)
+        seconds = attempt(data, unbroken, gate, ranks, None)
+        goal = args.kills * index // len(cases)
         assert seconds is not None
         for number in count(1):
-            run, kills = unbroken.with_name(f"{unbroken.name}-{number}"), 0
+            run = unbroken.with_name(f"{unbroken.name}-{number}")
+            kills = 0
             while True:
                 delay = random.uniform(0, seconds / 3) if total + kills < goal else None
                 if attempt(data, run, gate, ranks, delay) is not None:

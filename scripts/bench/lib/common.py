@@ -49,7 +49,8 @@ def training_speed(run_folder: Path, warmup: int) -> float:
     """A run's target tokens per second after its first `warmup` updates."""
     rows = map(json.loads, (run_folder / "metrics.jsonl").read_text().splitlines())
     updates = [row for row in rows if row["event"] == "update"]
-    first, last = updates[warmup - 1], updates[-1]
+    first = updates[warmup - 1]
+    last = updates[-1]
     return float(last["total_tokens"] - first["total_tokens"]) / (
         last["seconds"] - first["seconds"]
     )
@@ -58,7 +59,8 @@ def training_speed(run_folder: Path, warmup: int) -> float:
 def mean_ratio(first: list[float], second: list[float]) -> str:
     """The geometric mean of the pairs' ratios, and its standard error."""
     logs = [math.log(a / b) for a, b in zip(first, second, strict=True)]
-    ratio, error = math.exp(statistics.mean(logs)), statistics.stdev(logs) / len(logs) ** 0.5
+    ratio = math.exp(statistics.mean(logs))
+    error = statistics.stdev(logs) / len(logs) ** 0.5
     return f"{ratio:.2f} ± {ratio * error:.2f}"
 
 

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-WORDS, BLOCK = 100_000, 100_000
+WORDS = 100_000
+BLOCK = 100_000
 
 
 def write_pairs(stem: Path, pairs: int, mean_words: int, seed: int = 0) -> list[Path]:
     paths = [stem.with_suffix(".src"), stem.with_suffix(".tgt")]
     if all(path.exists() for path in paths):
         return paths
-    rng, letters = np.random.default_rng(0), np.array(list(string.ascii_lowercase + "äöé"))
+    rng = np.random.default_rng(0)
+    letters = np.array(list(string.ascii_lowercase + "äöé"))
     sizes = 2 + np.log(np.arange(1, WORDS + 1)).astype(int) // 2  # frequent words are short
     for side, path in enumerate(paths):
         words = ["".join(rng.choice(letters, size)) for size in sizes]

@@ -48,7 +48,8 @@ class Plain(nn.Module):
         return self.dropout(words + self.positions[: ids.shape[1]])
 
     def forward(self, batch: Batch) -> Tensor:
-        source, previous = batch.sources[0], batch.decoder_input(start=1)
+        source = batch.sources[0]
+        previous = batch.decoder_input(start=1)
         hidden = self.core(
             self.embed(source.ids),
             self.embed(previous),
@@ -90,7 +91,8 @@ def time_training(folder: Path, config: Config, warmup: int) -> dict[str, float]
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, (0.9, 0.98), fused=True)
     # It plans for each new shape, which would make this rival too easy to beat.
     torch.backends.cuda.enable_cudnn_sdp(False)
-    position, marks = 0, [(time.perf_counter(), 0)]
+    position = 0
+    marks = [(time.perf_counter(), 0)]
     for _ in range(config.train.max_updates or 0):
         tokens = 0
         while tokens < config.train.update_tokens:

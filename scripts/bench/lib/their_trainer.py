@@ -15,12 +15,14 @@ class Clock:
     """Prints the speed and ends the process, once `updates` have followed the warm-up."""
 
     def __init__(self, updates: int) -> None:
-        self.updates, self.marks = updates, list[tuple[float, int]]()
+        self.updates = updates
+        self.marks = list[tuple[float, int]]()
 
     def mark(self, tokens_so_far: int) -> None:
         self.marks.append((time.perf_counter(), tokens_so_far))
         if len(self.marks) == WARMUP + self.updates:
-            (began, before), (ended, after) = self.marks[WARMUP - 1], self.marks[-1]
+            (began, before) = self.marks[WARMUP - 1]
+            (ended, after) = self.marks[-1]
             print(json.dumps({"tokens_per_second": (after - before) / (ended - began)}))
             sys.exit()
 

@@ -68,7 +68,8 @@ def _remove_activation_dropout(model: torch.nn.Module) -> None:
 
 
 def _config(workload: Workload, pieces: Path, work: Path) -> TrainConfig:
-    source, target = pieces / "train.en", pieces / "train.de"
+    source = pieces / "train.en"
+    target = pieces / "train.de"
     return TrainConfig(
         seed=SEED,
         data={"corpus": {"path_src": str(source), "path_tgt": str(target)}},

@@ -21,7 +21,8 @@ from transformer.corpus.options import ReadOptions
 from transformer.tasks.labelling.examples import Example, ExampleWarnings
 from transformer.tasks.labelling.readers import open_examples
 
-COUNT, NEW_TOKENS = 100, 12
+COUNT = 100
+NEW_TOKENS = 12
 MODELS = {
     "gpt2": ("distilbert/distilgpt2", "AutoModelForCausalLM"),
     "chat": ("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM"),
@@ -63,7 +64,8 @@ def examples_for(name: str, data: Path) -> list[Example]:
 
 
 def generated(tokenizer: Any, model: Any, example: Example) -> Result:
-    prompt, gap = example.texts[0], "" if tokenizer.chat_template else " "
+    prompt = example.texts[0]
+    gap = "" if tokenizer.chat_template else " "
     if tokenizer.chat_template:
         chat = [{"role": "user", "content": example.texts[0]}]
         prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
@@ -71,7 +73,8 @@ def generated(tokenizer: Any, model: Any, example: Example) -> Result:
         tokenizer(text, return_tensors="pt").input_ids
         for text in (prompt, prompt + gap + example.answers[0] + tokenizer.eos_token)
     )
-    labels, terms = whole.clone(), whole.shape[1] - given.shape[1]
+    labels = whole.clone()
+    terms = whole.shape[1] - given.shape[1]
     labels[:, :-terms] = -100
     lengths = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
     written = model.generate(given, num_beams=1, do_sample=False, suppress_tokens=None, **lengths)
@@ -82,7 +85,8 @@ def generated(tokenizer: Any, model: Any, example: Example) -> Result:
 
 
 def labelled(name: str, tokenizer: Any, model: Any, example: Example) -> Result:
-    ids, (answer, *_) = model.config.label2id, example.answers
+    ids = model.config.label2id
+    (answer, *_) = example.answers
     if name == "classify":
         found = model(
             **tokenizer(*example.texts, return_tensors="pt"), labels=torch.tensor([ids[answer]])
@@ -112,7 +116,8 @@ def labelled(name: str, tokenizer: Any, model: Any, example: Example) -> Result:
 def ours(name: str, examples: list[Example]) -> tuple[float, list[str]]:
     model = f"hf:{MODELS[name][0]}"
     if name in ("gpt2", "chat"):
-        translator, lines = Translator.load(model, device="cpu"), [each.texts for each in examples]
+        translator = Translator.load(model, device="cpu")
+        lines = [each.texts for each in examples]
         scored = translator.score(lines, [each.answers[0] for each in examples])
         texts = translator.translate(lines, beam=1, min_length=NEW_TOKENS, max_length=NEW_TOKENS)
         return -sum(each.logprob for each in scored), texts
@@ -139,7 +144,8 @@ def theirs(name: str, place: object, examples: list[Example]) -> Iterator[Result
 
 
 def compare(args: argparse.Namespace, name: str) -> None:
-    examples, place = examples_for(name, args.data), MODELS[name][0]
+    examples = examples_for(name, args.data)
+    place = MODELS[name][0]
     if args.exported:
         shutil.rmtree(folder := args.work / name, ignore_errors=True)
         run(*H5NMT, "export", f"hf:{place}", "--format", "huggingface", "--out", folder)

@@ -38,7 +38,8 @@ CORPORA = {
 
 
 def measure(args: argparse.Namespace, name: str) -> None:
-    corpus, work = CORPORA[name], args.work / name
+    corpus = CORPORA[name]
+    work = args.work / name
     columns = ["--columns", corpus.columns] if corpus.columns else []
     train, dev, test = (
         [corpus_file(args.data / corpus.folder, f"{split}.{side}") for side in corpus.sides]

@@ -49,15 +49,18 @@ def written(args: argparse.Namespace, share: str) -> list[Path]:
 
 
 def prepared(args: argparse.Namespace, share: str) -> Path:
-    dev, out = [corpus_file(args.data, f"dev.{side}") for side in ("en", "de")], args.work / share
+    dev = [corpus_file(args.data, f"dev.{side}") for side in ("en", "de")]
+    out = args.work / share
     if not (out / "train.h5").exists():
         prepare(written(args, share), dev, out, vocab_size=4000, memory=True)
     return out
 
 
 def measure(args: argparse.Namespace, name: str) -> None:
-    (share, settings), given = RUNS[name], parse_assignments(args.set)
-    data, out = prepared(args, share), args.work / name
+    (share, settings) = RUNS[name]
+    given = parse_assignments(args.set)
+    data = prepared(args, share)
+    out = args.work / name
     if name == "retriever":
         train(data, out, "retriever", given)  # its log has the accuracy on dev
         return

@@ -40,9 +40,12 @@ def main() -> None:
     print("|---" * 5 + "|")
     after = baseline()["epoch_seconds"]
     for seed in args.seeds:
-        out, before, began = args.work / f"seed{seed}", after, time.perf_counter()
+        out = args.work / f"seed{seed}"
+        before = after
+        began = time.perf_counter()
         run(*H5NMT, "train", data, "--out", out, "--config", "multi30k", "--set", f"seed={seed}")
-        seconds, after = time.perf_counter() - began, baseline()["epoch_seconds"]
+        seconds = time.perf_counter() - began
+        after = baseline()["epoch_seconds"]
         scores = json.loads(
             run(*H5NMT, "evaluate", out, "-i", dev[0], "--ref", dev[1], "--json")[0]
         )

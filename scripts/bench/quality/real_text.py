@@ -20,7 +20,8 @@ from transformer.log import WarningCounter
 from transformer.text.placeholders import Finder
 from transformer.translation.glossary import Glossary, occurrences
 
-RARE, LEAST_DICE = 10, 0.5
+RARE = 10
+LEAST_DICE = 0.5
 
 
 def glossary_of(pairs: list[tuple[str, str]], training: list[tuple[str, str]]) -> dict[str, str]:
@@ -47,11 +48,13 @@ def glossary_of(pairs: list[tuple[str, str]], training: list[tuple[str, str]]) -
 
 
 def main(args: argparse.Namespace) -> None:
-    translator, find = Translator.load(args.model), Finder()
+    translator = Translator.load(args.model)
+    find = Finder()
     sources, references = collect(read_parallel([args.sources, args.references]))
 
     def translate(label: str, lines: list[str], wanted: list[str], **options: object) -> list[str]:
-        began, quiet = time.perf_counter(), WarningCounter.silent()
+        began = time.perf_counter()
+        quiet = WarningCounter.silent()
         texts = translator.translate(lines, warnings=quiet, **options)
         bleu = sacrebleu.corpus_bleu(texts, [wanted], tokenize=translator.bleu_tokenizer).score
         print(f"{label}: {bleu:.2f} BLEU, {time.perf_counter() - began:.0f} s", flush=True)
@@ -75,7 +78,8 @@ def main(args: argparse.Namespace) -> None:
             [Counter(p.text for p in find(line)) for line in pair]
             for pair in zip(sources, texts, strict=True)
         ]
-        wrong, having = sum(a != b for a, b in pairs), sum(bool(a) for a, _ in pairs)
+        wrong = sum(a != b for a, b in pairs)
+        having = sum(bool(a) for a, _ in pairs)
         print(f"{label}: {wrong} lines have wrong placeholders; {having} sources have any")
     if args.train:
         training = list(zip(*collect(read_parallel(args.train)), strict=True))

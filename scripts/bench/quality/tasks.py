@@ -56,7 +56,8 @@ def h5nmt(*arguments: object) -> None:
 
 def split_articles(whole: Path, folder: Path) -> Path:
     with xopen(whole, encoding="utf-8", threads=0) as file:
-        articles, cut = json.load(file)["data"], XQUAD_ARTICLES
+        articles = json.load(file)["data"]
+        cut = XQUAD_ARTICLES
     folder.mkdir(parents=True, exist_ok=True)
     for name, part in (("train", articles[:cut]), ("test", articles[-cut:])):
         (folder / f"{name}.json").write_text(json.dumps({"data": part}))
@@ -65,7 +66,8 @@ def split_articles(whole: Path, folder: Path) -> Path:
 
 def prepared(work: Path, data: Path, name: str) -> Path | None:
     """Write `work / name / "data"`, and return the test set."""
-    task, folder = TASKS[name], data / name
+    task = TASKS[name]
+    folder = data / name
     if name == "xquad":
         folder = split_articles(corpus_file(folder, "en.json"), work / name)
     train, dev, test = (file and corpus_file(folder, file) for file in task.files)
@@ -76,7 +78,9 @@ def prepared(work: Path, data: Path, name: str) -> Path | None:
 
 
 def measure(args: argparse.Namespace, name: str) -> None:
-    task, work, test = TASKS[name], args.work / name, prepared(args.work, args.data, name)
+    task = TASKS[name]
+    work = args.work / name
+    test = prepared(args.work, args.data, name)
     runs = {"run": []}
     if name == "xquad":  # a new head, as it is drawn
         runs["untrained"] = ["train.max_updates=1", "optim.lr=1e-12"]

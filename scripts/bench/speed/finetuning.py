@@ -34,10 +34,8 @@ def read(args: argparse.Namespace, split: str) -> list[list[str]]:
 
 
 def h5nmt(args: argparse.Namespace) -> Figures:
-    out, settings = (
-        args.work / "run",
-        [f"train.init_from=hf:{args.model}", "train.label_smoothing=0"],
-    )
+    out = args.work / "run"
+    settings = [f"train.init_from=hf:{args.model}", "train.label_smoothing=0"]
     shutil.rmtree(out, ignore_errors=True)
     settings += [
         f"train.max_updates={WARMUP + args.updates}",

@@ -27,7 +27,9 @@ NEVER_DECIDING = GateConfig(alpha=1e9, patience=9999, max_angle=180)
 def main(cleanup: ExitStack) -> None:
     args = training.arguments().parse_args()
     folder, config_file = training.workload(args)
-    config, data, ranks = load_config(str(config_file)), DataSet(folder, args.batch_tokens), Ranks()
+    config = load_config(str(config_file))
+    data = DataSet(folder, args.batch_tokens)
+    ranks = Ranks()
     backend = choose_backend("cpu", threads=config.threads)
     cleanup.enter_context(backend.working())
     run = RunFolder(args.work / "unwritten")
@@ -38,7 +40,8 @@ def main(cleanup: ExitStack) -> None:
     learner = trainer.learner
     gate = PublishedGate(NEVER_DECIDING, learner.network.layers(), ranks.sum, config.seed)
     accumulators = [trainer.accumulator, replace(trainer.accumulator, policy=gate)]
-    position, costs = 0, []
+    position = 0
+    costs = []
     for number in range(args.warmup + args.updates):
         seconds = [0.0, 0.0]
         for index in (number % 2, 1 - number % 2):

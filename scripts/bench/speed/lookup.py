@@ -21,7 +21,9 @@ from transformer.memory.files import MemoryFiles
 from transformer.memory.fuzzy import FuzzyIndex
 from transformer.text.whitespace import Whitespace
 
-MEAN_WORDS, LINES, CHECKED = 15, 500, 200
+MEAN_WORDS = 15
+LINES = 500
+CHECKED = 200
 
 
 def index_of(args: argparse.Namespace, pairs: int) -> tuple[FuzzyIndex, list[str], float]:
@@ -34,11 +36,13 @@ def index_of(args: argparse.Namespace, pairs: int) -> tuple[FuzzyIndex, list[str
 
 
 def edited_lines(sources: list[str]) -> list[str]:
-    rng, lines = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    lines = []
     for _ in range(LINES):
         words, others = (sources[at].split() for at in rng.integers(len(sources), size=2))
         for _ in range(int(rng.uniform(0, 0.5) * len(words)) + 1):
-            at, (dropped, added) = rng.integers(len(words)), rng.choice([(1, 1), (1, 0), (0, 1)])
+            at = rng.integers(len(words))
+            (dropped, added) = rng.choice([(1, 1), (1, 0), (0, 1)])
             words[at : at + dropped] = rng.choice(others, added).tolist()
         lines.append(" ".join(words or others))
     return lines
@@ -48,10 +52,12 @@ def decoding_seconds(args: argparse.Namespace, lines: list[str]) -> float:
     """Of `tiny` with no memory, at beam 5. Untrained, it is held to the sources' mean length."""
     from transformer import Translator, prepare, train
 
-    text, data = write_pairs(args.work / "text", 20_000, MEAN_WORDS), args.work / "data"
+    text = write_pairs(args.work / "text", 20_000, MEAN_WORDS)
+    data = args.work / "data"
     summary = prepare(text, out=data, vocab_size=9700, dev_size=0)["splits"]["train"]
     translator = Translator.load(train(data, args.work / "run", "tiny", {"train.max_updates": 1}))
-    length, began = summary["tokens"][0] // summary["examples"], time.perf_counter()
+    length = summary["tokens"][0] // summary["examples"]
+    began = time.perf_counter()
     translator.translate(lines, min_length=length, max_length=length)
     return time.perf_counter() - began
 
@@ -64,9 +70,11 @@ def main(args: argparse.Namespace) -> None:
         )
         print(f"{pairs:,} pairs: {figures['seconds']:.1f} s, peak {figures['peak_mb']:,.0f} MiB")
     index = index_of(args, args.pairs)[0]
-    lines, began = edited_lines(index.sources), time.perf_counter()
+    lines = edited_lines(index.sources)
+    began = time.perf_counter()
     found = [index.find(line, 2) for line in lines]
-    lookup, decoding = time.perf_counter() - began, decoding_seconds(args, lines)
+    lookup = time.perf_counter() - began
+    decoding = decoding_seconds(args, lines)
     print(f"lookup: {1000 * lookup / LINES:.1f} ms a line, {lookup / decoding:.2f} of decoding")
     best = (index.find_exhaustively(line, 1) for line in lines[:CHECKED])
     hits = [ours[:1] == b for ours, b in zip(found, best, strict=False) if b and b[0].score > 0.5]

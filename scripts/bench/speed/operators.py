@@ -30,7 +30,8 @@ def collate(sides: Sequence[Sequences], packing: Packing | None) -> Batch:
 
 
 def count(config: Config) -> None:
-    network, train = network_for(config.model, VOCABULARY), config.train
+    network = network_for(config.model, VOCABULARY)
+    train = config.train
     number = -(-train.update_tokens // (train.batch_tokens or 512))
     stored = list(islice(batches(train.update_tokens // number, VOCABULARY), number))
     with pretend_gpu(values=False) as card:
@@ -49,7 +50,8 @@ def count(config: Config) -> None:
                 learning = Counter(card.operators)
                 optimizer.step(config.optim.lr, divisor=1, norm=1)
                 average.follow(update)
-    tokens, total = sum(int(sides[-1].lengths.sum()) for sides in stored), card.operators.total()
+    tokens = sum(int(sides[-1].lengths.sum()) for sides in stored)
+    total = card.operators.total()
     print(f"{tokens:,} target tokens in {len(passes)} pass(es): {', '.join(executor.path)}")
     print(f"{total:,} operators, of which {total - learning.total():,} in the optimizer's step")
     print(", ".join(f"{name} {times}" for name, times in card.operators.most_common(12)))

@@ -44,7 +44,8 @@ def encoding_seconds(data: Path, files: list[Path]) -> float:
         model = sentencepiece.SentencePieceProcessor(
             model_proto=data_set.vocabularies.target.stored
         )
-    seconds, cores = 0.0, usable_cores()
+    seconds = 0.0
+    cores = usable_cores()
     for path in files:
         with path.open(encoding="utf-8") as file:
             while lines := [line[:-1] for line in islice(file, 10_000)]:
@@ -57,7 +58,8 @@ def encoding_seconds(data: Path, files: list[Path]) -> float:
 def start_training(data: Path, out: Path) -> dict[str, float]:
     """The time to the first update of `tiny`, and the share of training spent reading."""
     shutil.rmtree(out, ignore_errors=True)
-    metrics, began = out / "metrics.jsonl", time.perf_counter()
+    metrics = out / "metrics.jsonl"
+    began = time.perf_counter()
     command = [*H5NMT, "train", str(data), "--out", str(out), "--config", "tiny"]
     command += ["--set", "train.max_updates=30"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
@@ -87,10 +89,8 @@ def main() -> None:
     args.work.mkdir(parents=True, exist_ok=True)
     dev = write_pairs(args.work / "dev", 10, args.words, seed=1)
     for pairs in args.pairs:
-        files, data = (
-            write_pairs(args.work / f"{pairs}", pairs, args.words),
-            args.work / f"data{pairs}",
-        )
+        files = write_pairs(args.work / f"{pairs}", pairs, args.words)
+        data = args.work / f"data{pairs}"
         figures = run_for_figures(sys.executable, "-c", TIMED_PREPARE, *files, *dev, data)
         figures["encoding_alone_seconds"] = encoding_seconds(data, files)
         print(json.dumps({"pairs": pairs} | figures), flush=True)

@@ -38,7 +38,8 @@ def asking(line: str) -> bytes:
 
 async def client(port: int, todo: Iterator[tuple[bytes, int | None]]) -> list[float]:
     """Each request comes with the status that it must get, or None if it is to be abandoned."""
-    (reader, writer), seconds = await asyncio.open_connection("127.0.0.1", port), []
+    (reader, writer) = await asyncio.open_connection("127.0.0.1", port)
+    seconds = []
     for request, status in todo:
         if status is None:
             _, other = await asyncio.open_connection("127.0.0.1", port)
@@ -70,7 +71,8 @@ def load(port: int, requests: list[tuple[bytes, int | None]]) -> Figures:
 def soak(args: argparse.Namespace, lines: list[str], port: int, pid: int) -> None:
     requests: list[tuple[bytes, int | None]] = []
     for number in range(args.soak):
-        good, bad = asking(lines[number % len(lines)]), message(MALFORMED[number // 10 % 5])
+        good = asking(lines[number % len(lines)])
+        bad = message(MALFORMED[number // 10 % 5])
         abandoned = good[:-5] if number % 20 < 10 else good
         requests.append({3: (bad, 400), 7: (abandoned, None)}.get(number % 10, (good, 200)))
     for start in range(0, args.soak, 1000):

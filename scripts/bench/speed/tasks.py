@@ -18,7 +18,8 @@ from scripts.bench.lib.their_trainer import Clock, time_trainer
 from scripts.bench.quality.tasks import TASKS, prepared
 from transformer.data.dataset import DataSet
 
-EXAMPLES, RANK = 16, 8
+EXAMPLES = 16
+RANK = 8
 SETTINGS = {
     "h5nmt": {},
     "whole": {"lora.rank": 0},
@@ -30,7 +31,9 @@ def h5nmt(args: argparse.Namespace) -> None:
     from transformer import train
     from transformer.training.trainer import Trainer
 
-    clock, step, out = Clock(args.updates), Trainer.step, args.work / args.name / "timed"
+    clock = Clock(args.updates)
+    step = Trainer.step
+    out = args.work / args.name / "timed"
     ends = 2 * (args.name == "e2e")  # of the source and the target, which the model does not read
 
     def timed_step(trainer: Trainer, update: Any) -> None:
@@ -66,10 +69,8 @@ def library(args: argparse.Namespace) -> None:
             row for sides in batches for row in zip(*(s.to_lists() for s in sides), strict=True)
         ]
     if args.name == "mrpc":
-        model, collator = (
-            hf.AutoModelForSequenceClassification.from_pretrained(name),
-            hf.DataCollatorWithPadding(tokenizer),
-        )
+        model = hf.AutoModelForSequenceClassification.from_pretrained(name)
+        collator = hf.DataCollatorWithPadding(tokenizer)
         examples = [
             {"input_ids": ids, "token_type_ids": [m // 2 for m in marks], "label": label}
             for ids, marks, (label,) in rows

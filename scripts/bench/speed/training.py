@@ -52,9 +52,11 @@ print(2 * 2048 * 512 * 2048 / sorted(times)[30])
 
 def prepare(work: Path, corpus: Path | None) -> Path:
     if corpus:
-        train, size = [corpus_file(corpus, f"train.{side}") for side in ("en", "de")], 9700
+        train = [corpus_file(corpus, f"train.{side}") for side in ("en", "de")]
+        size = 9700
     else:
-        train, size = write_pairs(work / "train", 50_000, mean_words=20), 32_000
+        train = write_pairs(work / "train", 50_000, mean_words=20)
+        size = 32_000
     dev = write_pairs(work / "dev", 1, mean_words=3, seed=1)
     flags = ["--vocab-size", size, "--out", work / "data"]
     run(*H5NMT, "prepare", "--train", *train, "--dev", *dev, *flags)
@@ -75,7 +77,8 @@ def limit(data: Path, workload: str, library: str) -> Figures:
     summary = json.loads(run(*H5NMT, "inspect", data, "--json")[0])
     source_tokens, target_tokens = summary["splits"]["train"]["tokens"]
     dim, ffn_dim, _, encoder_layers, decoder_layers, _ = WORKLOADS[workload]
-    layer, size = 4 * dim**2 + 2 * dim * ffn_dim, summary["vocabularies"]["sizes"][0]
+    layer = 4 * dim**2 + 2 * dim * ffn_dim
+    size = summary["vocabularies"]["sizes"][0]
     per_source = encoder_layers * layer + decoder_layers * 2 * dim**2
     per_target = decoder_layers * (layer + 2 * dim**2) + size * dim
     operations = 6 * (per_target + per_source * source_tokens / target_tokens)
@@ -102,7 +105,8 @@ def arguments(rivals: list[str] = RIVALS) -> argparse.ArgumentParser:
 def workload(args: argparse.Namespace) -> tuple[Path, Path]:
     """Write the data and the config."""
     args.work.mkdir(parents=True, exist_ok=True)
-    data, config = prepare(args.work, args.corpus), args.work / "config.yaml"
+    data = prepare(args.work, args.corpus)
+    config = args.work / "config.yaml"
     train = {"batch_tokens": args.batch_tokens, "update_tokens": args.update_tokens}
     settings = {
         "device": args.device,
