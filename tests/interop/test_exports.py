@@ -105,6 +105,27 @@ def test_a_shortlist_has_each_pieces_translations_and_its_copy(small, trained, l
     assert sum(map(str.__eq__, ours, theirs)) >= len(lines) - 2
 
 
+def test_directions_and_two_vocabularies_carry_over(h5nmt, fit, text, lines, tmp_path):
+    data, ct2 = tmp_path / "data", tmp_path / "ct2"
+    there = "--train", *text["test"], "--langs", "en:de", "--dev", *text["dev"], "--langs", "en:de"
+    back = "--train", *text["test"][::-1], "--langs", "de:en"
+    h5nmt("prepare", *there, *back, "--separate-vocabs", "--vocab-size", 400, "--out", data)
+    run = fit({"train.max_updates": 2}, data=data).run
+    said = h5nmt("export", run, "--format", "ctranslate2", "--shortlist", data, "--out", ct2).err
+    assert "to get en" in said
+    for language in ("de", "en"):
+        ours, theirs = (
+            Translator.load(model, target_lang=language).score(lines[:1], lines[:1])[0].logprob
+            for model in (run, ct2)
+        )
+        assert theirs == pytest.approx(ours, abs=1e-3)
+    source, target = Export.read(ct2).vocabularies.sides
+    entries = dict(line.split("\t") for line in read_lines(ct2 / "vmap.txt"))
+    (name,) = source.encode(["Zoë"])
+    listed = " ".join(entries.get(piece, "") for piece in ["", *(source.pieces[i] for i in name)])
+    assert {target.pieces[i] for i in target.encode(["Zoë"])[0]} <= set(listed.split(" "))
+
+
 def test_export_reports_agreement_size_and_speed(small):
     agreement, model, exported, _ = read_lines(small.parent / "said")
     assert "12 dev lines" in agreement
@@ -145,7 +166,7 @@ def test_a_word_that_is_spelled_like_a_special_token_stays_a_word():
     assert len(set(names)) == len(names) and names[2:5] == ["</s>", "<unk>", "a"]
 
 
-def test_what_an_export_cannot_do_is_refused_by_name(h5nmt, exact, trained, data, tmp_path):
+def test_what_an_export_cannot_do_is_refused_by_name(h5nmt, exact, trained, tmp_path):
     def refusal(*arguments):
         return h5nmt(*arguments, status=2, stdin="a\n").err
 
@@ -155,6 +176,8 @@ def test_what_an_export_cannot_do_is_refused_by_name(h5nmt, exact, trained, data
     assert "unknown device" in refusal("translate", exact, "--device", "tpu")
     assert "also an input" in refusal("translate", exact, "-o", exact / "config.json")
     assert "give its folder" in refusal("translate", exact / "h5nmt.h5")
+    flags = "--format", "ctranslate2", "--out", tmp_path / "ct2"
+    assert "has no train.h5" in refusal("export", trained, *flags, "--shortlist", tmp_path)
     assert "made from" in refusal("average", exact, exact, "--out", tmp_path / "average.h5")
 
 

@@ -30,7 +30,7 @@ def learn_lexicon(split: Split) -> Lexicon:
     """Align the first source of a split with its target. The end token takes what nothing gives."""
     size = len(split.vocabularies.target)
     pairs = np.zeros(0, np.int64)  # source * size + target
-    counts = np.zeros(0)
+    counts: np.ndarray = np.zeros(0)
     for source, target in _blocks(split):
         link_sources, link_tokens = _links(source, target)
         links = link_sources * size + target.tokens[link_tokens]

@@ -110,7 +110,7 @@ def _score_difference(
     for translator in (original, export):
         scored = translator.score(sources, targets, tag=dev.tag, warnings=WarningCounter.silent())
         means.append([target.score for target in scored])
-    return float(np.abs(np.subtract(*means)).mean())
+    return float(np.abs(np.diff(means, axis=0)).mean())
 
 
 def _speed(timing: Timing) -> str:
