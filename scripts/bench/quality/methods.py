@@ -31,7 +31,6 @@ class Excerpt(NamedTuple):
 
 EXCERPTS = {
     "dut": Excerpt(pairs=1000, epochs=30),
-    "sorbian": Excerpt(pairs=2000, epochs=12, vocab_size=600),
     "multi30k": Excerpt(pairs=1500, epochs=16, vocab_size=800),
 }
 SMALL_MODEL = {
@@ -55,20 +54,18 @@ SEARCHES: dict[str, dict[str, object]] = {  # with the model of the method `auto
 
 
 def methods(epochs: int) -> dict[str, dict[str, object]]:
-    """Return the settings of each method, for a baseline of so many epochs."""
-    longer = round(LENGTHENING * epochs)
+    """Return the steps from `auto` at so many epochs to `best`, and some that lead aside."""
+    longer_epochs = round(LENGTHENING * epochs)
+    cross: dict[str, object] = {"model.cross_positions": True}
+    longer = cross | {"train.max_epochs": longer_epochs}
     return {
         "auto": {},
-        "seed": {"seed": 2},
-        "cross": {"model.cross_positions": True},
-        "qk-norm": {"model.qk_norm": True},
-        "consistency": {"train.consistency": CONSISTENCY},
-        "longer": {"train.max_epochs": longer},
-        "reverse": {
-            "train.max_epochs": longer,
-            "train.reverse_epochs": int(REVERSED_SHARE * longer),
-        },
-        "best": {"train.max_epochs": longer},
+        "cross": cross,
+        "qk-norm": cross | {"model.qk_norm": True},
+        "longer": longer,
+        "reverse": longer | {"train.reverse_epochs": int(REVERSED_SHARE * longer_epochs)},
+        "consistency": {"train.max_epochs": longer_epochs},  # with the preset `best`
+        "early-consistency": {"train.consistency": CONSISTENCY},
     }
 
 
@@ -122,7 +119,7 @@ def measure(args: argparse.Namespace, name: str) -> None:
         cpu_began = time.process_time()
         began = time.monotonic()
         try:
-            train(data, run, "best" if method == "best" else "auto", settings)
+            train(data, run, "best" if method == "consistency" else "auto", settings)
         except InputError as error:
             print(f"{name}, {method}: {error}")
             continue
@@ -162,5 +159,7 @@ if __name__ == "__main__":
     parser.add_argument("--full", action="store_true", help="all pairs, and the model of auto")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    for each in arguments.names or ["dut", "multi30k"]:
+    if not arguments.full and set(arguments.names) - set(EXCERPTS):
+        parser.error(f"without --full, the corpora are {' and '.join(EXCERPTS)}")
+    for each in arguments.names or EXCERPTS:
         measure(arguments, each)
