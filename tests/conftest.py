@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # threads that spin starve each other on busy cores
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"  # likewise; this is its shortest spin
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
@@ -20,6 +21,14 @@ from transformer.tools.main import main
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 gc.set_threshold(100_000)  # as the command does
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' million objects need not be searched for garbage again
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # nor anything else, as pytest and Python would do several times on leaving
 
 
 @pytest.fixture

@@ -4,22 +4,24 @@ import errno
 import json
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import pytest
 import torch
 
+from scripts import kill_test
+from tests.forking import Forked
 from tests.helpers import (
+    COMMAND,
     assert_same_run,
     contents,
     finish,
     interrupt,
     micro,
     rows,
-    spawn,
     wait_for,
     weights,
 )
@@ -46,11 +48,17 @@ def states(run):
     return sorted((run / "states").glob("*.h5"))
 
 
-def test_random_kills(tmp_path):
-    script = Path(__file__).parents[2] / "scripts" / "kill_test.py"
+def test_random_kills(tmp_path, monkeypatch, capsys):
+    def start(command, env, stderr):
+        assert command[:3] == COMMAND
+        return Forked(*command[3:], env=env)
+
     flags = ["--kills", "6", "--ranks", "1", "--seed", "1"]
-    output = subprocess.check_output([sys.executable, script, tmp_path, *flags], text=True)
-    assert "6 kills: every run ended identical" in output
+    monkeypatch.setattr(sys, "argv", ["kill_test.py", str(tmp_path), *flags])
+    monkeypatch.setattr(kill_test, "SETTINGS", f"{kill_test.SETTINGS} train.max_updates=24")
+    monkeypatch.setattr(kill_test, "subprocess", SimpleNamespace(Popen=start))
+    kill_test.main()
+    assert "6 kills: every run ended identical" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("victim", ["update-000000008.h5", "best.h5"])
@@ -66,7 +74,7 @@ def dying(self, target):
     return replace(self, target)
 pathlib.Path.replace = dying
 """
-    process = spawn("train", data, "--out", tmp_path / "run", *micro(settings), prelude=prelude)
+    process = Forked("train", data, "--out", tmp_path / "run", *micro(settings), prelude=prelude)
     assert finish(process)[0] == -9 and list(tmp_path.rglob("*.partial"))
     assert_same_run(fit(settings).run, fit(settings, "unbroken").run)
     assert not list(tmp_path.rglob("*.partial"))
@@ -76,7 +84,7 @@ def test_signals_save_a_second_trainer_is_refused_and_translating_works(fit, h5n
     run, settings, done = tmp_path / "run", LONG | {"train.validate_every": 5}, 0
     settings |= {"optim.schedule": "constant"}
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGHUP):
-        process = spawn(
+        process = Forked(
             "train", data, "--out", run, *micro(settings | {"train.max_updates": 10**6})
         )
         wait_for(
@@ -135,7 +143,7 @@ def test_a_full_disk_keeps_the_states(fit, data):
     before = {path: path.read_bytes() for path in states(run)}
     size = states(run)[-1].stat().st_size - 20_000
     limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
-    status, error = finish(spawn("train", data, "--out", run, *micro(settings), prelude=limit))
+    status, error = finish(Forked("train", data, "--out", run, *micro(settings), prelude=limit))
     assert status == 1 and "free some space" in error and "Traceback" not in error
     assert before == {path: path.read_bytes() for path in (run / "states").iterdir()}
     assert_same_run(fit(settings).run, fit(settings, "unbroken").run)
