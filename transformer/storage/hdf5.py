@@ -11,6 +11,7 @@ import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -83,12 +84,15 @@ class Writer:
         self.meta: dict[str, Any] = {}
         self._file = file
         self._raw_file = raw_file
+        self._group = cache(file.require_group)
         self._arrays: dict[str, dict[str, Any]] = {}
         self._checksums: list[int] = []
 
     def add(self, name: str, values: np.ndarray) -> None:
         """Store an array of numbers."""
-        self._create_array(name, values.dtype, values.shape)[...] = values
+        dataset = self._create_array(name, values.dtype, values.shape)
+        # For the many small arrays of a state, h5py's indexing takes longer than the writing.
+        dataset.id.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values))
         self._checksums += _block_checksums(_bytes_of(values))
         self._raw_file.check()
 
@@ -118,7 +122,8 @@ class Writer:
 
     def _create_array(self, name: str, dtype: np.dtype[Any], shape: Sequence[int]) -> h5py.Dataset:
         self._arrays[name] = {"dtype": dtype.name, "shape": shape, "block": len(self._checksums)}
-        return self._file.create_dataset(name, shape, dtype)
+        group, _, last_part = name.rpartition("/")
+        return self._group(group or "/").create_dataset(last_part, shape, dtype)
 
     def write_header(self, kind: Kind) -> None:
         """Complete the file with its header, checksums and digest. `create` calls this."""
