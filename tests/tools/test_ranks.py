@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests.data.test_augmentation import VARIED
+from tests.forking import Forked
 from tests.helpers import (
     assert_same_run,
     assert_same_updates,
@@ -51,7 +52,7 @@ def free_port():
         return str(server.getsockname()[1])
 
 
-def start_ranks(count, data, run, settings, preludes=()):
+def start_ranks(count, data, run, settings, preludes=(), start=Forked):
     """As torchrun would, but with nobody to end the others when one fails."""
     env = LOOPBACK | {
         "MASTER_ADDR": "127.0.0.1",
@@ -61,7 +62,7 @@ def start_ranks(count, data, run, settings, preludes=()):
     flags = micro(settings) if isinstance(settings, dict) else settings
     arguments = ["train", data, "--out", run, *flags]
     return [
-        spawn(
+        start(
             *arguments,
             env=env | {"RANK": str(rank)},
             prelude=NO_THREAD_OUTLIVES + dict(preludes).get(rank, ""),
@@ -183,7 +184,10 @@ PACKED = ADAMW | {"train.pack_tokens": 200, "train.update_tokens": 600, "train.m
 def test_packed_ranks_make_the_padded_updates_though_one_runs_out_of_memory(
     fit, drafted_data, tmp_path
 ):
-    """That happens half-way through a backward pass, when some buckets may have been sent."""
+    """That happens half-way through a backward pass, when some buckets may have been sent.
+
+    These ranks are new interpreters, as late imports and Python's exit have aborted ranks.
+    """
     prelude = """
 import itertools
 from transformer.model.transformer import Transformer
@@ -197,7 +201,7 @@ def encode(self, sources):
 Transformer.encode = encode
 """
     settings = PACKED | {"model.dropout": 0, "train.max_updates": 99, "train.max_epochs": 1}
-    ranks = start_ranks(2, drafted_data, tmp_path / "two", settings, {1: prelude})
+    ranks = start_ranks(2, drafted_data, tmp_path / "two", settings, {1: prelude}, spawn)
     (status, log), (other, error) = map(finish, ranks)
     assert (status, other) == (0, 0), (log, error)
     assert "overlapped reduction" in log and "out of memory" in error
