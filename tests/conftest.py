@@ -1,3 +1,4 @@
+import atexit
 import gc
 import io
 import os
@@ -25,10 +26,11 @@ gc.set_threshold(100_000)  # as the command does
 
 def pytest_collection_finish():
     gc.freeze()  # the libraries' million objects need not be searched for garbage again
+    atexit.register(gc.unfreeze)  # or Triton would report its own as leaked
 
 
 def pytest_sessionfinish():
-    gc.freeze()  # nor anything else, as pytest and Python would do several times on leaving
+    gc.freeze()  # nor anything else, as pytest would do five times on leaving
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ FORKING = """
 import os, signal, sys, threading, torch
 from transformer import Translator
 
-path, lines = sys.argv[1], ["We will buy two books on May 3."] * 300
+path, lines = sys.argv[1], ["We will buy two books on Monday."] * 300
 torch.set_num_threads(2)
 translator, done = Translator.load(path, device="cpu", threads=2), threading.Event()
 expected = translator.translate(lines, max_length=3)

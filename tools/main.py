@@ -133,12 +133,17 @@ def _occupy_closed_streams() -> None:
             setattr(sys, name, os.fdopen(descriptor, mode, errors="backslashreplace"))
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would list each of its uncollected objects as a leak
+        gc.freeze()
+
+
 def run() -> NoReturn:
     """Run the command of this process, and exit."""
     _occupy_closed_streams()
     # Searching torch's objects for garbage takes a quarter of a short command, at import and exit.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     status = main()
     if status:  # or Python would complain about output that it cannot flush
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

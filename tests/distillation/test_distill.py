@@ -100,7 +100,8 @@ def test_a_stopped_distillation_goes_on_to_the_same_result(
     distill, trained, text, pairs, tmp_path, monkeypatch
 ):
     prepare(pairs, text["dev"], tmp_path / "data", vocab_from=trained, batch_tokens=32)
-    distill = partial(distill, data=tmp_path / "data")
+    quick = changed_teacher(trained, tmp_path / "teacher.h5", keeps_numbers=False)
+    distill = partial(distill, teachers=[quick], data=tmp_path / "data")
     distill(out="straight")
     with monkeypatch.context() as patch:
         interrupt(patch, student_data, "_store_targets", call=3)

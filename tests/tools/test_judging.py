@@ -49,7 +49,9 @@ def runs(data, tmp_path_factory):
 def test_text_scores_as_the_model_that_wrote_it(h5nmt, trained, text, tmp_path):
     (source, target), out = text["test"], tmp_path / "out"
     common = ["--ref", target, "--baseline-text", source, "--metrics", "bleu", "chrF++", "accuracy"]
-    by_model = h5nmt("evaluate", "--beam", 1, trained, "-i", source, "-o", out, *common)
+    by_model = h5nmt(
+        "evaluate", "--beam", 1, "--no-protect", trained, "-i", source, "-o", out, *common
+    )
     by_text = h5nmt("evaluate", "--hyp", "-", *common, stdin=out.read_text())
     assert by_text.lines == by_model.lines and len(by_text.lines) == 3
     bleu = sacrebleu.corpus_bleu(read_lines(out), [read_lines(target)]).score

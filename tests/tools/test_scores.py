@@ -24,6 +24,7 @@ def no_wir(log_probs, tokens, pieces):
 @pytest.fixture
 def evaluate(h5nmt, trained, text):
     def run(*flags, source=text["test"][0], status=0):
+        flags = "--no-protect", *flags  # mending this model's numbers takes most of a search
         result = h5nmt("evaluate", trained, "-i", source, "--json", *flags, status=status)
         result.report = json.loads(result.out or "{}")
         result.scores = [result.report.get(name) for name in ("bleu", "chrf", "ter")]
@@ -76,7 +77,7 @@ def test_metrics_are_chosen(evaluate, h5nmt, trained, text, tmp_path, own_code):
     perfect = evaluate(*flags, "--baseline-text", text["test"][1]).report
     assert perfect["baseline"]["accuracy"] == 100 and perfect["p_values"]["accuracy"] < 0.01
     assert set(evaluate(*flags, "--baseline-text", out).report["p_values"].values()) == {1}
-    shown = h5nmt("evaluate", trained, "-i", text["test"][0], *flags).lines
+    shown = h5nmt("evaluate", trained, "-i", text["test"][0], "--no-protect", *flags).lines
     assert [line.split()[0] for line in shown] == ["chrF++", "accuracy", "same_start"]
     assert "known: bleu, chrf, chrf++, ter, accuracy" in evaluate(*flags, "blue", status=2).err
 
@@ -97,11 +98,11 @@ def test_korean_is_told_why_it_has_no_mecab(evaluate, tmp_path):
 def test_a_limit_that_cuts_translations_is_named(evaluate, h5nmt, fit, text):
     said = evaluate("--ref", text["test"][1], "--max-length", 2).err
     assert "30 translation(s) stop at --max-length" in said
-    limited = fit({"decode.min_length": 6}).run
+    limited = fit({"decode.min_length": 6, "train.max_updates": 1}).run
     assert "limit of 6 tokens" in h5nmt("translate", limited, stdin="We\n").err
 
 
 def test_a_registered_rule_is_a_flag(h5nmt, trained, text, own_code):
-    flags = ["translate", trained, "-i", text["test"][0], *own_code]
+    flags = ["translate", trained, "-i", text["test"][0], "--no-protect", *own_code]
     assert "Wir " in h5nmt(*flags).out and "Wir " not in h5nmt(*flags, "--rule", "no_wir").out
     assert "known: " in h5nmt("translate", trained, "--rule", "absent", status=2).err

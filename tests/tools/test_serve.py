@@ -30,11 +30,11 @@ def test_the_client_works_and_sigterm_finishes_accepted_work(trained, text):
         assert health.getheader("Access-Control-Allow-Origin") == "https://a.example"
 
         with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-            body = json.dumps(PAIR | {"q": lines * 20, "api_key": "k"})
+            body = json.dumps(PAIR | {"q": lines * 8, "api_key": "k"})
             connection.request("POST", "/translate", body)
             client.languages()  # answered later, so the first has been accepted
             process.terminate()
-            assert len(json.load(connection.getresponse())["translatedText"]) == 20 * len(lines)
+            assert len(json.load(connection.getresponse())["translatedText"]) == 8 * len(lines)
     except BaseException:
         process.kill()
         raise

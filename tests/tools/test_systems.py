@@ -25,7 +25,7 @@ def tagged(text, tmp_path_factory):
 
 
 def test_python_returns_what_the_command_prints(h5nmt, trained, text):
-    source, target = text["test"]
+    source, target = text["dev"]
     printed = h5nmt("evaluate", trained, "-i", source, "--ref", target, "--beam", 1, "--json").out
     assert evaluate(trained, input=source, ref=target, beam=1) == json.loads(printed)
     with pytest.raises(InputError, match="beem"):
@@ -36,6 +36,7 @@ def test_models_and_files_make_one_table(h5nmt, trained, text, tmp_path):
     source, target = text["test"]
     written = tmp_path / "written"
     common = ["-i", source, "--ref", target, "--beam", 1, "--metrics", "bleu", "accuracy"]
+    common.append("--no-protect")  # mending this model's numbers takes most of a search
     alone = json.loads(h5nmt("evaluate", trained, *common, "-o", written, "--json").out)
 
     names = [trained, written, target, trained / "best.h5"]
@@ -62,7 +63,7 @@ def test_models_and_files_make_one_table(h5nmt, trained, text, tmp_path):
 def test_a_tag_reaches_only_the_model_that_knows_it(
     trained, tagged, text, monkeypatch, tagged_first
 ):
-    source, target = text["test"]
+    source, target = text["dev"]
     seen = {}
     search = Translator.search
 
@@ -78,7 +79,7 @@ def test_a_tag_reaches_only_the_model_that_knows_it(
 
 
 def test_a_baseline_keeps_its_own_prefix_and_search_settings(trained, tagged, text):
-    source, target = text["test"]
+    source, target = text["dev"]
     common = {"input": source, "ref": target, "metrics": "chrf"}
     report = evaluate(tagged, baseline=trained, source_prefix="We must ", **common)
     assert report["baseline"] == evaluate(trained, **common)

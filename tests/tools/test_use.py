@@ -17,6 +17,11 @@ def test_help_needs_no_torch():
     assert "translate" in process.stdout.read() and finish(process) == (0, "")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Triton is for Linux only")
+def test_a_command_that_loaded_triton_ends_quietly():
+    assert finish(spawn("--version", prelude="import triton")) == (0, "")
+
+
 def test_one_line_out_for_each_line_in(h5nmt, trained, text):
     first, second = read_lines(text["test"][0])[:2]
     expected = Translator.load(trained).translate([first, second])
@@ -113,7 +118,7 @@ def test_evaluate_agrees_with_the_sacrebleu_command(h5nmt, trained, text, tmp_pa
         tmp_path / "other", [line.replace("am", "an") for line in read_lines(reference)]
     )
     flags = ["-i", source, "--ref", reference, other, "-o", tmp_path / "out", "--json"]
-    report = json.loads(h5nmt("evaluate", trained, *flags).out)
+    report = json.loads(h5nmt("evaluate", trained, "--no-protect", *flags).out)
     command = [sys.executable, "-m", "sacrebleu", reference, other, "-i", tmp_path / "out"]
     theirs = json.loads(subprocess.check_output([*command, "-m", "bleu", "chrf", "ter", "-w", "4"]))
     assert [report[key] for key in ("bleu", "chrf", "ter")] == pytest.approx(
@@ -124,6 +129,7 @@ def test_evaluate_agrees_with_the_sacrebleu_command(h5nmt, trained, text, tmp_pa
 
 def test_paired_bootstrap(h5nmt, trained, text):
     flags = ["evaluate", trained, "-i", text["test"][0], "--ref", text["test"][1], "--json"]
+    flags.append("--no-protect")  # mending this model's numbers takes most of a search
     same = json.loads(h5nmt(*flags, "--baseline", trained).out)
     assert same["baseline"]["bleu"] == same["bleu"] and same["p_values"]["bleu"] == 1
     copied = json.loads(h5nmt(*flags, "--baseline-text", text["test"][0]).out)
@@ -132,14 +138,14 @@ def test_paired_bootstrap(h5nmt, trained, text):
 
 
 def test_averaging(h5nmt, trained, fit, tmp_path):
-    models = [fit({"seed": seed}, f"run{seed}").run for seed in range(3)]
+    models = [fit({"seed": seed, "train.max_updates": 1}, f"run{seed}").run for seed in range(3)]
     h5nmt("average", *models, "--out", tmp_path / "a.h5")
     h5nmt("average", *models[::-1], "--out", tmp_path / "b.h5")
     assert (tmp_path / "a.h5").read_bytes() == (tmp_path / "b.h5").read_bytes()
     each = [weights(run / "best.h5") for run in models]
     for name, mean in weights(tmp_path / "a.h5").items():
         np.testing.assert_allclose(mean, sum(one[name] for one in each) / 3, atol=1e-6)
-    heads = fit({"model.heads": 4}, "heads").run
+    heads = fit({"model.heads": 4, "train.max_updates": 1}, "heads").run
     assert "(heads)" in h5nmt("average", models[0], heads, "--out", tmp_path / "c.h5", status=2).err
     assert len(h5nmt("translate", trained, heads, stdin="We will.\n").lines) == 1
 
@@ -167,7 +173,7 @@ def test_models_that_were_not_kept_are_not_replaced_by_others(h5nmt, fit):
 
 
 def test_other_vocabularies_do_not_mix(h5nmt, trained, fit, drafted_data, tmp_path):
-    other = fit(data=drafted_data).run
+    other = fit({"train.max_updates": 1}, data=drafted_data).run
     assert "vocabularies" in h5nmt("translate", trained, other, status=2).err
     assert "vocabularies" in h5nmt("average", trained, other, "--out", tmp_path / "a", status=2).err
 

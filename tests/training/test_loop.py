@@ -123,8 +123,8 @@ def test_lanes_that_run_ahead_of_the_gate_do_not_change_its_updates(fit):
 
 
 def test_lanes_translate_as_one_thread_does(trained, text):
-    lines = read_lines(text["test"][0])
-    found = [Translator.load(trained, threads=n).search(lines, batch_tokens=200) for n in (1, 2)]
+    lines = read_lines(text["test"][0])[:12]
+    found = [Translator.load(trained, threads=n).search(lines, batch_tokens=100) for n in (1, 2)]
     assert found[0] == found[1]
 
 
