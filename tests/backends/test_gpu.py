@@ -21,7 +21,7 @@ from transformer.backends.packed import graphs, loss, short_attention
 from transformer.tasks.generation import Generation
 
 pytestmark = pytest.mark.usefixtures("gpu")
-CUDA = {"device": "cuda", "train.max_updates": 6}
+CUDA = {"device": "cuda", "train.max_updates": 6, "decode.max_length": 2}
 FEATURES = "short-sentence attention, loss kernel, compact rotary, bf16 residual stream"
 EXACT = {"model.dropout": 0, "optim.name": "adamw", "train.max_updates": 6}
 
@@ -48,9 +48,10 @@ def test_gradients_match_the_cpus():
     ],
 )
 def test_each_path_makes_the_cpus_updates(fit, drafted_data, settings, path):
-    result = fit(CUDA | EXACT | settings, data=drafted_data)
+    settings = EXACT | settings | {"train.max_updates": 3}
+    result = fit(CUDA | settings, data=drafted_data)
     assert f"path: {path}" in result.err and "of the card's" in result.err
-    on_cpu = fit(EXACT | settings | {"precision": "fp32"}, "cpu", drafted_data)
+    on_cpu = fit(settings | {"precision": "fp32"}, "cpu", drafted_data)
     assert_same_updates(result.run, on_cpu.run, tolerance=0.05)
 
 
@@ -100,7 +101,7 @@ def test_validation_has_its_own_precision_and_the_switches_are_put_back(
     assert switches() == before
 
 
-@pytest.mark.parametrize("flags", [["--beam", 1], ["--beam", 4, "--nbest", 2]])
+@pytest.mark.parametrize("flags", [["--beam", 1], ["--beam", 4, "--nbest", 2, "--no-protect"]])
 def test_translations_match_the_cpus(h5nmt, trained, text, flags):
     command = "translate", trained, "-i", text["dev"][0], *flags, "--precision", "fp32"
     ours, theirs = (h5nmt(*command, "--device", device).lines for device in ("cuda", "cpu"))
@@ -108,8 +109,9 @@ def test_translations_match_the_cpus(h5nmt, trained, text, flags):
 
 
 def test_sampling_repeats_with_its_seed(h5nmt, trained, text):
-    command = "translate", trained, "-i", text["dev"][0], "--device", "cuda", "--sample", "--seed"
-    first, again, other = (h5nmt(*command, seed).lines for seed in (1, 1, 2))
+    command = "translate", trained, "-i", text["dev"][0], "--device", "cuda", "--no-protect"
+    command += "--sample", "--max-length", 6
+    first, again, other = (h5nmt(*command, "--seed", seed).lines for seed in (1, 1, 2))
     assert first == again != other
 
 

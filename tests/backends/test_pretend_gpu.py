@@ -46,8 +46,8 @@ def test_the_rules_of_graphs_streams_and_late_copies_are_enforced(card):
 def test_search_waits_only_every_few_steps(card, trained, text, monkeypatch):
     steps, original = [], Beam.choose
     monkeypatch.setattr(Beam, "choose", lambda *a: steps.append(card.waits.total()) or original(*a))
-    translator = Translator.load(trained, device="cuda", protect=False)
-    translator.translate(read_lines(text["test"][0]), beam=4)
+    translator = Translator.load(trained, device="cuda")
+    translator.translate(read_lines(text["test"][0]), beam=4, protect=False)
     assert len(steps) > 12 and len(set(steps)) <= 1 + len(steps) // 6
     assert steps[-1] - steps[0] < len(steps) / 2
 
@@ -67,7 +67,7 @@ def test_a_faulty_fast_path_gives_way_to_the_plain_one(card, fit, monkeypatch, f
 
     monkeypatch.setenv("H5NMT_DISABLE", "short_attention")
     monkeypatch.setattr(executor, "packed_attention", faulty)
-    settings = {"model.dropout": 0, "optim.name": "adamw"}
+    settings = {"model.dropout": 0, "optim.name": "adamw", "train.max_updates": 2}
     result = fit(CUDA | settings)
     assert reason in result.err and "path: plain" in result.err
     assert_same_updates(result.run, fit(CUDA | settings | {"device": "cpu"}, "cpu").run, 0.05)
@@ -113,7 +113,8 @@ def test_a_users_loss_keeps_the_fast_path_but_for_graphs(card, fit, monkeypatch)
     losses = [TokenLoss("nll", nn.functional.nll_loss)]
     monkeypatch.setattr(Generation, "loss", lambda _, network: Objective(network, losses))
     assert (
-        "path: packed passes, compiled layers, short-sentence attention, compact" in fit(CUDA).err
+        "path: packed passes, compiled layers, short-sentence attention, compact"
+        in fit(CUDA | {"train.max_updates": 1}).err
     )
 
 

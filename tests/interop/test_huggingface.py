@@ -207,7 +207,8 @@ def test_gated_fine_tuning_resumes_exactly_stands_alone_and_exports(
         "gate.max_angle=180",
         "optim.lr=0.01",
     ]
-    settings += ["train.max_updates=6", "decode.max_length=8", "decode.beam=1", "device=cpu"]
+    settings += ["train.max_updates=3", "train.update_tokens=300", "device=cpu"]
+    settings += ["decode.max_length=8", "decode.beam=1"]
 
     def train(name, status=0):
         h5nmt(
@@ -223,8 +224,9 @@ def test_gated_fine_tuning_resumes_exactly_stands_alone_and_exports(
         )
 
     train("unbroken")
-    interrupt(monkeypatch, Executor, "run", call=12)
+    interrupt(monkeypatch, Executor, "run", call=6)
     train("run", status=143)
+    assert rows(tmp_path / "run")
     shutil.rmtree(start)
     train("run")
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")

@@ -71,6 +71,8 @@ def pretend_gpu(major=9, values=True):
             mock.patch.object(
                 torch._C, "_cuda_clearCublasWorkspaces", card.workspaces.clear, create=True
             ),
+            # oneDNN would build a kernel for each shape in half precision, and then use it once.
+            torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
             mock.patch.object(torch, "compile", lambda function, **options: function),
             mock.patch.object(torch, "inference_mode", _without_gradients),
             mock.patch.object(torch.__future__, "_swap_module_params_on_conversion", True),

@@ -48,6 +48,10 @@ class GpuTensor(torch.Tensor):
 class Operators(TorchDispatchMode):
     """Catches those that make a tensor on the card out of nothing, or out of the host's."""
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        return False  # nothing is compiled here, and guarding against it slows every operator
+
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         return GpuTensor.card.run(operator, args, kwargs or {})
 

@@ -154,7 +154,7 @@ def test_a_users_own_sentencepiece_model(prepare, fit, text, stored, out, tmp_pa
 def test_bpe_pieces_are_joined_for_output_and_bleu(prepare, fit, h5nmt, out, tmp_path):
     table = write_lines(tmp_path / "t.tsv", ["a b\tein gro@@ ßes Ha@@ us hier"] * 40)
     prepare([table], "--tokenizer", "words", "--separate-vocabs", dev=[table])
-    result = fit({"train.max_updates": 40, "optim.lr": 0.03}, data=out)
+    result = fit({"train.max_updates": 40, "train.validate_every": 20, "optim.lr": 0.03}, data=out)
     assert h5nmt("translate", result.run, stdin="a b\n").lines == ["ein großes Haus hier"]
     assert "BLEU 100.00" in result.err
 
