@@ -63,7 +63,7 @@ def experiments(data: Path, work: Path) -> dict[str, Experiment]:
         americas += ["--langs", f"es:{code}"]
         americas_dev[f"es:{code}"] = files(f"americasnlp/{code}", "dev", "es", code)
     return {
-        "pairs": Experiment(pairs, dev, epochs=30),
+        "pairs": Experiment(pairs, dev, epochs=57),
         "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev, epochs=20),
         "related": Experiment(
             [*pairs, "--train", *upper, "--langs", "de:hsb"],

@@ -1,11 +1,11 @@
-"""How often a model that writes both Sorbians answers in the one that is asked for.
+"""How often a model with two target languages answers in the one that is asked for.
 
-    python -m scripts.bench.quality.right_language MODEL DATA
+    python -m scripts.bench.quality.right_language WORK DATA related|americas
 
-MODEL is `WORK/related/run` of `languages.py`. The German side of the Lower Sorbian dev set is
-translated into each language, by the command and through the server. No common identifier tells
-the two apart, so a naive Bayes classifier is trained on their training text. Its accuracy on the
-dev sets' own references is printed beside the results.
+It takes that run of `languages.py`, and translates one dev set's sources into each language, by
+the command and through the server. No common identifier knows these languages, so a naive Bayes
+classifier is trained on their training text. Its accuracy on the dev sets' own references is
+printed beside the results.
 """
 
 import argparse
@@ -22,7 +22,10 @@ from pathlib import Path
 from scripts.bench.lib.common import H5NMT, corpus_file, run
 from scripts.bench.quality.languages import read_lines
 
-FOLDERS = {"dsb": "lower-sorbian", "hsb": "sorbian"}
+RUNS = {  # the source language, and the folder of each target language
+    "related": ("de", {"dsb": "lower-sorbian", "hsb": "sorbian"}),
+    "americas": ("es", {"shp": "americasnlp/shp", "bzd": "americasnlp/bzd"}),
+}
 TRAINING_LINES = 20_000
 LINES_PER_REQUEST = 50
 
@@ -33,11 +36,11 @@ def trigrams(line: str) -> list[str]:
 
 
 class Identifier:
-    def __init__(self, data: Path) -> None:
+    def __init__(self, folders: dict[str, Path]) -> None:
         self._counts: dict[str, Counter[str]] = {}
-        for code, folder in FOLDERS.items():
-            lines = read_lines(corpus_file(data / folder, f"train.{code}"))
-            sample = lines[:: len(lines) // TRAINING_LINES]
+        for code, folder in folders.items():
+            lines = read_lines(corpus_file(folder, f"train.{code}"))
+            sample = lines[:: max(1, len(lines) // TRAINING_LINES)]
             self._counts[code] = Counter(gram for line in sample for gram in trigrams(line))
         self._totals = {code: counts.total() for code, counts in self._counts.items()}
 
@@ -50,7 +53,7 @@ class Identifier:
             counts = self._counts[code]
             return sum(math.log((counts[gram] + 1) / self._totals[code]) for gram in trigrams(line))
 
-        return max(FOLDERS, key=score)
+        return max(self._counts, key=score)
 
 
 @contextmanager
@@ -64,9 +67,9 @@ def served(model: Path) -> Iterator[str]:
             server.terminate()
 
 
-def ask(address: str, lines: list[str], target: str) -> Iterator[str]:
+def ask(address: str, lines: list[str], source: str, target: str) -> Iterator[str]:
     for start in range(0, len(lines), LINES_PER_REQUEST):
-        body = {"q": lines[start : start + LINES_PER_REQUEST], "source": "de", "target": target}
+        body = {"q": lines[start : start + LINES_PER_REQUEST], "source": source, "target": target}
         headers = {"Content-Type": "application/json"}
         request = urllib.request.Request(f"{address}translate", json.dumps(body).encode(), headers)
         with urllib.request.urlopen(request) as response:
@@ -75,22 +78,24 @@ def ask(address: str, lines: list[str], target: str) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
+    parser.add_argument("work", type=Path)
     parser.add_argument("data", type=Path)
+    parser.add_argument("name", choices=RUNS)
     args = parser.parse_args()
-    identifier = Identifier(args.data)
-    source = corpus_file(args.data / "lower-sorbian", "dev.de")
-    with served(args.model) as address:
-        for code, folder in FOLDERS.items():
-            output, _ = run(*H5NMT, "translate", args.model, "-i", source, "--target-lang", code)
+    model = args.work / args.name / "run"
+    source_lang, folder_names = RUNS[args.name]
+    folders = {code: args.data / name for code, name in folder_names.items()}
+    identifier = Identifier(folders)
+    source = corpus_file(next(iter(folders.values())), f"dev.{source_lang}")
+    with served(model) as address:
+        for code, folder in folders.items():
+            output, _ = run(*H5NMT, "translate", model, "-i", source, "--target-lang", code)
             texts = {
                 "command": output.split("\n")[:-1],
-                "server": list(ask(address, read_lines(source), code)),
-                "references": read_lines(corpus_file(args.data / folder, f"dev.{code}")),
+                "server": list(ask(address, read_lines(source), source_lang, code)),
+                "references": read_lines(corpus_file(folder, f"dev.{code}")),
             }
-            shares = [
-                f"{name} {identifier.share(lines, code):.1%}" for name, lines in texts.items()
-            ]
+            shares = [f"{key} {identifier.share(lines, code):.1%}" for key, lines in texts.items()]
             print(f"{code}: {', '.join(shares)}", flush=True)
 
 
