@@ -31,7 +31,7 @@ class Excerpt(NamedTuple):
 
 EXCERPTS = {
     "dut": Excerpt(pairs=1000, epochs=30),
-    "multi30k": Excerpt(pairs=1500, epochs=16, vocab_size=800),
+    "multi30k": Excerpt(pairs=600, epochs=20, vocab_size=600),
 }
 SMALL_MODEL = {
     "model.dim": 64,
@@ -40,6 +40,7 @@ SMALL_MODEL = {
     "model.encoder_layers": 2,
     "model.decoder_layers": 2,
     "train.update_tokens": 700,
+    "train.new_words": 0,
     "optim.lr": 0.02,
     "precision": "fp32",
 }
