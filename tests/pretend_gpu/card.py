@@ -53,7 +53,8 @@ class Operators(TorchDispatchMode):
         return False  # nothing is compiled here, and guarding against it slows every operator
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        return GpuTensor.card.run(operator, args, kwargs or {})
+        with torch._C.DisableTorchFunction():  # `Calls` has nothing to do at this level
+            return GpuTensor.card.run(operator, args, kwargs or {})
 
 
 class Stream:

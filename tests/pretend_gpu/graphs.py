@@ -18,6 +18,13 @@ def use_stream(stream):
         card.stream = outer
 
 
+@contextmanager
+def _on_the_host():
+    """Compute on the stored values directly."""
+    with torch.no_grad(), _disable_current_modes(), torch._C.DisableTorchFunction():
+        yield
+
+
 def new_stream():
     GpuTensor.card.streams.append(Stream())
     return GpuTensor.card.streams[-1]
@@ -58,7 +65,7 @@ class Graph:
         card = self.card
         card.capturing = None
         card.generator.set_state(self.random_state)
-        with torch.no_grad(), _disable_current_modes():
+        with _on_the_host():
             while self.overwritten:
                 tensor, before = self.overwritten.pop()
                 tensor.copy_(before)
@@ -83,7 +90,7 @@ class Graph:
     def replay(self):
         self.card.launch("replay")
         self.card.replays += 1
-        with torch.no_grad(), _disable_current_modes():
+        with _on_the_host():
             for operator, args, kwargs, kept in self.steps:
                 result = self.card.compute(operator, args, kwargs)
                 for old, new in zip(tensors_in(kept), tensors_in(result), strict=True):
