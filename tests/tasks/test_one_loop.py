@@ -12,8 +12,10 @@ from tests.helpers import (
     assert_same_run,
     assert_same_updates,
     interrupt,
+    read_lines,
     relative_error,
     rows,
+    write_lines,
 )
 from tests.interop.tiny_models import save_model, write_task
 from tests.tools.test_ranks import free_port, run_ranks
@@ -42,8 +44,9 @@ CASES = {
 def cases(text, tmp_path_factory):
     """For each, its data and its settings."""
     folder, made = tmp_path_factory.mktemp("cases"), {}
+    dev = [write_lines(folder / path.name, read_lines(path)[:4]) for path in text["dev"]]
     for name, (family, options, settings) in CASES.items():
-        files = [text[split][: 1 if name == "language" else 2] for split in ("test", "dev")]
+        files = [sides[: 1 if name == "language" else 2] for sides in (text["test"], dev)]
         if options.get("task") not in (None, "language"):
             files = [
                 write_task(folder / f"{name}{n}", name, own, 30) for n, own in enumerate(files)

@@ -24,8 +24,16 @@ def bash(script, *arguments, first_in_path=(), **env):
     )
 
 
+def run_here(h5nmt, folder, script, *arguments, **env):
+    """Note a script's commands with a stand-in and run them here, which saves starts of Python."""
+    (folder / "h5nmt").write_text("#!/bin/sh\nprintf '%s\\t' \"$@\"; echo\n")
+    (folder / "h5nmt").chmod(0o755)
+    commands = bash(script, *arguments, first_in_path=[folder], **env).stdout.splitlines()
+    return [h5nmt(*line.split("\t")[:-1]) for line in commands]
+
+
 @pytest.mark.skipif(not shutil.which("curl"), reason="no curl")
-def test_multi30k_downloads_trains_scores_and_continues(text, tmp_path):
+def test_multi30k_downloads_trains_scores_and_continues(h5nmt, text, tmp_path):
     for split, name in (("train", "train"), ("dev", "val"), ("test", "test_2016_flickr")):
         for path in text[split]:
             shutil.copy(path, tmp_path / f"{name}.lc.norm.tok{path.suffix}")
@@ -37,11 +45,10 @@ def test_multi30k_downloads_trains_scores_and_continues(text, tmp_path):
     )
     assert first.returncode == 0, first.stderr
     assert "tok:none" in first.stdout.splitlines()[-3]
-    again = bash(
-        "multi30k.sh", tmp_path / "work" / "corpus", *micro(preset=None)[1:], WORK=tmp_path / "work"
-    )
-    assert "up to date" in again.stderr and "already finished" in again.stderr
-    assert again.stdout == first.stdout
+    arguments = tmp_path / "work" / "corpus", *micro(preset=None)[1:]
+    again = run_here(h5nmt, tmp_path, "multi30k.sh", *arguments, WORK=tmp_path / "work")
+    assert "up to date" in again[0].err and "already finished" in again[1].err
+    assert "".join(result.out for result in again) == first.stdout
 
 
 @pytest.mark.parametrize(
@@ -67,16 +74,12 @@ def test_slurm_requeues_only_at_the_time_limit(tmp_path, status, requeued):
 
 
 def test_kftt_trains_for_a_time_and_scores_under_both_tokenizers(h5nmt, text, tmp_path):
-    """Its commands are noted by a stand-in and then run here, which saves four starts of Python."""
     for split, paths in text.items():
         for path, language in zip(paths, ("ja", "en"), strict=True):
             shutil.copy(path, tmp_path / f"{split}.{language}")
-    (tmp_path / "h5nmt").write_text("#!/bin/sh\nprintf '%s\\t' \"$@\"; echo\n")
-    (tmp_path / "h5nmt").chmod(0o755)
     settings = micro({"train.max_updates": None}, preset=None)[1:]
-    options = {"first_in_path": [tmp_path], "WORK": tmp_path / "my work", "MINUTES": "0.0000001"}
-    commands = bash("kftt.sh", tmp_path, *settings, **options).stdout.splitlines()
-    _, trained, first, second = (h5nmt(*line.split("\t")[:-1]) for line in commands)
+    env = {"WORK": tmp_path / "my work", "MINUTES": "0.0000001"}
+    _, trained, first, second = run_here(h5nmt, tmp_path, "kftt.sh", tmp_path, *settings, **env)
     assert "finished at train.max_minutes" in trained.err
     assert "tok:13a" in first.lines[0] and "tok:intl" in second.lines[0]
 
