@@ -231,6 +231,7 @@ def test_what_cannot_be_distilled_is_refused_before_any_work(
     cut = [pairs[0], write_lines(tmp_path / "cut", ["a@@ b c"] * 20)]
     assert "cut into subwords" in refusal(data=prepared("bpe", cut, cut, tokenizer="words"))
     assert "no line to translate" in refusal("--mono", write_lines(tmp_path / "blank", [" "]))
+    assert "its direction" in refusal(data=prepared("reversed", pairs[::-1], text["dev"][::-1]))
 
     french = changed_teacher(trained, tmp_path / "french.h5", target_lang="fr")
     german = prepared("german", target_lang="de")

@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from tests.helpers import read_lines, write_lines
-from transformer import Translator
+from tests.helpers import contents, read_lines, write_lines
+from transformer import Translator, prepare
 from transformer.interop import ctranslate2
 from transformer.interop.export import export
 from transformer.interop.int8 import quantized
@@ -139,6 +139,28 @@ def test_an_export_that_computes_something_else_is_not_kept(h5nmt, trained, tmp_
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_shortlist_from_the_wrong_data_is_not_kept(h5nmt, trained, text, tmp_path):
+    def refusal(name, train, dev):
+        prepare(train, dev, tmp_path / name, vocab_from=trained)
+        flags = "--format", "ctranslate2", "--shortlist", tmp_path / name
+        error = h5nmt("export", trained, *flags, "--out", tmp_path / "ct2", status=2).err
+        assert not (tmp_path / "ct2").exists()
+        return error
+
+    few = [write_lines(tmp_path / path.name, read_lines(path)[:1]) for path in text["train"]]
+    assert "chrF of single dev lines falls" in refusal("few", few, text["dev"])
+    assert "other direction" in refusal("reversed", few[::-1], text["dev"][::-1])
+
+
+def test_no_run_takes_an_exports_place(h5nmt, exact, trained, data, tmp_path):
+    folder = shutil.copytree(exact, tmp_path / "ct2")
+    before = contents(folder)
+    assert "holds an export" in h5nmt("train", data, "--out", folder, status=2).err
+    flags = "--data", data, "--out", folder
+    assert "another --out" in h5nmt("distill", trained, *flags, status=2).err
+    assert contents(folder) == before
+
+
 def test_int8_products_never_overflow_16_bits():
     weight = np.random.default_rng(0).normal(size=(500, 7)).astype(np.float32)
     weight[0] = 0
@@ -178,6 +200,7 @@ def test_what_an_export_cannot_do_is_refused_by_name(h5nmt, exact, trained, tmp_
     assert "give its folder" in refusal("translate", exact / "h5nmt.h5")
     flags = "--format", "ctranslate2", "--out", tmp_path / "ct2"
     assert "has no train.h5" in refusal("export", trained, *flags, "--shortlist", tmp_path)
+    assert "give its folder" in refusal("translate", exact / "model.bin")
     assert "made from" in refusal("average", exact, exact, "--out", tmp_path / "average.h5")
 
 

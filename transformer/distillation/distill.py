@@ -17,6 +17,7 @@ from ..corpus.options import ReadOptions
 from ..corpus.parallel import check_stdin_once
 from ..data.dataset import DataSet
 from ..errors import InputError
+from ..model.exported import RECORD_FILE
 from ..model.file import task_of
 from ..runs.folder import RunFolder
 from ..storage.atomic import locked, remove, sweep, write_text, writing
@@ -131,6 +132,7 @@ def _check_destination(run: RunFolder, folder: Path) -> None:
     leftovers = ("scratch", "parts")  # of a start that was killed
     foreign = [path for path in folder.glob("[!.]*") if path.name not in leftovers]
     taken = [*run.states(), run.best, run.last, run.config, run.metrics, *foreign]
+    taken.append(run.path / RECORD_FILE)  # of an export
     for path in taken:
         if path.exists():
             raise InputError(f"{path} is not from 'h5nmt distill'; choose another --out")
@@ -204,6 +206,7 @@ def _translate_once(
                 "give the same as then, or choose another --out"
             )
     else:
+        teacher.check_dev_set()
         _emptied(parts)
         write_text(record, json.dumps(inputs, indent=2) + "\n")
     if not is_written:

@@ -22,6 +22,7 @@ from ..text.languages import Language
 from ..text.lines import is_blank
 from ..translation.handling import TextHandling
 from ..translation.mbr import pairwise_chrf
+from ..translation.plausibility import are_plausible
 from ..translation.translator import Translator
 from .sources import parallel_corpora
 
@@ -69,6 +70,7 @@ class Teacher:
         self._check_languages()
         self._shape: dict[str, int] | None = None
         self._weights_file: Path | None = None
+        self._target_pieces: int | None = None
         if not is_pretrained:
             self._examine(model_files(models[0])[0], config)
 
@@ -76,12 +78,13 @@ class Teacher:
         """Note the shape of h5nmt's own Transformer, and whether a student may take its weights."""
         with Reader(path, "model") as file:
             network = file.meta["network"]
-            fingerprint = file.meta["vocabularies"]["fingerprint"]
+            vocabularies = file.meta["vocabularies"]
+        self._target_pieces = vocabularies["sizes"][vocabularies["sides"][-1]]
         if network["kind"] not in ("transformer", "pointer"):
             return
         self._shape = {key: network["settings"][key] for key in _SIZES}
         is_narrow = self._shape["dim"] <= max(WIDEST, config.model.shape()["dim"])
-        if is_narrow and fingerprint == self._data.vocabularies.fingerprint:
+        if is_narrow and vocabularies["fingerprint"] == self._data.vocabularies.fingerprint:
             self._weights_file = path
 
     def _check_kind(self) -> None:
@@ -113,6 +116,25 @@ class Teacher:
             for corpus in split.corpora:
                 if not corpus.monolingual:
                     self.translator_for(corpus)
+
+    def check_dev_set(self) -> None:
+        """Refuse data that it does not translate, also where neither names its languages."""
+        if self._target_pieces is None:  # a model from the hub has been told the languages
+            return
+        dev = self._data.held_out("dev")[0]
+        corpus = dev.corpora[0]
+        sources, references, *_ = dev.text()
+        if not are_plausible(
+            self.translator_for(corpus),
+            sources,
+            references,
+            tag=self.known_tag(corpus.tag),
+            pieces=self._target_pieces,
+        ):
+            raise InputError(
+                f"{self.name} predicts the dev references of {self._data.folder} no better than by "
+                "guessing; give a trained teacher, and --data in its languages and its direction"
+            )
 
     def translator_for(self, corpus: StoredCorpus) -> Translator:
         """Return the teacher for a corpus's direction, or refuse one that it does not have."""

@@ -76,7 +76,7 @@ def export_ctranslate2(
         # These are for CTranslate2's own users.
         (folder / "decoding.json").write_text(json.dumps(decoding, indent=2) + "\n")
         _write_sentencepiece_models(vocabularies, folder)
-        return check_export(model, folder, dev)
+        return check_export(model, folder, dev, has_shortlist=shortlist is not None)
 
 
 def _exportable(network: Network) -> Transformer:

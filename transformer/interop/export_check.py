@@ -15,16 +15,17 @@ from ..log import WarningCounter
 from ..model.file import Model
 from ..text.directions import Languages
 from ..translation import loading
+from ..translation.plausibility import MAX_SCORED_CHARACTERS, are_plausible
 from ..translation.timing import Timing, measure
 from ..translation.translator import Translator
 from ..vocabulary.base import Vocabularies, Vocabulary
 
 DEV_LINES = 200
-MAX_SCORED_CHARACTERS = 500  # so that no line exceeds the export's table of positions
 MADE_UP_LINES = 10
 MADE_UP_PIECES = 8  # in a line
 # Of a token's log-probability, on average. Rounding to int8 changes it by a few hundredths.
 MAX_DIFFERENCE = 0.5
+MAX_CHRF_LOSS = 3.0  # by a shortlist. One from all the training data costs well under a point
 
 
 class DevLines(NamedTuple):
@@ -48,11 +49,12 @@ def read_dev_lines(folder: Path | None, vocabularies: Vocabularies) -> DevLines:
     return DevLines(_made_up_lines(vocabularies.sources[0]), [])
 
 
-def check_export(model: Model, folder: Path, dev: DevLines) -> list[str]:
+def check_export(model: Model, folder: Path, dev: DevLines, has_shortlist: bool) -> list[str]:
     """Translate some lines with a model and its export in `folder`, and return a report's lines.
 
     Raises:
         RunError: If the export computes something else than the model.
+        InputError: If its shortlist spoils its translations.
     """
     lines = dev.sources
     backend = choose_backend("cpu", "fp32", threads=1)
@@ -70,6 +72,9 @@ def check_export(model: Model, folder: Path, dev: DevLines) -> list[str]:
             f"the export's log-probabilities differ from the model's by {difference:.2f} a token, "
             "so it was not kept; CTranslate2 cannot compute this model, or not in int8"
         )
+    if has_shortlist and dev.references:
+        pieces = len(model.network.vocabularies.target)
+        _check_shortlist(export, dev, timings[0].translations, pieces)
 
     same = sum(map(str.__eq__, timings[0].translations, timings[1].translations))
     kind = "dev lines" if dev.references else "made-up lines (--check DATA takes its dev lines)"
@@ -85,11 +90,37 @@ def check_export(model: Model, folder: Path, dev: DevLines) -> list[str]:
     for name, size, timing in zip(("model", "export"), sizes, timings, strict=True):
         figures = [f"{size / 1e6:,.1f} MB", _speed(timing)]
         if dev.references:
-            examples = EvalSet.from_columns(list(map(export.detokenize, dev.references)))
-            scorer = Scorer.for_text(export.bleu_tokenizer, ["bleu"])
-            figures.insert(0, f"BLEU {scorer.score(timing.translations, examples)['bleu']:.1f}")
+            figures.insert(0, f"BLEU {_quality('bleu', timing.translations, dev, export):.1f}")
         report.append(f"{name}: {', '.join(figures)}")
     return report
+
+
+def _check_shortlist(export: Translator, dev: DevLines, expected: list[str], pieces: int) -> None:
+    """Refuse a shortlist from the wrong data. `expected` are the model's translations of `dev`."""
+    advice = "give --shortlist all the data that the model was trained on, or leave it out"
+    if not are_plausible(export, dev.sources, dev.references[0], tag=dev.tag, pieces=pieces):
+        raise InputError(
+            "the model predicts the dev references no better than by guessing, so the data "
+            f"seems to be in the other direction, or in other languages; {advice}"
+        )
+    # In a batch, the other lines' lists would make up for what a line's own lacks.
+    singly = export.translate(
+        dev.sources, tag=dev.tag, batch_tokens=1, warnings=WarningCounter.silent()
+    )
+    before = _quality("chrf", expected, dev, export)
+    after = _quality("chrf", singly, dev, export)
+    if before - after > MAX_CHRF_LOSS:
+        raise InputError(
+            f"with this shortlist, the chrF of single dev lines falls from {before:.1f} to "
+            f"{after:.1f}, so the export was not kept; {advice}"
+        )
+
+
+def _quality(metric: str, translations: list[str], dev: DevLines, export: Translator) -> float:
+    """Score translations of the dev lines against their references."""
+    examples = EvalSet.from_columns(list(map(export.detokenize, dev.references)))
+    scorer = Scorer.for_text(export.bleu_tokenizer, [metric])
+    return float(scorer.score(translations, examples)[metric])
 
 
 def _made_up_lines(vocabulary: Vocabulary) -> list[str]:

@@ -21,7 +21,7 @@ from ..memory.entries import Entries
 from ..storage import hdf5
 from ..storage.hdf5 import Reader, Writer, interpreting
 from ..vocabulary.base import Vocabularies
-from .exported import is_export
+from .exported import RECORD_FILE, WEIGHTS_FILE, is_export
 from .info import ModelInfo
 from .interface import Network
 
@@ -119,6 +119,8 @@ def read_network(file: Reader, *bases: Reader) -> Network:
 
 def model_path(path: Path) -> Path:
     """Return a model file's path as it is, and for a run's folder the path of its best model."""
+    if path.name == WEIGHTS_FILE and (path.parent / RECORD_FILE).exists():
+        raise InputError(f"{path} is only a part of an export; give its folder")
     if not path.is_dir():
         return path
     if (path / "best.h5").exists():

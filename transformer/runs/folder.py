@@ -8,6 +8,7 @@ from pathlib import Path
 from ..config import Config, TrainConfig, recorded_settings
 from ..errors import DamagedFileError, InputError, RunError
 from ..log import log
+from ..model.exported import RECORD_FILE
 from ..model.file import Model
 from ..storage.atomic import locked, remove, sweep, write_text, writing
 from ..storage.hdf5 import Reader
@@ -40,6 +41,9 @@ class RunFolder:
     @contextmanager
     def holding(self) -> Iterator[None]:
         """Keep other trainers out of the folder during the block."""
+        if (self.path / RECORD_FILE).exists() and not self.states():
+            # The run's model would take the export's place.
+            raise InputError(f"{self.path} holds an export; choose another --out")
         with locked(self.path) as self._lock_is_held:
             yield
 

@@ -81,6 +81,7 @@ def check_same_run(
     if refused:
         raise InputError(
             f"{run} was started with other settings: {'; '.join(refused)}. "
-            f"Resume it with --config {run / 'config.yaml'}, or choose another --out, where "
+            f"Resume it with those ('h5nmt train' takes --config {run / 'config.yaml'}), "
+            "or choose another --out, where "
             f"train.fork_from={run} goes on from this run with other settings"
         )
