@@ -26,6 +26,7 @@ from transformer.data.dataset import DataSet
 from transformer.data.mixing import corpus_quotas
 from transformer.data.stream import Stream
 from transformer.serving.directions import Directions
+from transformer.text.directions import fitting_directions
 from transformer.training.update.accumulator import Accumulator
 from transformer.translation.model_options import ModelOptions
 
@@ -277,11 +278,14 @@ def test_fine_tuning_in_one_direction_keeps_its_tag_and_needs_no_choice(
 ):
     out = tmp_path / "data"
     command = ["prepare", "--vocab-from", model, "--out", out, *flags(files, "train", "en:ru")]
+    command[-1] = "eng:RU"
     assert "name the languages" in h5nmt(*command[:-2], status=2).err
     h5nmt(*command, "--dev", files["dev"]["en"], files["dev"]["ru"])
     assert h5nmt("inspect", out, "--text", "train").lines[0].startswith("<2ru> ")
     tuned = fit({"train.init_from": str(model), "train.max_updates": 1}, data=out).run
-    for models in ([tuned], [model, tuned]):
+    h5nmt("average", model, tuned, "--out", tmp_path / "mean.h5")
+    assert len(Translator.load(tmp_path / "mean.h5").directions) == 1
+    for models in ([tuned], [model, tuned], [tmp_path / "mean.h5"]):
         result = h5nmt("translate", *models, "-i", files["dev"]["en"], "--no-protect")
         assert all(map(is_cyrillic, result.lines))
 
@@ -300,6 +304,25 @@ def test_chinese_is_scored_by_its_own_tokenizer_beside_other_targets(fit, files,
     german, chinese = rows(run, "validation")
     assert "tok:13a" in german["signature"] and "tok:zh" in chinese["signature"]
     assert Translator.load(run, target_lang="zh").bleu_tokenizer == "zh"
+
+
+def test_a_parents_languages_and_tokenizer_do_not_pass_to_other_languages(
+    h5nmt, fit, files, tmp_path
+):
+    def trained(name, langs, **options):
+        corpora = [replace(corpus(files, "dev", "en:de"), langs=codes) for codes in langs]
+        prepare(corpora, out=tmp_path / f"{name}-data", dev_size=0, **options)
+        settings = {"train.init_from": str(tmp_path / "parent")} if options else {}
+        return fit(settings | {"train.max_updates": 1}, name, tmp_path / f"{name}-data").run
+
+    parent = trained("parent", ["en:zh"])
+    transferred = Translator.load(trained("transferred", [""], tokenizer="char"))
+    assert transferred.languages == (None, None) and transferred.bleu_tokenizer == "13a"
+    wider = trained("wider", ["en:zh", "en:de"], vocab_from=parent, grow_vocab=False)
+    assert Translator.load(wider, target_lang="de").bleu_tokenizer == "13a"
+    assert Translator.load(wider, target_lang="zh").bleu_tokenizer == "zh"
+    result = h5nmt("average", parent, wider, "--out", tmp_path / "mean.h5", status=2)
+    assert "no direction in common" in result.err and "en:zh <2zh>" in result.err
 
 
 @pytest.mark.parametrize(
@@ -331,6 +354,79 @@ def test_one_translation_memory_gives_several_directions(tmp_path):
     assert summary["vocabularies"]["directions"] == [["en", "de", "<2de>"], ["fr", "en", "<2en>"]]
 
 
+TABLES = {
+    "all.csv": ["id;DE;en;fr", "1;Eine Katze;A cat;Un chat"],
+    "all.tsv": ["de\ten\tfr", "Eine Katze\tA cat\tUn chat"],
+    "all.jsonl": ['{"translation": {"de": "Eine Katze", "en": "A cat", "fr": "Un chat"}}'],
+    "all.tmx": [
+        '<tmx><body><tu><tuv xml:lang="de-DE"><seg>Eine Katze</seg></tuv>',
+        '<tuv xml:lang="en"><seg>A cat</seg></tuv><tuv xml:lang="fr"><seg>Un chat</seg></tuv>',
+        "</tu></body></tmx>",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize(("german", "columns"), [("deu_Latn", None), ("de", ["en", "de"])])
+def test_each_corpus_gets_the_sides_of_its_own_languages(tmp_path, name, german, columns):
+    path = write_lines(tmp_path / name, TABLES[name])
+    corpora = [Corpus([path], langs=langs) for langs in (f"en:{german}", "en:fr", "de:en")]
+    prepare(corpora, out=tmp_path / "data", dev_size=0, columns=columns, tokenizer="words")
+    assert stored_pairs(tmp_path / "data") == [
+        ("A cat", "Eine Katze"),
+        ("A cat", "Un chat"),
+        ("Eine Katze", "A cat"),
+    ]
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_one_code_that_chooses_the_direction_chooses_both_sides_of_a_file(
+    h5nmt, model, tmp_path, name
+):
+    path = write_lines(tmp_path / name, TABLES[name])
+    scored = json.loads(h5nmt("score", model, "-i", path, "--target-lang", "deu", "--json").out)
+    (expected,) = Translator.load(model).score(["A cat"], ["Eine Katze"], target_lang="de")
+    assert scored["text"] == "Eine Katze" and scored["logprob"] == pytest.approx(expected.logprob)
+
+
+def test_another_variety_of_a_target_is_another_language():
+    directions = [("de", "rm-puter"), ("rm-puter", "de")]
+    assert fitting_directions(directions, None, "rm") == directions[:1]
+    assert fitting_directions(directions, "rm-vallader", None) == directions[1:]
+    with pytest.raises(InputError, match="does not translate into 'rm-vallader'"):
+        fitting_directions(directions, None, "rm-vallader")
+
+
+def test_a_short_or_repeated_target_stays_out_if_its_reverse_has_a_held_out_source(tmp_path):
+    pairs = ["sure\tja", *(f"{word}\tnein" for word in ("no", "nay", "nope", "never")), "a\tyes"]
+    pairs += ["b\tyes"]
+    training = Corpus([write_lines(tmp_path / "train.tsv", pairs)], langs="en:de")
+    dev = write_lines(tmp_path / "dev.tsv", ["yes\tja"])
+    prepare(training, dev, tmp_path / "data", both_ways=True, tokenizer="words")
+    assert all("nein" in pair for pair in stored_pairs(tmp_path / "data"))
+
+
+@pytest.mark.parametrize("is_one_corpus", [False, True])
+def test_a_drawn_pair_stays_out_of_text_that_was_reversed_by_hand(files, tmp_path, is_one_corpus):
+    english = read_lines(files["test"]["en"])
+    german = read_lines(files["test"]["de"])
+    corpora = [[files["test"][code] for code in codes] for codes in (("en", "de"), ("de", "en"))]
+    if is_one_corpus:
+        sources = write_lines(tmp_path / "sources", english + german)
+        corpora = [sources, write_lines(tmp_path / "targets", german + english)]
+    options = {"drop_overlap": True} if is_one_corpus else {}
+    prepare(corpora, out=tmp_path / "data", dev_size=5, tokenizer="words", **options)
+    held_out = {text for pair in stored_pairs(tmp_path / "data", "dev") for text in pair}
+    assert len(held_out) >= 5
+    assert held_out.isdisjoint(text for pair in stored_pairs(tmp_path / "data") for text in pair)
+
+
+def test_monolingual_text_in_a_language_that_no_pair_has_is_pointed_out(h5nmt, files, tmp_path):
+    command = ["prepare", *flags(files, "train", "en:de"), "--mono", files["test"]["de"]]
+    result = h5nmt(*command, "--langs", "ed", "--tokenizer", "words", "--out", tmp_path / "data")
+    assert "is in ed, which no pair has" in result.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -344,6 +440,9 @@ def test_one_translation_memory_gives_several_directions(tmp_path):
         ("--train A B --langs en:de --dev B A --langs de:en", "has only en:de"),
         ("--train A B --langs en:de --train A B --langs en:fr --dev A B", "has no languages"),
         ("--train A B --langs en:de --dev A B", "every pair is dropped (overlap)"),
+        ("--train B A --langs en:de", "named the other way round"),
+        ("--train A B --langs en:de --both-ways --dev B A", "put --langs de:en after them"),
+        ("--train A B --langs de:deu --both-ways", "has de on both sides"),
         ("--train A A B --langs en:de --both-ways", "need one source"),
         ("--train A B --langs en:de --both-ways --separate-vocabs", "need one vocabulary"),
         ("--train A B --langs en:de --both-ways --memory", "serves one direction"),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from ..errors import InputError
@@ -10,6 +10,7 @@ from ..log import log
 from . import formats, structure, unsupported
 from .formats import TEXT, TSV, Format, Holds
 from .formats.columns import listed, looks_like_header
+from .formats.languages import columns_by_header
 from .formats.rows import Request, Rows
 from .options import Column, ReadOptions, choice_for
 from .parallel import check_stdin_once, collect, side_by_side
@@ -175,6 +176,8 @@ def _make_requests(inputs: Sequence[_Input], shape: Shape, options: ReadOptions)
             header_warnings=shape.header_warnings,
             answer_lists=shape.answer_lists,
         )
+        if not columns and _may_look_for_header(source, shape):
+            request = replace(request, columns=columns_by_header(source.file, request))
         requests.append(request)
     if sides_given < sides_needed or (sides_given > sides_needed and not shape.all_references):
         and_target = " and a target" if shape.targets else ""
@@ -183,6 +186,12 @@ def _make_requests(inputs: Sequence[_Input], shape: Shape, options: ReadOptions)
             "needed; give one file for each, or as many --columns"
         )
     return requests
+
+
+def _may_look_for_header(source: _Input, shape: Shape) -> bool:
+    """Looking ahead in a pipe would hold back the answers that are due line by line."""
+    may_wait = shape.among_others or os.path.isfile(source.file.path)
+    return source.format.name in ("tsv", "csv") and shape.sources < 2 and may_wait
 
 
 def _assign_columns(inputs: Sequence[_Input], columns: Sequence[Column]) -> list[Sequence[Column]]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from ..config import LoraConfig
 from ..errors import InputError
 from ..storage.hdf5 import Reader
+from ..text.directions import shared_directions
 from .file import Model, changing_weights, load_model, model_path
 from .info import ModelInfo
 from .interface import Network
@@ -28,7 +30,8 @@ def average_models(names: Sequence[str | os.PathLike[str]]) -> Model:
     first = load_model(ordered[0])
     network, infos = _mean_as_adapters(first, ordered) or _mean_of_weights(first, ordered)
     newest = max(infos, key=lambda info: info.update)
-    return Model(network, newest.model_copy(update={"merit": None}), first.memory)
+    info = newest.with_directions(network.vocabularies.directions)
+    return Model(network, info.model_copy(update={"merit": None}), first.memory)
 
 
 def _mean_of_weights(first: Model, names: list[str]) -> tuple[Network, list[ModelInfo]]:
@@ -40,6 +43,7 @@ def _mean_of_weights(first: Model, names: list[str]) -> tuple[Network, list[Mode
         model = load_model(name)
         model.network.merge_adapters()
         _check_alike(first, model, f"{names[0]} and {name}")
+        _keep_shared_directions(first.network, model.network, f"{names[0]} and {name}")
         for key, weight in model.network.weights().items():
             sums[key] += weight
         infos.append(model.info)
@@ -64,6 +68,7 @@ def _mean_as_adapters(first: Model, names: list[str]) -> tuple[Network, list[Mod
         weights = model.network.weights()
         if not all(torch.equal(weights[key], first_weights[key]) for key in base_names):
             return None
+        _keep_shared_directions(first.network, model.network, f"{names[0]} and {name}")
         trained.append(changing_weights(model.network))
         infos.append(model.info)
     network = first.network.with_mean_adapters(trained)
@@ -97,6 +102,12 @@ def _check_alike(first: Model, second: Model, names: str) -> None:
         )
     if first.memory != second.memory:
         raise InputError(f"{names} have different memories, and one would be lost")
+
+
+def _keep_shared_directions(first: Network, second: Network, names: str) -> None:
+    """Leave the first network only the directions that the second has too."""
+    shared = shared_directions(first.vocabularies.directions, second.vocabularies.directions, names)
+    first.vocabularies = replace(first.vocabularies, directions=shared)
 
 
 def _content_key(name: str) -> str:

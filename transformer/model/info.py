@@ -1,9 +1,11 @@
 """What a model records besides its weights and vocabularies. This module does not import torch."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 from ..config import Count, DecodeConfig, Section
 from ..evaluation.tokenizers import DEFAULT_TOKENIZER, tokenizer_for
+from ..text.directions import Direction, only_code
 
 
 class ModelInfo(Section):
@@ -24,3 +26,16 @@ class ModelInfo(Section):
     def tokenizer_into(self, target_lang: str | None) -> str:
         """Name BLEU's tokenizer for a target language of a model that writes several."""
         return tokenizer_for(target_lang) if self.tokenize == DEFAULT_TOKENIZER else self.tokenize
+
+    def with_directions(self, directions: Sequence[Direction]) -> Self:
+        """Return the facts of an ensemble or an average that is left with these directions."""
+        if not directions:
+            return self
+        target_lang = only_code(direction.target for direction in directions)
+        facts = {
+            "source_lang": only_code(direction.source for direction in directions),
+            "target_lang": target_lang,
+        }
+        if not self.target_lang:
+            facts["tokenize"] = self.tokenizer_into(target_lang)
+        return self.model_copy(update=facts)

@@ -81,17 +81,11 @@ class Directions:
         return ", ".join(map(str, self))
 
     def into(self, target: str) -> list[Direction]:
-        """Return the directions that write this language, the closest to its code first.
-
-        Another script will not do, and neither will another region, where both codes name one.
-        """
+        """Return the directions that write this language, the closest to its code first."""
         wanted = Language.parse(target)
-        fitting = []
-        for direction in self:
-            written = direction.target_language
-            regions = {written.region, wanted.region} - {""}
-            if written.is_written_like(wanted) and len(regions) < 2:
-                fitting.append(direction)
+        fitting = [
+            direction for direction in self if direction.target_language.can_stand_for(wanted)
+        ]
         return sorted(fitting, key=lambda direction: direction.target_language.distance(wanted))
 
     def find(self, source: str, target: str) -> Direction | None:

@@ -28,6 +28,7 @@ from ..model.interface import Network, forced_scores, most_positions
 from ..model.objective import ConsistentCrossEntropy, CrossEntropy, Objective, TokenLoss
 from ..search.settings import MOST
 from ..translation.translator import Translator
+from ..vocabulary.parts import keeps_ids
 from .auto import Choice, Settings, best, student, writing
 from .auto.facts import CorpusFacts
 from .base import Evaluation, Measurements, Share, Task, hypotheses_in_order
@@ -73,13 +74,31 @@ class Generation(Task):
                 raise InputError(f"decode.{name} cannot be {value:,}; the most is {MOST[name]:,}")
 
     def new_model(self, start: Model | None) -> Model:
+        parent = None
         if start:
+            parent = self._inherited_info(start)
             network = continued_network(start.network, self.config, self.data)
         else:
             network = self.new_network()
         self._check_augmentation()
         self._check_lengths(network)
-        return Model(network, self._model_info(start.info if start else None))
+        return Model(network, self._model_info(parent))
+
+    def _inherited_info(self, parent: Model) -> ModelInfo:
+        """Return a parent's facts, without its languages where the data may have others.
+
+        Data with its own vocabulary is mostly for a new language. BLEU's tokenizer goes with the
+        target language, unless it was chosen on purpose.
+        """
+        info = parent.info
+        is_transfer = not keeps_ids(self.data.vocabularies, parent.network.vocabularies)
+        has_several_targets = self.data.train.languages and not self.data.target_lang
+        if not (is_transfer or has_several_targets):
+            return info
+        changes: dict[str, str | None] = {"source_lang": None, "target_lang": None}
+        if info.tokenize == tokenizer_for(info.target_lang):
+            changes["tokenize"] = tokenizer_for(None)
+        return info.model_copy(update=changes)
 
     def new_network(self) -> Network:
         """Build the network of a run from scratch."""

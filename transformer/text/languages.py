@@ -73,6 +73,15 @@ class Language:
         """Tell whether the two are the same language in the same script, in whatever region."""
         return self.base == other.base and self.script == other.script
 
+    def can_stand_for(self, wanted: "Language") -> bool:
+        """Tell whether text in this language will do for someone who asks for `wanted`.
+
+        Another script will not, nor another region or variety where both codes name one.
+        """
+        regions = {self.region, wanted.region} - {""}
+        varieties = {self.variants, wanted.variants} - {()}
+        return self.is_written_like(wanted) and len(regions) < 2 and len(varieties) < 2
+
     def distance(self, wanted: "Language") -> int:
         """Rank this among languages that are written like `wanted`: the lower, the closer."""
         if self.region == wanted.region:

@@ -49,7 +49,7 @@ class InputFiles:
         """Read blocks of sources, then any targets, then the lines of `beside`, as written.
 
         Args:
-            translator: Says how many sources there are.
+            translator: Says how many sources there are, and in which direction they go.
             targets: The files of the targets. If it is empty, the one input file holds them too.
                 None reads no targets.
             beside: Plain files with a line for each row.
@@ -60,6 +60,13 @@ class InputFiles:
         sources = translator.sources
         paths = [*self.paths, *(targets or ())]
         reading = self._own_reading(paths, sources, with_targets=targets is not None)
+        if translator.directions:  # the user may have named one of its languages, or none
+            source_lang, target_lang = translator.languages
+            reading = replace(
+                reading,
+                source_lang=reading.source_lang or source_lang,
+                target_lang=reading.target_lang or target_lang,
+            )
 
         given = len(self.paths)
         if given == 1 and reading.columns:

@@ -10,6 +10,7 @@ from ..log import log
 from ..memory.entries import Entries
 from ..model.file import Model, load_model
 from ..registry import HUB_PREFIX
+from ..text.directions import shared_directions
 from .adapting import Adaptation
 
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "auto", "fastest")
@@ -49,25 +50,18 @@ def load_ensemble(names: Sequence[ModelName], keep_memory: bool) -> list[Model]:
                 f"{names[0]} and {name} have different vocabularies or sources; "
                 "an ensemble needs models prepared with --vocab-from"
             )
-    _keep_shared_directions(models, names)
-    return models
+    return [_in_shared_directions(models, names), *models[1:]]
 
 
-def _keep_shared_directions(models: Sequence[Model], names: Sequence[ModelName]) -> None:
-    """Leave the first model only the directions that all models ask for in the same way."""
-    first = models[0].network
+def _in_shared_directions(models: Sequence[Model], names: Sequence[ModelName]) -> Model:
+    """Return the first model with only the directions that all models have."""
+    first = models[0]
+    directions = first.network.vocabularies.directions
     for name, model in zip(names[1:], models[1:], strict=True):
-        ours = first.vocabularies.directions
         theirs = model.network.vocabularies.directions
-        has_tags = any(direction.tag for direction in (*ours, *theirs))
-        if has_tags or (ours and theirs):
-            shared = tuple(direction for direction in ours if direction in theirs)
-            if not shared:
-                raise InputError(
-                    f"{names[0]} and {name} have no direction in common; an ensemble needs models "
-                    "prepared with --vocab-from and the same --langs"
-                )
-            first.vocabularies = replace(first.vocabularies, directions=shared)
+        directions = shared_directions(directions, theirs, f"{names[0]} and {name}")
+    first.network.vocabularies = replace(first.network.vocabularies, directions=directions)
+    return replace(first, info=first.info.with_directions(directions))
 
 
 def is_pretrained(name: ModelName) -> bool:

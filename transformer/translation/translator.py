@@ -457,7 +457,8 @@ class Translator:
     def _required_memory(self) -> MemoryLookup:
         if self.memory_lookup is None:
             raise InputError(
-                "this model cannot read a memory; train one on data from 'h5nmt prepare --memory'"
+                "this model cannot read a memory; train one on data from 'h5nmt prepare --memory', "
+                "from scratch"
             )
         return self.memory_lookup
 

@@ -8,6 +8,7 @@ from ...errors import InputError
 from ...log import WarningCounter
 from ..streams import TextFile
 from .columns import listed, matching
+from .languages import name_for
 from .rows import Record, Request, Rows, in_blocks, padded
 
 FieldPath = tuple[str, ...]  # a key, or a key and one inside it
@@ -82,7 +83,10 @@ def choose(
     file: TextFile, line: int, request: Request, paths: Sequence[FieldPath]
 ) -> list[FieldPath]:
     """Return the field of each side: by `--columns`, or else by the languages."""
-    names = request.names if request.columns else request.languages
+    names = request.names
+    if not request.columns:
+        keys = [path[-1] for path in paths]
+        names = [name_for(code, keys) or code for code in request.languages]
     if not names:
         raise InputError(
             f"{file.name} has the fields {listed(path[-1] for path in paths)}; "

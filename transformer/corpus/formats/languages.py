@@ -1,11 +1,13 @@
 """Chooses the sides of a file that marks its texts with languages."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ...errors import InputError
+from ...text.languages import Language
 from ..streams import TextFile
-from .columns import listed
+from .columns import listed, matching
 from .rows import Request
 
 Codes = tuple[str, ...]  # what the user calls one side's language
@@ -27,7 +29,7 @@ def wanted_codes(file: TextFile, request: Request) -> list[Codes]:
 def closest(wanted: Codes, present: tuple[str, ...]) -> list[int]:
     """Return the indices of the languages `present` that match the first usable `wanted` code.
 
-    `de` matches `DE-AT`, if there is no `de`.
+    `de` matches `DE-AT`, if there is no `de`; and `deu`, if there is neither.
     """
     candidates = [_comparable(code) for code in present]
     for code in map(_comparable, wanted):
@@ -39,7 +41,44 @@ def closest(wanted: Codes, present: tuple[str, ...]) -> list[int]:
         ]
         if related:
             return exact or related
+    for code in wanted:
+        if indices := meaning(code, present):
+            return indices
     return []
+
+
+def meaning(code: str, names: Sequence[str]) -> list[int]:
+    """Return the indices of the `names` that best stand for the language of `code`.
+
+    A name with a further word, such as `en_score`, is taken to be something else.
+    """
+    wanted = Language.parse(code)
+    distances = {
+        index: language.distance(wanted)
+        for index, language in enumerate(map(Language.parse, names))
+        if language.can_stand_for(wanted) and language.variants == wanted.variants
+    }
+    least = min(distances.values(), default=0)
+    return [index for index, distance in distances.items() if distance == least]
+
+
+def name_for(code: str, names: Sequence[str]) -> str | None:
+    """Return the one of a table's column `names` that means this language, if just one does."""
+    indices = matching(code, names) or meaning(code, names)
+    return names[indices[0]] if len(indices) == 1 else None
+
+
+def columns_by_header(file: TextFile, request: Request) -> list[str]:
+    """Name the column of each side, if a table's first row has both languages; else nothing."""
+    if not (request.source_lang and request.target_lang):
+        return []
+    first_row = re.split(r"[\t,;|]", file.head.lstrip().partition("\n")[0])
+    header = [field.strip().strip('"') for field in first_row]
+    source = name_for(request.source_lang, header)
+    target = name_for(request.target_lang, header)
+    if not (source and target) or source == target:
+        return []
+    return [source] * request.sources + [target] * request.targets
 
 
 def sides_of_pair(request: Request, wanted: Sequence[Codes], pair: tuple[str, str]) -> list[int]:

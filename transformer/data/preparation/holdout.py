@@ -52,14 +52,15 @@ def draw_dev_sets(corpora: Sequence[SpooledCorpus], options: Options) -> dict[st
     if _has_single_pair(corpora):
         log.warning(f"{corpora[0].name} has a single pair, so there is no dev set; give --dev")
         return {}
-    if not corpora[0].languages:
-        return {"dev": _draw_dev_pairs("dev", corpora, options)}
+    has_languages = corpora[0].languages is not None
     dev_sets = {
-        name: _draw_dev_pairs(name, [corpus], options)
+        name: _draw_dev_pairs(name, [corpus] if has_languages else corpora, options)
         for name, corpus in dev_origins(corpora, options.both_ways).items()
     }
-    sides = len(corpora[0].spool.paths)
-    overlap = OverlapDetector({name: dev.rows for name, dev in dev_sets.items()}, sides)
+    if len(corpora) == 1 and not has_languages and not options.drop_overlap:
+        return dev_sets
+    dev_rows = {name: dev.rows for name, dev in dev_sets.items()}
+    overlap = OverlapDetector(dev_rows, len(corpora[0].spool.paths), options.both_ways)
     for corpus in corpora:
         for block in corpus.spool.blocks(np.ones(len(corpus.reasons), bool)):
             overlap.add(block)

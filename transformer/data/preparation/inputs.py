@@ -11,13 +11,15 @@ from pathlib import Path
 
 from ...corpus import formats
 from ...corpus.chats import holds_chats
+from ...corpus.formats.languages import name_for
 from ...corpus.named import Corpus
 from ...corpus.options import Column, choice_for
 from ...corpus.streams import STDIN, display_name, first_look
 from ...errors import InputError
 from ...log import log
 from ...memory.files import MemoryFiles
-from .languages import NamedCorpora
+from ...text.directions import Direction
+from .languages import NamedCorpora, languages_of
 from .options import Options
 
 
@@ -92,6 +94,31 @@ def may_have_columns(corpus: Corpus, options: Options) -> bool:
         return True
     has_named_columns = any(isinstance(column, str) for column in options.columns or ())
     return has_named_columns and any(map(formats.by_extension, corpus.paths))
+
+
+def parallel_columns(
+    corpus: Corpus, options: Options, directions: Sequence[Direction]
+) -> Sequence[Column]:
+    """Choose the columns of a corpus, dev set or test set.
+
+    `--columns` is for all of them. Where it names two of the data's languages, it cannot be right
+    for every direction, so each corpus gets the columns of its own languages.
+    """
+    if not options.columns or not may_have_columns(corpus, options):
+        return ()
+    languages = languages_of(corpus)
+    if not languages or len(options.columns) != 2:
+        return options.columns
+    names = [str(column).rpartition(".")[2] for column in options.columns]  # as in translation.en
+    named = {
+        code: options.columns[names.index(name)]
+        for source, target, _ in directions
+        for code in (source, target)
+        if (name := name_for(code, names))
+    }
+    if len(set(named.values())) < 2:
+        return options.columns
+    return [named.get(code, code) for code in languages]
 
 
 def monolingual_columns(text: Corpus, options: Options) -> list[Column]:

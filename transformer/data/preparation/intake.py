@@ -16,12 +16,12 @@ from ...corpus.reading import Shape, joined, read_corpus
 from ...corpus.references import arrange_references
 from ...errors import InputError
 from ...log import progress_bar
-from ...text.directions import Languages
+from ...text.directions import Direction, Languages
 from ...text.lines import NO_BREAK_SPACE, NO_BREAK_SPACES
 from ...text.whitespace import Whitespace, join_texts
 from ...vocabulary.base import Vocabularies
 from .filters import SpooledCorpus, mark_duplicates, pair_hashes
-from .inputs import may_have_columns, monolingual_columns
+from .inputs import monolingual_columns, parallel_columns
 from .languages import languages_of
 from .options import Options
 from .overlap import OverlapDetector
@@ -60,6 +60,7 @@ class Intake:
         sides: The number of sources, plus one for the target.
         options: The options of `prepare`.
         borrowed: The vocabularies of `--vocab-from`, if any.
+        directions: Those of the training corpora, if they have languages.
 
     Attributes:
         whitespace: What reading keeps.
@@ -70,7 +71,12 @@ class Intake:
     """
 
     def __init__(
-        self, scratch: Path, sides: int, options: Options, borrowed: Vocabularies | None
+        self,
+        scratch: Path,
+        sides: int,
+        options: Options,
+        borrowed: Vocabularies | None,
+        directions: Sequence[Direction],
     ) -> None:
         self.sides = sides
         self.options = options
@@ -84,6 +90,7 @@ class Intake:
         self.layout_samples: dict[int, list[str]] = {}
         self.no_break_samples: list[str] = []
         self._scratch = scratch
+        self._directions = directions
         self._is_segmented = "words" in (options.tokenizer, borrowed and borrowed.target.kind)
         self._pair_hashes: list[np.ndarray] = []
 
@@ -156,8 +163,9 @@ class Intake:
         reading = self.options.reading
         if monolingual:
             reading = replace(reading, columns=monolingual_columns(corpus, self.options))
-        elif not may_have_columns(corpus, self.options):
-            reading = replace(reading, columns=())
+        else:
+            columns = parallel_columns(corpus, self.options, self._directions)
+            reading = replace(reading, columns=columns)
         if languages := languages_of(corpus):
             reading = replace(reading, source_lang=languages[0], target_lang=languages[1])
         if self.options.both_ways and not monolingual:

@@ -8,9 +8,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ...corpus.formats import extension_of
 from ...corpus.named import Corpus
 from ...errors import InputError
-from ...text.directions import Direction, Languages
+from ...log import log
+from ...text.directions import Direction, Languages, only_code
 from ...text.languages import Language
 from ...vocabulary.base import Vocabularies
 from .options import Options
@@ -60,6 +62,7 @@ def with_languages(given: NamedCorpora, options: Options) -> tuple[NamedCorpora,
         test=[speller.parallel(corpus, default) for corpus in given.test],
     )
     directions = directions_of(map(languages_of, train), options.both_ways)
+    _check_against_files(named, options.both_ways)
     for corpus in [*named.dev, *named.test]:
         if languages_of(corpus) not in directions:
             known = ", ".join(map(":".join, directions))
@@ -68,10 +71,38 @@ def with_languages(given: NamedCorpora, options: Options) -> tuple[NamedCorpora,
                 "correct --langs, or add that direction"
             )
     sources, targets = zip(*directions, strict=True)
-    changes: dict[str, object] = {"source_lang": _only(sources), "target_lang": _only(targets)}
+    for text in named.mono:
+        if text.langs not in (*sources, *targets):
+            log.warning(
+                f"{text.name} is in {text.langs}, which no pair has, so the model will not "
+                "translate from it or into it; if it is one of their languages, correct --langs"
+            )
+    changes: dict[str, object] = {
+        "source_lang": only_code(sources),
+        "target_lang": only_code(targets),
+    }
     if "drop_overlap" not in options.model_fields_set:
         changes["drop_overlap"] = True  # among many corpora, nobody could check that by eye
     return named, options.model_copy(update=changes)
+
+
+def _check_against_files(named: NamedCorpora, both_ways: bool) -> None:
+    """Refuse a corpus whose sides would be learned the wrong way round."""
+    for corpus in [*named.train, *named.dev, *named.test]:
+        source, target = corpus.langs.split(":")
+        if source == target:
+            if both_ways:
+                raise InputError(
+                    f"{corpus.name} has {source} on both sides, so a model could not tell it from "
+                    "its reverse; give each side a code of its own, or leave out --both-ways"
+                )
+            continue
+        by_name = [Language.parse(extension_of(path)[1:]) for path in corpus.paths]
+        if by_name[0] == Language.parse(target) and by_name[-1] == Language.parse(source):
+            raise InputError(
+                f"{corpus.name} is taken for {corpus.langs}, but the files are named the other way "
+                f"round; exchange them, or put --langs {target}:{source} after them"
+            )
 
 
 def languages_of(corpus: Corpus) -> Languages | None:
@@ -148,10 +179,6 @@ def _borrowed_tags(borrowed: Vocabularies) -> Mapping[Language, str]:
         if direction.tag:
             tags[Language.parse(direction.target)] = direction.tag
     return tags
-
-
-def _only(codes: Sequence[str]) -> str | None:
-    return codes[0] if len(set(codes)) == 1 else None
 
 
 class _Speller:

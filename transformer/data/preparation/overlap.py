@@ -44,9 +44,11 @@ class OverlapDetector:
     Args:
         held_out_sets: The dev and test sets, by the names of their splits.
         sides: The number of sources, plus one for the target.
+        both_ways: Whether each target will be a source too, and so must match as one does.
     """
 
-    def __init__(self, held_out_sets: Mapping[str, Rows], sides: int) -> None:
+    def __init__(self, held_out_sets: Mapping[str, Rows], sides: int, both_ways: bool) -> None:
+        self._both_ways = both_ways
         self._held_out_sets = dict(held_out_sets)
         self._sides = sides
         self._examples = 0  # of all training corpora so far
@@ -92,7 +94,8 @@ class OverlapDetector:
         with_source = self._sources.among(is_kept)
         with_target = self._targets.among(is_kept)
         keys = self._keys(rows)
-        if self._distinct_targets <= MAX_DISTINCT_SHARE_OF_LABELS * self._examples:
+        has_labels = self._distinct_targets <= MAX_DISTINCT_SHARE_OF_LABELS * self._examples
+        if has_labels and not self._both_ways:
             held_out_counts = Counter(text for _, as_target in keys for text in as_target)
             with_target = {
                 text: examples
@@ -115,7 +118,7 @@ class OverlapDetector:
             if self._sides == 2:  # with more, an example has no reverse
                 as_source.update(references)
                 as_target.add(source)
-            keys.append((as_source, as_target))
+            keys.append((as_source, as_source if self._both_ways else as_target))
         return keys
 
     def _joined_sources(self, block: Block) -> list[str]:

@@ -66,9 +66,10 @@ def build_parallel(
     read_options = under_defaults(options, recorded_defaults) if target.keeps_data else options
     borrowed = borrow(read_options, sources=sides - 1 if options.has_source else 0)
     directions, language_tags = choose_directions(corpora, mono, options, borrowed)
-    intake = Intake(target.scratch, sides, read_options, borrowed)
+    intake = Intake(target.scratch, sides, read_options, borrowed, directions)
     held_out_sets = {name: intake.read_held_out(name, corpus) for name, corpus in held_out.items()}
-    overlap = OverlapDetector({name: held_out_sets[name].rows for name in held_out}, sides)
+    held_out_rows = {name: held_out_set.rows for name, held_out_set in held_out_sets.items()}
+    overlap = OverlapDetector(held_out_rows, sides, options.both_ways)
     intake.read_training(corpora, mono, overlap)
     memory = MemoryBuilder(memory_files, intake) if memory_files else None
 
