@@ -29,14 +29,14 @@ from .sources import parallel_corpora
 _SIZES = ("dim", "ffn_dim", "heads", "encoder_layers", "decoder_layers")
 
 
-def load_translator(models: Sequence[PathName], config: Config, **languages: Any) -> Translator:
+def load_translator(models: Sequence[PathName], config: Config, **options: Any) -> Translator:
     """Load a model or an ensemble to run as the validation of a run with `config` does."""
     return Translator.load(
         *models,
         device=config.device,
         precision=config.validation.precision,
         threads=config.threads,
-        **languages,
+        **options,
     )
 
 
@@ -61,11 +61,12 @@ class Teacher:
         self.name = " + ".join(os.fspath(name) for name in models)
         self.models = models
         self._data = data
-        # A pretrained model may have to be told its languages. One of ours records them.
         is_pretrained = not model_files(models[0])
-        keys = ("source_lang", "target_lang") if is_pretrained else ()
-        languages = {key: data.train.meta.get(key) for key in keys}
-        self.translator = load_translator(models, config, **languages)
+        instructions: dict[str, Any] = {}
+        if is_pretrained:  # it may have to be told what a model of ours records
+            instructions = {key: data.train.meta.get(key) for key in ("source_lang", "target_lang")}
+            instructions["source_prefix"] = data.vocabularies.source_prefix or None
+        self.translator = load_translator(models, config, **instructions)
         self._check_kind()
         self._check_languages()
         self._shape: dict[str, int] | None = None
