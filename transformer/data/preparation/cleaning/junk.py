@@ -11,6 +11,7 @@ MIN_REPEATS = 5  # words, or twice as many characters, before a text can count a
 MAX_DISTINCT_SHARE = 0.25
 WORDS_COMPARED = 30
 MIN_WORDLESS_CHARACTERS = 10  # a shorter text without letters may be a date, or "%1 / %2"
+MIN_SENTENCE_WORDS = 5
 
 _DAMAGED = re.compile(rf"[\ufffd\x00-\x08\x0e-\x1f\x7f-\x9f]|{GARBLED.pattern.pattern}|[ÄÅ][™›‚¡¾]")
 _NOT_PROSE = re.compile(r"(?:https?://|www\.)\S+|<[^<>]*>|&#?\w+;")
@@ -19,7 +20,7 @@ _WORD = re.compile(r"(?<!\S)[^\W\d_]{1,25}[.,!?]?(?!\S)")
 
 
 def is_junk(pairs: Pairs) -> np.ndarray:
-    """Find the pairs with a damaged or repetitive side, and those in which neither has words."""
+    """Find the pairs with a side that is damaged, repetitive or without words."""
     return np.fromiter(map(_is_junk, pairs.sources, pairs.targets), bool)
 
 
@@ -30,7 +31,15 @@ def _is_junk(source: str, target: str) -> bool:
         return True
     if len(source) + len(target) < 2 * MIN_WORDLESS_CHARACTERS:
         return False
-    return not _has_letters(source) and not _has_letters(target)
+    return _has_no_words(source, beside=target) or _has_no_words(target, beside=source)
+
+
+def _has_no_words(text: str, beside: str) -> bool:
+    """Tell whether a text lacks letters, unless it may be a number that the other spells out."""
+    if _has_letters(text):
+        return False
+    is_beside_sentence = len(beside.split()) >= MIN_SENTENCE_WORDS
+    return not _has_letters(beside) or (is_beside_sentence and len(text) >= MIN_WORDLESS_CHARACTERS)
 
 
 def is_junk_line(text: str) -> bool:
