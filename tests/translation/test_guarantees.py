@@ -9,13 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import PLAIN, read_lines, toy_network
+from tests.translation.scripted import scripted_translator
 from transformer import InputError, Translator
 from transformer.config import ModelConfig
 from transformer.log import WarningCounter
 from transformer.model.file import Model
 from transformer.model.info import ModelInfo
 from transformer.model.transformer import Transformer
+from transformer.text.codes import Role
 from transformer.text.placeholders import Finder
+from transformer.translation.masking import Item, Masks
+from transformer.translation.protection import Protection
 from transformer.vocabulary.base import Vocabularies
 from transformer.vocabulary.subwords import SubwordVocabulary
 
@@ -97,3 +101,17 @@ def test_a_vocabulary_that_cannot_spell_them_uses_stand_ins(capsys):
 def test_a_prefix_cannot_bring_a_placeholder_of_its_own(untrained):
     with pytest.raises(InputError, match="the prefix has a placeholder"):
         untrained.translate(["we %s"], prefixes=["%d"], protect=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "written", "is_allowed"),
+    [("see x", "see {}", True), ("see x", "see {} 9 a", False), ("see x at 5", "{} at 17", True)],
+)
+def test_a_stand_in_leaves_no_digits_in_a_sentence_without_numbers(line, written, is_allowed):
+    masks = Masks(line)
+    address = Item("https://a.org", "https://a.org", Role.VERBATIM)
+    masked = masks.mask(line, [(4, 5, address)])
+    speller = scripted_translator(str)._as_loaded.speller
+    protection = Protection(masked, masks, lambda text, known=(): list(known), speller)
+    ids = speller.ids(written.format(protection.source.split()[1]), True)
+    assert (protection.unmet(ids) is not None) == is_allowed

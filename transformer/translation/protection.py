@@ -124,6 +124,9 @@ class Protection:
             f"(?P<before> ?)(?<![{LATIN_ALNUM}])(?P<stand_in>{stand_ins})(?![{LATIN_ALNUM}])"
             "(?P<after> ?)"
         )
+        # A model that copies a stand-in badly leaves digits where the sentence had no number.
+        if any(map(str.isdecimal, self._by_stand_in)) and not _DIGITS.search(masked):
+            forbid_new_numbers = True
         self._allowed_numbers = _DIGITS.findall(self.source) if forbid_new_numbers else None
 
     def with_stand_ins(self, text: str) -> str:
