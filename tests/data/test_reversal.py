@@ -55,11 +55,11 @@ def test_data_that_cannot_be_reversed_is_refused(pairs, text, drafted_data, tmp_
             Stream(data.train, TrainConfig(reverse_epochs=1), seed=1)
 
 
-def test_a_run_of_the_preset_best_resumes_bit_for_bit(h5nmt, mixed, tmp_path, monkeypatch):
+def test_with_the_preset_best_a_run_resumes_bit_for_bit(h5nmt, mixed, tmp_path, monkeypatch):
     settings = {"train.max_updates": None, "train.max_epochs": 3, "train.validate_every": 99}
-    flags = micro(settings | {"precision": "fp32"}, "best")
+    flags = micro(settings | {"precision": "fp32", "train.reverse_epochs": 1}, "best")
     said = h5nmt("train", mixed, "--out", tmp_path / "unbroken", *flags).err
-    assert "train.reverse_epochs=1:" in said and "train.consistency=" in said
+    assert "train.consistency=" in said
     interrupt(monkeypatch, Accumulator, "accumulate", call=2)
     h5nmt("train", mixed, "--out", tmp_path / "run", *flags, status=143)
     assert rows(tmp_path / "run")[-1]["epoch"] == 1

@@ -143,20 +143,19 @@ def test_a_large_run_that_time_bounds_is_planned_by_that_time():
         assert short[key] < long[key]
 
 
-METHODS = {"model.cross_positions", "train.consistency", "train.reverse_epochs"}
+METHODS = {"model.cross_positions", "train.consistency"}
 
 
 @pytest.mark.parametrize(
     ("kind", "settings", "left_out"),
     [
         ("subwords", {}, set()),
-        ("subwords", {"train.max_minutes": 5}, {"train.reverse_epochs"}),
+        ("subwords", {"train.max_minutes": 5}, set()),
         ("subwords", {"train.consistency": 0}, {"train.consistency"}),
         ("subwords", {"model.kind": "decoder-only"}, {"model.cross_positions"}),
-        ("spelling", {}, {"train.reverse_epochs"}),
-        ("memory", {}, {"train.reverse_epochs"}),
+        ("memory", {}, set()),
         ("memory", {"model.kind": "retriever"}, METHODS),
-        ("language", {}, {"model.cross_positions", "train.reverse_epochs"}),
+        ("language", {}, {"model.cross_positions"}),
     ],
 )
 def test_best_adds_the_methods_that_can_work(corpora, kind, settings, left_out):
@@ -168,8 +167,8 @@ def test_best_adds_the_methods_that_can_work(corpora, kind, settings, left_out):
 def test_best_is_longer_than_auto_unless_the_user_sets_the_length(corpora):
     auto, _ = run_auto(corpora / "subwords")
     best, _ = run_auto(corpora / "subwords", preset="best")
-    assert best.train.default_epochs - best.train.reverse_epochs >= auto.train.default_epochs
+    assert best.train.default_epochs == round(1.8 * auto.train.default_epochs)
     assert best.train.validate_every > auto.train.validate_every
     for limit in ("train.max_epochs", "train.default_epochs"):
         limited, _ = run_auto(corpora / "subwords", {limit: 5}, "best")
-        assert (limited.train.epoch_limit, limited.train.reverse_epochs) == (5, 2)
+        assert limited.train.epoch_limit == 5

@@ -12,7 +12,7 @@ from .sequences import Sequences
 REVERSED_SHARE = 0.5
 
 
-def reversal_problem(split: Split) -> str | None:
+def _problem(split: Split) -> str | None:
     """Say why the training pairs cannot be reversed, if they cannot."""
     vocabularies = split.vocabularies
     if len(vocabularies.sources) != 1 or not vocabularies.editable:
@@ -38,7 +38,7 @@ class Reversal:
     """Swaps the sides of some of a training split's batches."""
 
     def __init__(self, split: Split) -> None:
-        problem = reversal_problem(split)
+        problem = _problem(split)
         if problem:
             raise InputError(f"train.reverse_epochs does not go with this data: {problem}")
         self._is_reversible = _reversible_corpora(split)

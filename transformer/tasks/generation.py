@@ -58,8 +58,8 @@ class Generation(Task):
         return writing.with_source(facts, user_settings)
 
     @classmethod
-    def best_choices(cls, data: DataSet, auto: Config, user_settings: Settings) -> list[Choice]:
-        return best.choices(data, auto, user_settings)
+    def best_choices(cls, auto: Config) -> list[Choice]:
+        return best.choices(auto)
 
     @classmethod
     def check_settings(cls, config: Config) -> None:

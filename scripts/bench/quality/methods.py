@@ -19,7 +19,7 @@ from scripts.bench.lib.common import corpus_file
 from scripts.bench.quality.corpora import CORPORA
 from transformer import InputError, evaluate, prepare, train
 from transformer.config import parse_assignments, read_settings
-from transformer.tasks.auto.best import CONSISTENCY, LENGTHENING, REVERSED_SHARE
+from transformer.tasks.auto.best import CONSISTENCY, LENGTHENING
 from transformer.training.auto import fitted
 
 
@@ -29,6 +29,7 @@ class Excerpt(NamedTuple):
     vocab_size: int | None = None
 
 
+REVERSED_SHARE = 0.4  # of the epochs
 EXCERPTS = {
     "dut": Excerpt(pairs=1000, epochs=30),
     "multi30k": Excerpt(pairs=600, epochs=20, vocab_size=600),
@@ -48,9 +49,7 @@ SMALL_MODEL = {
 
 SEARCHES: dict[str, dict[str, object]] = {  # with the model of the method `auto`
     "beam": {"beam": 5},
-    "wide-beam": {"beam": 16},
     "mbr": {"mbr": 16},
-    "mbr-samples": {"mbr": 16, "sample": True, "temperature": 0.7},
 }
 
 
@@ -59,13 +58,15 @@ def methods(epochs: int) -> dict[str, dict[str, object]]:
     longer_epochs = round(LENGTHENING * epochs)
     cross: dict[str, object] = {"model.cross_positions": True}
     longer = cross | {"train.max_epochs": longer_epochs}
+    reverse = longer | {"train.reverse_epochs": int(REVERSED_SHARE * longer_epochs)}
     return {
         "auto": {},
         "cross": cross,
         "qk-norm": cross | {"model.qk_norm": True},
         "longer": longer,
-        "reverse": longer | {"train.reverse_epochs": int(REVERSED_SHARE * longer_epochs)},
-        "consistency": {"train.max_epochs": longer_epochs},  # with the preset `best`
+        "best": {"train.max_epochs": longer_epochs},  # the preset adds consistency to `longer`
+        "reverse": reverse,
+        "reverse-consistency": reverse | {"train.consistency": CONSISTENCY},
         "early-consistency": {"train.consistency": CONSISTENCY},
     }
 
@@ -117,10 +118,11 @@ def measure(args: argparse.Namespace, name: str) -> None:
             continue
         run = args.work / name / method
         settings = baseline | methods(epochs)[method] | parse_assignments(args.set)
+        is_fresh = not run.exists()
         cpu_began = time.process_time()
         began = time.monotonic()
         try:
-            train(data, run, "best" if method == "consistency" else "auto", settings)
+            train(data, run, "best" if method == "best" else "auto", settings)
         except InputError as error:
             print(f"{name}, {method}: {error}")
             continue
@@ -129,7 +131,8 @@ def measure(args: argparse.Namespace, name: str) -> None:
         seconds = [row["seconds"] for row in rows if row["event"] == "update"][-1]
         scores = [row for row in rows if row["event"] == "validation"][-1]
         figures = [f"{key} {scores[key]:.2f}" for key in (CORPORA[name].metric, "chrf", "loss")]
-        print(f"{name}, {method}: {', '.join(figures)}; {seconds * busy_share:.0f} s", flush=True)
+        cost = f"{seconds * busy_share:.0f} s" if is_fresh else "begun earlier, so not timed"
+        print(f"{name}, {method}: {', '.join(figures)}; {cost}", flush=True)
 
 
 def measure_search(args: argparse.Namespace, name: str, method: str) -> None:
