@@ -54,7 +54,7 @@ def test_with_the_gpus_features_two_graphs_serve_short_and_long_sentences(graphs
     for name, stand_in in STAND_INS.items():
         monkeypatch.setattr(name, stand_in)
     objective = Objective(toy_network(positions="rotary"), [CrossEntropy(0.1)])
-    features = [feature for feature in Feature if feature is not Feature.CUDA_GRAPHS]
+    features = set(Feature) - {Feature.CUDA_GRAPHS, Feature.PINNED_BUFFER}  # which need a card
     executor = PackedExecutor(choose_backend("cpu", "bf16"), objective, Packing(999, 128), features)
     with ExitStack() as changes:
         executor.speed_up(load_config("tiny", {"train.compile": True}).train, changes)

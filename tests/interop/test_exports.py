@@ -110,7 +110,7 @@ def test_directions_and_two_vocabularies_carry_over(h5nmt, fit, text, lines, tmp
     there = "--train", *text["test"], "--langs", "en:de", "--dev", *text["dev"], "--langs", "en:de"
     back = "--train", *text["test"][::-1], "--langs", "de:en"
     h5nmt("prepare", *there, *back, "--separate-vocabs", "--vocab-size", 400, "--out", data)
-    run = fit({"train.max_updates": 2}, data=data).run
+    run = fit({"train.max_updates": 30, "optim.lr": 0.02}, data=data).run
     said = h5nmt("export", run, "--format", "ctranslate2", "--shortlist", data, "--out", ct2).err
     assert "to get en" in said
     for language in ("de", "en"):

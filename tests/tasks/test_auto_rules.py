@@ -90,8 +90,8 @@ def test_only_words_and_labels_are_right_or_wrong(corpora, kind, metric):
         ({"decode.beam": 1}, "decode.length_penalty"),
         ({"decode.max_length": 50}, "decode.max_length_ratio"),
         ({"train.max_minutes": 1}, "train.default_epochs"),
-        ({"train.init_from": "parent", "train.max_updates": 9}, "train.default_epochs"),
-        ({"train.init_from": "parent", "optim.schedule": "cosine"}, "optim.decay_share"),
+        ({"train.init_from": "hf:parent", "train.max_updates": 9}, "train.default_epochs"),
+        ({"train.init_from": "hf:parent", "optim.schedule": "cosine"}, "optim.decay_share"),
     ],
 )
 def test_a_choice_that_a_users_setting_makes_idle_is_not_printed(corpora, settings, idle):
