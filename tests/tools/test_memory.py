@@ -196,7 +196,7 @@ def test_two_ranks_share_the_indexing_and_make_the_same_updates(
 def test_the_gate_and_a_stop_combine_with_fuzzy_matches(fit, remembered, monkeypatch):
     settings = {"gate.enabled": True, "train.update_tokens": 600, "train.max_updates": 3}
     unbroken = fit(settings, "unbroken", remembered).run
-    interrupt(monkeypatch, Executor, "learn", call=7)
+    interrupt(monkeypatch, Executor, "learn", call=4)
     assert rows(fit(settings, data=remembered, status=143).run, None)
     assert_same_run(fit(settings, data=remembered).run, unbroken)
 

@@ -31,7 +31,7 @@ def test_the_page_quotes_the_file():
 
 
 def test_it_trains_gated_on_two_ranks_resumes_exactly_and_translates(h5nmt, data, text, tmp_path):
-    settings = {"gate.enabled": True, "train.update_tokens": 1500, "train.max_updates": 25}
+    settings = {"gate.enabled": True, "gate.reference_tokens": 400, "train.max_updates": 25}
     flags = ["--import", EXAMPLE, "--set", *(f"{k}={v}" for k, v in (LSTM | settings).items())]
     run, unbroken = tmp_path / "run", tmp_path / "unbroken"
     stop_midway = f"""

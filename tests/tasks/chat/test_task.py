@@ -69,8 +69,9 @@ def test_updates_validation_and_scores_count_the_replies(
 ):
     _, losses, tokens = library_loss
     settings = {"train.init_from": f"hf:{llama}", "train.max_updates": 1, "optim.lr": 1e-12}
+    settings |= {"train.update_tokens": tokens, "precision": "fp32"}
     run = tmp_path / "run"
-    train(data, run, overrides=settings | {"train.update_tokens": tokens} | more)
+    train(data, run, overrides=settings | more)
     (update,) = rows(run)
     assert update["tokens"] == tokens
     for row in (update, rows(run, "validation")[-1]):
