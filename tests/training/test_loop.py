@@ -134,7 +134,7 @@ def test_a_gated_mixed_two_source_run_resumes_exactly(fit, drafted_text, tmp_pat
     settings = {"gate.enabled": True, "gate.half_life": 1, "train.update_tokens": 2000}
     settings |= {"model.chain_sources": True, "train.corpus_weights": [2, 1]}
     unbroken = fit(settings, "unbroken", tmp_path / "data").run
-    interrupt(monkeypatch, Executor, "run", call=25)
+    interrupt(monkeypatch, Executor, "run", call=12)
     fit(settings, data=tmp_path / "data", status=143)
     assert_same_run(fit(settings, data=tmp_path / "data").run, unbroken)
 
