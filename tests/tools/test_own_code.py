@@ -38,7 +38,7 @@ def test_it_trains_gated_on_two_ranks_resumes_exactly_and_translates(h5nmt, data
 import pytest
 from tests.helpers import interrupt
 from transformer.backends.executor import Executor
-interrupt(pytest.MonkeyPatch(), Executor, "run", call=30, number={signal.SIGTERM})
+interrupt(pytest.MonkeyPatch(), Executor, "run", call=15, number={signal.SIGTERM})
 """
     run_ranks(2, data, unbroken, flags)
     assert [finish(p)[0] for p in start_ranks(2, data, run, flags, {1: stop_midway})] == [143] * 2

@@ -3,8 +3,8 @@
     python -m scripts.bench.quality.languages WORK DATA [NAME ...] [--set KEY=VALUE ...]
 
 DATA has the folders `lower-sorbian`, `sorbian` and `americasnlp`. The runs are sized for one CPU
-core: short sentences, 2+2 layers and a fixed length. All else is left to the defaults. Only dev
-sets are scored. A finished run is found again, not repeated.
+core: they have 2+2 layers, and those on the larger data are cut short. All else is left to the
+defaults. Only dev sets are scored. A finished run is found again, not repeated.
 """
 
 import argparse
@@ -17,16 +17,12 @@ from typing import NamedTuple
 from scripts.bench.lib.common import H5NMT, corpus_file, run
 
 PAIRS = 5_000
-MAX_WORDS = 8  # of a Sorbian or German line; the dev set's have 6 or 7 on average
-SETTINGS = ["model.encoder_layers=2", "model.decoder_layers=2", "train.validate_every=300"]
-# What `auto` chooses for both Sorbian corpora when their long lines are there too.
-AS_FOR_ALL_PAIRS = ("model.dropout=0.1", "model.source_word_dropout=0", "optim.weight_decay=0.05")
+SETTINGS = ["model.encoder_layers=2", "model.decoder_layers=2", "train.validate_every=1000"]
 
 
 class Experiment(NamedTuple):
     corpora: list[object]  # the flags of `prepare`
     dev_sets: dict[str, list[Path]]  # by their languages
-    epochs: int
     settings: tuple[str, ...] = ()
 
 
@@ -35,14 +31,12 @@ def read_lines(path: Path) -> list[str]:
     return data.decode().removesuffix("\n").split("\n")
 
 
-def short_lines(files: list[Path], out: Path, count: int | None = None) -> list[Path]:
-    """Copy the short examples of parallel files, or a sample of so many. Return the copies."""
-    rows = zip(*map(read_lines, files), strict=True)
-    short = [row for row in rows if all(len(text.split()) <= MAX_WORDS for text in row)]
-    if count:
-        short = random.Random(1).sample(short, count)
+def sample_pairs(files: list[Path], out: Path) -> list[Path]:
+    """Copy a seeded sample of the pairs in parallel files. Return the copies."""
+    rows = list(zip(*map(read_lines, files), strict=True))
+    sample = random.Random(1).sample(rows, PAIRS)
     copies = [out.with_suffix(f".{side}.txt") for side in range(len(files))]
-    for copy, lines in zip(copies, zip(*short, strict=True), strict=True):
+    for copy, lines in zip(copies, zip(*sample, strict=True), strict=True):
         copy.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return copies
 
@@ -51,9 +45,9 @@ def experiments(data: Path, work: Path) -> dict[str, Experiment]:
     def files(folder: str, split: str, *languages: str) -> list[Path]:
         return [corpus_file(data / folder, f"{split}.{language}") for language in languages]
 
-    lower = short_lines(files("lower-sorbian", "train", "de", "dsb"), work / "lower", PAIRS)
-    upper = short_lines(files("sorbian", "train", "de", "hsb"), work / "upper")
-    mono = short_lines(files("lower-sorbian", "mono", "dsb"), work / "mono")
+    lower = sample_pairs(files("lower-sorbian", "train", "de", "dsb"), work / "lower")
+    upper = files("sorbian", "train", "de", "hsb")
+    mono = files("lower-sorbian", "mono", "dsb")
     pairs: list[object] = ["--train", *lower, "--langs", "de:dsb"]
     dev = {"de:dsb": files("lower-sorbian", "dev", "de", "dsb")}
     americas: list[object] = []
@@ -62,16 +56,12 @@ def experiments(data: Path, work: Path) -> dict[str, Experiment]:
         americas += ["--train", *files(f"americasnlp/{code}", "train", "es", code)]
         americas += ["--langs", f"es:{code}"]
         americas_dev[f"es:{code}"] = files(f"americasnlp/{code}", "dev", "es", code)
+    related = [*pairs, "--train", *upper, "--langs", "de:hsb"]
     return {
-        "pairs": Experiment(pairs, dev, epochs=57),
-        "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev, epochs=20),
-        "related": Experiment(
-            [*pairs, "--train", *upper, "--langs", "de:hsb"],
-            dev,
-            epochs=12,
-            settings=AS_FOR_ALL_PAIRS,
-        ),
-        "americas": Experiment(americas, americas_dev, epochs=8),
+        "pairs": Experiment(pairs, dev),
+        "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev),
+        "related": Experiment(related, dev, ("train.max_epochs=5",)),
+        "americas": Experiment(americas, americas_dev, ("train.max_epochs=8",)),
     }
 
 
@@ -80,7 +70,7 @@ def measure(name: str, experiment: Experiment, work: Path, settings: list[str]) 
     for langs, files in experiment.dev_sets.items():
         dev_flags += ["--dev", *files, "--langs", langs]
     run(*H5NMT, "prepare", *experiment.corpora, *dev_flags, "--out", work / "data")
-    settings = [*SETTINGS, f"train.max_epochs={experiment.epochs}", *experiment.settings, *settings]
+    settings = [*SETTINGS, *experiment.settings, *settings]
     run(*H5NMT, "train", work / "data", "--out", work / "run", "--set", *settings)
     for langs, (source, reference) in experiment.dev_sets.items():
         flags = ["-i", source, "--ref", reference, "--target-lang", langs.split(":")[1], "--json"]
