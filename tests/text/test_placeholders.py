@@ -1,5 +1,10 @@
-import pytest
+import random
+import string
 
+import pytest
+import regex
+
+from transformer.text import placeholders
 from transformer.text.placeholders import Finder, order_of, placeholders_and_numbers
 from transformer.text.sentences import join_sentences, sentences
 from transformer.translation.glossary import Glossary, occurrences
@@ -99,3 +104,36 @@ def test_sentences_join_up_to_the_line_again(line, language, count):
         len(sentences(line, language)) == count
         and join_sentences(sentences(line, language)) == line
     )
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_skipping_plain_prose_loses_no_placeholder(strict, monkeypatch):
+    words = [
+        "",
+        " ",
+        "a",
+        "name",
+        "C",
+        "X1X",
+        "7",
+        "www",
+        "com",
+        "AB",
+        "--dry",
+        "😀",
+        "🇩🇪",
+        "1\u20e3",
+    ]
+    generator = random.Random(1)
+    texts = [
+        "".join(generator.choices([*words, *[sign] * 5], k=5))
+        for sign in string.punctuation
+        for _ in range(200)
+    ]
+    texts += ["[X1X]", "###AB###", "`a`", "C:\\a", "a_b"]
+    find = Finder(strict=strict)
+    found = list(map(find, texts))
+    assert any(found)
+
+    monkeypatch.setattr(placeholders, "_HINT", regex.compile(""))
+    assert found == list(map(find, texts))

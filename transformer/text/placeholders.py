@@ -71,6 +71,10 @@ _PROSE = [
     r"&(?:apos|quot);",  # as Moses writes them
     r"(?<=\d)%[a-z]{2,}+(?!%)",  # 100%ig
 ]
+# Each built-in pattern needs one of these, which are far quicker to look for. Most prose has none.
+_HINT = regex.compile(
+    r"[%{}<>&@$:/`\[#_\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|--|\.\S"
+)
 _GROUP_ROLES = {
     "address": Role.VERBATIM,
     "code": Role.VERBATIM,
@@ -154,6 +158,8 @@ class Finder:
         """Return those that are `known` already, and those between them, in the text's order."""
         placeholders = sorted(known, key=lambda placeholder: placeholder.start)
         for pattern in self._patterns:
+            if pattern is self._built_in and not _HINT.search(text):
+                continue
             gap_starts = [0, *(placeholder.stop for placeholder in placeholders)]
             gap_stops = [*(placeholder.start for placeholder in placeholders), len(text)]
             for start, stop in zip(gap_starts, gap_stops, strict=True):
