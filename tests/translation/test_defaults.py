@@ -237,6 +237,8 @@ def test_a_pretrained_model_goes_by_its_instruction(by_its_type, instruction, tr
         ("a.csv", ["books;Bücher", "will;Testament"]),
         ("a.tsv", ["Term\tTranslation", "books\tBücher", "will\tTestament"]),
         ("a.tsv", ["English\tDeutsch", "books\tBücher", "will\tTestament"]),
+        ("a.csv", ["Our terms,", ",", "English,German", "books,Bücher", "will,Testament"]),
+        ("a.csv", ["sep=,", "target,source", "Bücher,books", "Testament,will"]),
         ("a.csv", ["de,en", "Bücher,books", "Testament,will"]),
     ],
 )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import dropwhile
 from typing import NamedTuple, Self
 
 from babel import Locale
@@ -131,10 +132,15 @@ class Glossary:
 def _without_header(
     pairs: Sequence[tuple[str, str]], name: str, options: ReadOptions
 ) -> Sequence[tuple[str, str]]:
-    """Leave out a first row that names the columns, and swap them if it names the target first."""
-    if not pairs:
+    """Leave out a row that names the columns, and swap them if it names the target first.
+
+    Only the first row with both sides can be one. What stands above it, such as a title, goes too.
+    """
+    from_header = list(dropwhile(lambda pair: not all(map(normalize, pair)), pairs))
+    if not from_header:
         return pairs
-    left, right = (normalize(field).strip('"').lower() for field in pairs[0])
+    header, *terms = from_header
+    left, right = (normalize(field).strip('"').lower() for field in header)
     languages = _language_named(left), _language_named(right)
     if all(languages) and languages[0] != languages[1]:
         # Two codes could also be short words, so the user hears of it.
@@ -149,7 +155,7 @@ def _without_header(
         is_swapped = True
     else:
         return pairs
-    return [(second, first) for first, second in pairs[1:]] if is_swapped else pairs[1:]
+    return [(second, first) for first, second in terms] if is_swapped else terms
 
 
 def _language_named(heading: str) -> str | None:
