@@ -3,10 +3,10 @@
 import pytest
 
 from tests.helpers import read_lines, write_lines
-from transformer import prepare
+from transformer import Corpus, prepare
 from transformer.config import read_settings
 from transformer.data.dataset import DataSet
-from transformer.tasks.auto import writing
+from transformer.tasks.auto import from_scratch, writing
 from transformer.tasks.auto.facts import CorpusFacts
 from transformer.tasks.choosing import make_task
 from transformer.training.auto import fitted
@@ -172,3 +172,20 @@ def test_best_is_longer_than_auto_unless_the_user_sets_the_length(corpora):
     for limit in ("train.max_epochs", "train.default_epochs"):
         limited, _ = run_auto(corpora / "subwords", {limit: 5}, "best")
         assert limited.train.epoch_limit == 5
+
+
+@pytest.mark.parametrize(("mono_lines", "dropout"), [(10, 0.2), (400, 0.1)])
+def test_much_monolingual_text_lowers_the_dropout(text, tmp_path, monkeypatch, mono_lines, dropout):
+    monkeypatch.setattr(from_scratch, "MODEST", 3_000)
+    sources, targets = (read_lines(path) for path in text["train"])
+    pairs = [write_lines(tmp_path / "en", sources[:60]), write_lines(tmp_path / "de", targets[:60])]
+    mono = write_lines(tmp_path / "mono", targets[60 : 60 + mono_lines])
+    prepare(
+        Corpus(pairs, langs="en:de"),
+        out=tmp_path / "data",
+        mono=Corpus([mono], langs="de"),
+        dev_size=0,
+        vocab_size=400,
+    )
+    config, printed = run_auto(tmp_path / "data")
+    assert config.model.dropout == dropout and "model.dropout" in printed

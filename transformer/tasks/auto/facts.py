@@ -38,6 +38,7 @@ class CorpusFacts:
     stored_batch_tokens: int
     length_ratio: float  # of target to source, which hardly a training pair exceeds
     mono_tokens: int = 0  # of monolingual text in an epoch, with the default mixture
+    stored_mono_tokens: int = 0  # of all monolingual text
     has_source: bool = True
     has_dev: bool = False
     prompted: bool = False  # whether the vocabulary is a pretrained decoder-only model's
@@ -72,13 +73,15 @@ class CorpusFacts:
         lengths = [train.lengths(side)[: train.pairs] for side in range(len(train.tokens))]
         *source_lengths, target_lengths = lengths
         ratios = target_lengths / np.max(source_lengths, axis=0)
-        target_tokens = int(train.loss_lengths()[: train.pairs].sum())
+        loss_lengths = train.loss_lengths()
+        target_tokens = int(loss_lengths[: train.pairs].sum())
         is_small = target_tokens < SMALL
         facts = cls(
             target_tokens=target_tokens,
             stored_batch_tokens=train.meta["batch_tokens"],
             length_ratio=float(np.quantile(ratios, LENGTH_RATIO_QUANTILE)),
             mono_tokens=_mono_tokens(train),
+            stored_mono_tokens=int(loss_lengths[train.pairs :].sum()),
             has_source=has_source,
             prompted=vocabularies.target.kind == "huggingface-prompt",
             can_augment=can_augment,

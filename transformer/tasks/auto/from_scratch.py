@@ -61,9 +61,9 @@ def _regularization(facts: CorpusFacts) -> Choice:
     if SIZABLE <= facts.target_tokens < LARGE:
         settings = {"model.dropout": 0.2, "optim.weight_decay": 0.05}
         return Choice(settings, "a wide model overfits a corpus of this size, so dropout is raised")
+    light = {"model.dropout": 0.1, "optim.weight_decay": 0.05}
     if facts.target_tokens >= MODEST:
-        settings = {"model.dropout": 0.1, "optim.weight_decay": 0.05}
-        return Choice(settings, "a corpus of this size needs little regularisation")
+        return Choice(light, "a corpus of this size needs little regularisation")
     settings = {"model.dropout": 0.2, "optim.weight_decay": 0.12}
     if facts.single_words:  # of which each letter matters, so none is dropped
         return Choice(settings, "small word lists overfit, so dropout is raised")
@@ -71,6 +71,9 @@ def _regularization(facts: CorpusFacts) -> Choice:
         settings["train.subword_dropout"] = 0.1
     elif facts.has_source:
         settings["model.source_word_dropout"] = 0.1
+    if facts.target_tokens + facts.stored_mono_tokens >= MODEST:
+        reason = "with so much monolingual text, a small corpus needs little dropout"
+        return Choice(settings | light, reason)
     return Choice(settings, "small corpora overfit, so dropout is raised")
 
 
