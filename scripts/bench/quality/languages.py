@@ -11,6 +11,8 @@ import argparse
 import gzip
 import json
 import random
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +26,7 @@ class Experiment(NamedTuple):
     corpora: list[object]  # the flags of `prepare`
     dev_sets: dict[str, list[Path]]  # by their languages
     settings: tuple[str, ...] = ()
+    make_corpus: Callable[[], None] | None = None  # for one that is not there to begin with
 
 
 def read_lines(path: Path) -> list[str]:
@@ -39,6 +42,17 @@ def sample_pairs(files: list[Path], out: Path) -> list[Path]:
     for copy, lines in zip(copies, zip(*sample, strict=True), strict=True):
         copy.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return copies
+
+
+def back_translate(pairs: list[Path], dev: list[Path], text: Path, out: Path) -> None:
+    """Write a source for each line of `text`, with a reverse model that is trained on `pairs`."""
+    if out.exists():
+        return
+    data = out.with_name("reverse-data")
+    reverse = out.with_name("reverse")
+    run(*H5NMT, "prepare", "--train", *pairs[::-1], "--dev", *dev[::-1], "--out", data)
+    run(*H5NMT, "train", data, "--out", reverse, "--set", *SETTINGS)
+    run(*H5NMT, "translate", reverse, "-i", text, "--beam", 1, "--no-protect", "-o", out)
 
 
 def experiments(data: Path, work: Path) -> dict[str, Experiment]:
@@ -57,15 +71,24 @@ def experiments(data: Path, work: Path) -> dict[str, Experiment]:
         americas += ["--langs", f"es:{code}"]
         americas_dev[f"es:{code}"] = files(f"americasnlp/{code}", "dev", "es", code)
     related = [*pairs, "--train", *upper, "--langs", "de:hsb"]
+    made_up = work / "made-up.de"
     return {
         "pairs": Experiment(pairs, dev),
         "mono": Experiment([*pairs, "--mono", *mono, "--langs", "dsb"], dev),
+        "backtranslated": Experiment(
+            [*pairs, "--train", made_up, *mono, "--langs", "de:dsb", "--tag", "<bt>"],
+            dev,
+            ("train.max_epochs=6", "train.corpus_weights=[1,2]"),
+            partial(back_translate, lower, dev["de:dsb"], mono[0], made_up),
+        ),
         "related": Experiment(related, dev, ("train.max_epochs=5",)),
         "americas": Experiment(americas, americas_dev, ("train.max_epochs=8",)),
     }
 
 
 def measure(name: str, experiment: Experiment, work: Path, settings: list[str]) -> None:
+    if experiment.make_corpus:
+        experiment.make_corpus()
     dev_flags: list[object] = []
     for langs, files in experiment.dev_sets.items():
         dev_flags += ["--dev", *files, "--langs", langs]
@@ -82,7 +105,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="pairs, mono, related, americas")
+    names = "pairs, mono, backtranslated, related, americas"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=names)
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
