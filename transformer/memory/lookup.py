@@ -15,6 +15,8 @@ from .support import PieceSupport
 from .vectors import VectorIndex
 
 SPARE_HITS = 4  # beyond those wanted, in case some repeat a target
+RESCORED_HITS = 16  # by their overlap with the line; 64 found no better matches
+OVERLAP_SHARE = 2 / 3  # of the new score; the rest is the cosine of the two texts
 TARGETS_AT_ONCE = 20_000
 
 
@@ -118,11 +120,28 @@ class MemoryLookup:
         assert self._encoder
         queries = self._encoder.source_vectors(ids)
         self._index_new_entries(self._encoder)
-        candidates = self._vector_index.find(queries, self.count + SPARE_HITS)
+        if self._support:
+            found = self._vector_index.find(queries, RESCORED_HITS)
+            candidates = [
+                self._rescored(line, hits, self._support)
+                for line, hits in zip(ids, found, strict=True)
+            ]
+        else:
+            candidates = self._vector_index.find(queries, self.count + SPARE_HITS)
         return [
             self._distinct_targets(hits, excluded)[: self.count]
             for hits, excluded in zip(candidates, excluded_targets, strict=True)
         ]
+
+    def _rescored(self, line: list[int], hits: list[Hit], support: PieceSupport) -> list[Hit]:
+        """Rank hits by their pieces too, as a text's vector shows its topic but not its wording."""
+        texts = [self.entries.targets[hit.entry] for hit in hits]
+        rescored = []
+        for hit, target in zip(hits, self._vocabularies.target.encode(texts), strict=True):
+            overlap = support.overlap(line, target)
+            score = OVERLAP_SHARE * overlap + (1 - OVERLAP_SHARE) * hit.score
+            rescored.append(Hit(hit.entry, score))
+        return sorted(rescored, key=lambda hit: (hit.score, hit.entry), reverse=True)
 
     def _distinct_targets(self, hits: list[Hit], excluded_target: str) -> list[Hit]:
         """Keep the first hit of each target."""

@@ -5,7 +5,11 @@ with any piece of the other text. It shows what in a match fits the line and wha
 edit distance does where the match has a source.
 """
 
+from statistics import fmean
+
 import numpy as np
+
+TINY = 1e-6  # the least mean support, as a harmonic mean needs positive terms
 
 
 class PieceSupport:
@@ -18,3 +22,8 @@ class PieceSupport:
         """Return the support of each piece of the line, and of each piece of the target."""
         cosines = self._vectors[line] @ self._vectors[target].T
         return cosines.max(1).tolist(), cosines.max(0).tolist()
+
+    def overlap(self, line: list[int], target: list[int]) -> float:
+        """Return how well the texts cover each other: the harmonic mean of their mean supports."""
+        recall, precision = (max(fmean(side), TINY) for side in self.of_pieces(line, target))
+        return 2 * recall * precision / (recall + precision)
