@@ -57,9 +57,10 @@ def test_data_that_cannot_be_reversed_is_refused(pairs, text, drafted_data, tmp_
 
 def test_with_the_preset_best_a_run_resumes_bit_for_bit(h5nmt, mixed, tmp_path, monkeypatch):
     settings = {"train.max_updates": None, "train.max_epochs": 3, "train.validate_every": 99}
-    flags = micro(settings | {"precision": "fp32", "train.reverse_epochs": 1}, "best")
+    settings |= {"precision": "fp32", "train.reverse_epochs": 1, "train.consistency": 1}
+    flags = micro(settings, "best")
     said = h5nmt("train", mixed, "--out", tmp_path / "unbroken", *flags).err
-    assert "train.consistency=" in said
+    assert "model.cross_positions=" in said
     interrupt(monkeypatch, Accumulator, "accumulate", call=2)
     h5nmt("train", mixed, "--out", tmp_path / "run", *flags, status=143)
     assert rows(tmp_path / "run")[-1]["epoch"] == 1

@@ -6,7 +6,7 @@ from tests.helpers import read_lines, write_lines
 from transformer import Corpus, prepare
 from transformer.config import read_settings
 from transformer.data.dataset import DataSet
-from transformer.tasks.auto import from_scratch, writing
+from transformer.tasks.auto import best, from_scratch, writing
 from transformer.tasks.auto.facts import CorpusFacts
 from transformer.tasks.choosing import make_task
 from transformer.training.auto import fitted
@@ -150,7 +150,15 @@ METHODS = {"model.cross_positions", "train.consistency"}
     ("kind", "settings", "left_out"),
     [
         ("subwords", {}, set()),
-        ("subwords", {"train.max_minutes": 5}, set()),
+        ("subwords", {"train.max_epochs": 100, "train.max_minutes": 5}, set()),
+        ("subwords", {"train.max_updates": 5000}, set()),
+        ("subwords", {"train.max_updates": 5000, "gate.enabled": True}, set()),
+        ("subwords", {"train.max_epochs": 30}, {"train.consistency"}),
+        ("subwords", {"train.default_epochs": 30}, {"train.consistency"}),
+        ("subwords", {"train.max_updates": 50}, {"train.consistency"}),
+        ("subwords", {"train.max_updates": 50, "gate.enabled": True}, {"train.consistency"}),
+        ("subwords", {"train.max_minutes": 5}, {"train.consistency"}),
+        ("subwords", {"model.dropout": 0.1}, {"train.consistency"}),
         ("subwords", {"train.consistency": 0}, {"train.consistency"}),
         ("subwords", {"model.kind": "decoder-only"}, {"model.cross_positions"}),
         ("memory", {}, set()),
@@ -164,11 +172,26 @@ def test_best_adds_the_methods_that_can_work(corpora, kind, settings, left_out):
     assert printed & METHODS == METHODS - left_out
 
 
-def test_best_is_longer_than_auto_unless_the_user_sets_the_length(corpora):
+def test_best_widens_and_lengthens_the_run_of_a_corpus_that_needs_little_dropout():
+    def best_for(tokens, settings):
+        auto = read_settings("tiny", chosen_for(tokens, settings) | settings).resolve()
+        choices = best.choices(auto, tokens)
+        return {key: value for choice in choices for key, value in choice.settings.items()}
+
+    cross = {"model.cross_positions": True}
+    longer = cross | {"train.default_epochs": 30}
+    assert best_for(1_200_000, {}) == longer | {"model.ffn_dim": 512, "model.dropout": 0.15}
+    assert best_for(400_000, {}) == longer | {"train.consistency": 1}
+    assert best_for(80_000, {}) == cross | {"train.consistency": 1}  # `auto` has more epochs
+    assert best_for(1_200_000, {"train.max_epochs": 2}) == cross
+
+
+def test_best_adapts_the_schedule_to_its_length_and_keeps_the_users(corpora, monkeypatch):
+    monkeypatch.setattr(best, "FEWEST_EPOCHS", 300)
     auto, _ = run_auto(corpora / "subwords")
-    best, _ = run_auto(corpora / "subwords", preset="best")
-    assert best.train.default_epochs == round(1.8 * auto.train.default_epochs)
-    assert best.train.validate_every > auto.train.validate_every
+    longer, _ = run_auto(corpora / "subwords", preset="best")
+    assert longer.train.default_epochs == 300
+    assert longer.train.validate_every > auto.train.validate_every
     for limit in ("train.max_epochs", "train.default_epochs"):
         limited, _ = run_auto(corpora / "subwords", {limit: 5}, "best")
         assert limited.train.epoch_limit == 5

@@ -58,8 +58,9 @@ class Generation(Task):
         return writing.with_source(facts, user_settings)
 
     @classmethod
-    def best_choices(cls, auto: Config) -> list[Choice]:
-        return best.choices(auto)
+    def best_choices(cls, data: DataSet, auto: Config) -> list[Choice]:
+        target_tokens = data.train.loss_lengths()[: data.train.pairs].sum()
+        return best.choices(auto, int(target_tokens))
 
     @classmethod
     def check_settings(cls, config: Config) -> None:

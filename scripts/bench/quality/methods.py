@@ -19,7 +19,7 @@ from scripts.bench.lib.common import corpus_file
 from scripts.bench.quality.corpora import CORPORA
 from transformer import InputError, evaluate, prepare, train
 from transformer.config import parse_assignments, read_settings
-from transformer.tasks.auto.best import CONSISTENCY, LENGTHENING
+from transformer.tasks.auto.best import CONSISTENCY
 from transformer.training.auto import fitted
 
 
@@ -29,6 +29,7 @@ class Excerpt(NamedTuple):
     vocab_size: int | None = None
 
 
+LENGTHENING = 1.8  # of the run
 REVERSED_SHARE = 0.4  # of the epochs
 EXCERPTS = {
     "dut": Excerpt(pairs=1000, epochs=30),
@@ -54,7 +55,7 @@ SEARCHES: dict[str, dict[str, object]] = {  # with the model of the method `auto
 
 
 def methods(epochs: int) -> dict[str, dict[str, object]]:
-    """Return the steps from `auto` at so many epochs to `best`, and some that lead aside."""
+    """Return the settings of each method, given the epochs of the baseline."""
     longer_epochs = round(LENGTHENING * epochs)
     cross: dict[str, object] = {"model.cross_positions": True}
     longer = cross | {"train.max_epochs": longer_epochs}
@@ -64,7 +65,7 @@ def methods(epochs: int) -> dict[str, dict[str, object]]:
         "cross": cross,
         "qk-norm": cross | {"model.qk_norm": True},
         "longer": longer,
-        "best": {"train.max_epochs": longer_epochs},  # the preset adds consistency to `longer`
+        "consistency": longer | {"train.consistency": CONSISTENCY},
         "reverse": reverse,
         "reverse-consistency": reverse | {"train.consistency": CONSISTENCY},
         "early-consistency": {"train.consistency": CONSISTENCY},
@@ -122,7 +123,7 @@ def measure(args: argparse.Namespace, name: str) -> None:
         cpu_began = time.process_time()
         began = time.monotonic()
         try:
-            train(data, run, "best" if method == "best" else "auto", settings)
+            train(data, run, "auto", settings)
         except InputError as error:
             print(f"{name}, {method}: {error}")
             continue

@@ -1,15 +1,27 @@
 """What the preset `best` adds to `auto` for a new model that writes text. See docs/best.md."""
 
-from ...config import Config
+import math
+
+from ...config import Config, ModelConfig
 from ..networks import can_point
 from . import Choice
+from .from_scratch import epochs_for
 
 CONSISTENCY = 1.0
-LENGTHENING = 1.8  # of the run; with two passes a batch, it takes about four times as long
+FEWEST_EPOCHS = 30
+HEAVY_DROPOUT = 0.2  # `auto` chooses it where it expects the model to overfit
+WIDENING = 2  # of the feed-forward layers
+WIDER_DROPOUT = 1.5  # times that of `auto`
+SHORTEST_RUN = 2 / 3  # of the usual epochs; in a run cut shorter, regularisation only slows
 
 
-def choices(auto: Config) -> list[Choice]:
-    """Choose the methods that can work, given the settings that `auto` would run with."""
+def choices(auto: Config, target_tokens: int) -> list[Choice]:
+    """Choose the methods that can help.
+
+    Args:
+        auto: The settings that `auto` would run with.
+        target_tokens: Those of the training pairs.
+    """
     train = auto.train
     if train.init_from:
         return []
@@ -17,10 +29,37 @@ def choices(auto: Config) -> list[Choice]:
     if can_point(auto.model):
         reason = "they help to follow the source's order, but CTranslate2 cannot run them"
         chosen.append(Choice({"model.cross_positions": True}, reason))
-    if train.loss == "cross_entropy" and any(auto.model.dropout_rates().values()):
-        reason = "two passes that must agree make better use of dropout"
-        chosen.append(Choice({"train.consistency": CONSISTENCY}, reason))
-    if not (train.max_epochs or train.max_updates or train.max_minutes):
-        epochs = round(LENGTHENING * train.default_epochs)
-        chosen.append(Choice({"train.default_epochs": epochs}, "a regularised model learns longer"))
+    if _planned_epochs(auto, target_tokens) < SHORTEST_RUN * epochs_for(target_tokens):
+        return chosen
+    chosen += _fuller_use_of_data(auto)
+    has_limit = train.max_epochs or train.max_updates or train.max_minutes
+    if not has_limit and train.default_epochs < FEWEST_EPOCHS:
+        reason = "a regularised model learns longer"
+        chosen.append(Choice({"train.default_epochs": FEWEST_EPOCHS}, reason))
     return chosen
+
+
+def _planned_epochs(auto: Config, target_tokens: int) -> float:
+    """Estimate the run's length. It is 0 if only the clock ends it, as the speed is not known."""
+    train = auto.train
+    if not train.max_updates:
+        return train.epoch_limit or 0
+    update_tokens = min(train.update_tokens, auto.gate.reference_tokens or math.inf)
+    return min(train.max_updates * update_tokens / target_tokens, train.max_epochs or math.inf)
+
+
+def _fuller_use_of_data(auto: Config) -> list[Choice]:
+    """Regularise a model that overfits, and widen one that does not."""
+    model = auto.model
+    if not isinstance(model, ModelConfig):
+        return []
+    if model.dropout < HEAVY_DROPOUT:
+        settings = {
+            "model.ffn_dim": WIDENING * model.ffn_dim,
+            "model.dropout": round(WIDER_DROPOUT * model.dropout, 3),
+        }
+        return [Choice(settings, "a corpus that needs little dropout can fill a larger model")]
+    if auto.train.loss != "cross_entropy":
+        return []
+    reason = "two passes that must agree make better use of dropout"
+    return [Choice({"train.consistency": CONSISTENCY}, reason)]

@@ -113,12 +113,16 @@ def _tokens_per_update(facts: CorpusFacts, settings: Settings) -> int:
     return batches * batch_tokens
 
 
+def epochs_for(tokens: float) -> int:
+    """Return a run's usual length. The smaller the corpus, the more often it must be seen."""
+    return round(float(np.clip(20 * (400_000 / tokens) ** 0.75, 15, 150)))
+
+
 def _default_epochs(facts: CorpusFacts) -> int:
-    """The smaller the corpus, the more often it must be seen."""
     shown_tokens = float(facts.target_tokens)
     if facts.must_learn_to_copy:
         shown_tokens *= 1.5  # with the made-up words
-    return round(float(np.clip(20 * (400_000 / shown_tokens) ** 0.75, 15, 150)))
+    return epochs_for(shown_tokens)
 
 
 def _schedule(facts: CorpusFacts, settings: Settings) -> Choice:
