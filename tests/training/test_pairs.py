@@ -41,6 +41,8 @@ SWITCHES = {
     "edited words": {"train.upper_case": 0.2, "train.new_words": 0.3},
     "attention": {"model.cross_positions": True, "model.qk_norm": True},
     "own loss": {"train.loss": "squared"},
+    "consistency": {"train.consistency": 1},
+    "both directions": {"train.reverse_epochs": 1},
     "average": {"train.ema_decay": 0.5},
     "two threads": {"threads": 2},
     "checkpointing": {"train.checkpoint_activations": True},
@@ -83,6 +85,9 @@ REFUSED = {
     (("model", "lora"), ("edited words", "on")): "upper_case",
     (("model", "lora"), ("attention", "on")): "model.cross_positions",
     (("model", "decoder-only"), ("attention", "on")): "cross_positions",
+    (("model", "memory"), ("both directions", "on")): "train.reverse_epochs",
+    (("model", "lora"), ("both directions", "on")): "train.reverse_epochs",
+    (("own loss", "on"), ("consistency", "on")): "train.consistency",
     (("model", "lora"), ("start", "new")): "train.init_from",
 }
 
@@ -193,7 +198,7 @@ def inputs(text, tmp_path_factory):
         settings = dict(BASE)
         for factor, level in row.items():
             settings |= FACTORS[factor][level]
-        model = row["model"]
+        model = row.get("model", "transformer")
         shape = {key: settings[key] for key in settings if key.startswith("model.")}
         if model == "lora" and row.get("start") != "new":
             settings = {
