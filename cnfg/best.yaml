@@ -1,2 +1,2 @@
-# As `auto`, with the methods that trade about four times the training time for a better model.
+# As `auto`, with the methods that trade two to four times the training time for a better model.
 extends: auto
