@@ -212,3 +212,9 @@ def test_much_monolingual_text_lowers_the_dropout(text, tmp_path, monkeypatch, m
     )
     config, printed = run_auto(tmp_path / "data")
     assert config.model.dropout == dropout and "model.dropout" in printed
+
+
+@pytest.mark.parametrize("tokens", [1_000, 4_000, 400_000])
+def test_the_gate_gets_batches_that_leave_it_a_choice(tokens):
+    chosen = chosen_for(tokens, {"gate.enabled": True})
+    assert 4 * chosen["train.batch_tokens"] <= chosen["train.update_tokens"] <= tokens / 4

@@ -33,18 +33,25 @@ def noisy(noise_scale):
 def test_an_update_takes_its_share_of_the_noise_scale(noise_scale, rounds, ended, loss_scale):
     gate = gate_of()
     first = drive(gate, loss_scale * noisy(noise_scale))
-    second = drive(gate, loss_scale * noisy(noise_scale))
+    for _ in range(4):
+        later = drive(gate, loss_scale * noisy(noise_scale))
     assert len(first.details["angles"]) == 1  # nothing is known yet
-    assert (len(second.details["angles"]) + 1, second.details["ended"]) == (rounds, ended)
+    assert (len(later.details["angles"]) + 1, later.details["ended"]) == (rounds, ended)
     assert gate.noise_scale == pytest.approx(noise_scale, rel=1e-4)
-    assert first.accepted and second.accepted
+    assert first.accepted and later.accepted
 
 
-def test_gradients_that_disagree_go_to_the_cap_and_the_gate_recovers():
+def test_updates_at_most_double_on_their_way_to_the_cap():
+    gate = gate_of()
+    sizes = [len(drive(gate, noisy(1000)).details["angles"]) + 1 for _ in range(5)]
+    assert sizes == [2, 4, 8, 16, CAP]
+
+
+def test_one_unlucky_measurement_costs_little_and_the_gate_recovers():
     gate = gate_of(half_life=1)
     gradient = noisy(1)[0]
     drive(gate, [gradient, -0.9 * gradient])
-    assert drive(gate, noisy(1)).details["ended"] == "cap"
+    assert len(drive(gate, noisy(1)).details["angles"]) + 1 == 4
     for _ in range(20):
         verdict = drive(gate, noisy(1))
     assert len(verdict.details["angles"]) == 1

@@ -93,9 +93,9 @@ def _update_size(facts: CorpusFacts, user_settings: Settings) -> Choice:
     settings = {}
     if user_settings.get("gate.enabled"):
         settings["gate.reference_tokens"] = min(update_tokens, max(1, facts.target_tokens // 4))
-        batch_tokens //= 4
+        batch_tokens = max(1, min(batch_tokens, facts.target_tokens // 4) // 4)
         update_tokens *= CAP_RATIO
-        reason = "the gate compares small batches, and sizes each update up to this cap"
+        reason = "the gate compares small batches, and train.update_tokens only caps an update"
     update_tokens = min(update_tokens, max(1, facts.target_tokens // 4))
     update_tokens = user_settings.get("train.update_tokens", update_tokens)
     if facts.stored_batch_tokens == DEFAULT_BATCH_TOKENS:  # else the user chose it in `prepare`

@@ -18,6 +18,8 @@ from ...errors import InputError
 from ...seeds import SeedStream, generator_for
 from .policy import Policy, Verdict
 
+MOST_GROWTH = 2  # from one update to the next, as the first few cosines may be 0 by chance
+
 
 class Turn(NamedTuple):
     """How one round changed an accumulated gradient, as three inner products."""
@@ -122,6 +124,7 @@ class NoiseGate(Gate):
     # Decayed sums of the updates' mean cosines, and of 1 for each, which makes a moving average.
     cosine_sum = 0.0
     weight_sum = 0.0
+    last_rounds = 0  # of the last update that was measured
 
     @property
     def noise_scale(self) -> float:
@@ -134,6 +137,8 @@ class NoiseGate(Gate):
 
     def reason_to_end(self) -> str | None:
         wanted_rounds = self.config.noise_share * self.noise_scale
+        if self.last_rounds:
+            wanted_rounds = min(wanted_rounds, MOST_GROWTH * self.last_rounds)
         return "noise" if self.rounds + 0.5 >= wanted_rounds else None
 
     def conclude(self, finite: bool) -> Verdict:
@@ -142,6 +147,7 @@ class NoiseGate(Gate):
             decay = 0.5 ** (1 / self.config.half_life)
             self.cosine_sum = decay * self.cosine_sum + self._mean_cosine()
             self.weight_sum = decay * self.weight_sum + 1
+            self.last_rounds = self.rounds
         return Verdict(True, self.details())
 
     def rate_factor(self, tokens: int) -> float:
@@ -153,14 +159,21 @@ class NoiseGate(Gate):
         return math.sqrt(min(1.0, tokens / reference))
 
     def summary(self) -> str:
+        if not self.weight_sum:
+            return "gate: no update has had two batches to compare"
         return f"gate: the gradient's noise scale is {self.noise_scale:,.1f} batches a rank"
 
     def state(self) -> dict[str, Any]:
-        return {"cosine_sum": self.cosine_sum, "weight_sum": self.weight_sum}
+        return {
+            "cosine_sum": self.cosine_sum,
+            "weight_sum": self.weight_sum,
+            "last_rounds": self.last_rounds,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.cosine_sum = state["cosine_sum"]
         self.weight_sum = state["weight_sum"]
+        self.last_rounds = state.get("last_rounds", 0)
 
     def _mean_cosine(self) -> float:
         """Divide the mean inner product of two rounds' gradients by their mean squared length."""
