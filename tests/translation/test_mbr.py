@@ -60,3 +60,5 @@ def test_the_commands_take_it(h5nmt, trained, text, tmp_path):
     h5nmt("evaluate", trained, "-i", source, "--ref", reference, "--mbr", 7, "-o", tmp_path / "out")
     assert read_lines(tmp_path / "out") == expected
     assert "at most 1,024" in h5nmt("translate", trained, "--mbr", 1025, stdin="a", status=2).err
+    refusal = h5nmt("translate", trained, "--mbr", 3, "--nbest", 4, stdin="a", status=2)
+    assert "--nbest 4 needs --mbr 4 or more" in refusal.err

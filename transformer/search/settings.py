@@ -33,12 +33,14 @@ class SearchSettings(DecodeConfig):
             value = getattr(self, name)
             if value > most:
                 raise ValueError(f"{flag_name(name)} cannot be {value:,}; the most is {most:,}")
-        if self.mbr and max(self.mbr, self.nbest) > MOST_CANDIDATES:
+        if self.mbr and self.mbr > MOST_CANDIDATES:
             raise ValueError(
                 f"--mbr compares at most {MOST_CANDIDATES:,} candidates; ask for fewer"
             )
         if not self.sample and (self.temperature != 1 or self.top_k or self.top_p != 1):
             raise ValueError("--temperature, --top-k and --top-p need --sample")
+        if self.mbr and self.nbest > self.mbr:
+            raise ValueError(f"--nbest {self.nbest} needs --mbr {self.nbest} or more")
         if not (self.sample or self.mbr) and self.nbest > self.beam:
             raise ValueError(f"--nbest {self.nbest} needs --beam {self.nbest} or more")
         for name in self.rules:
@@ -59,9 +61,8 @@ class SearchSettings(DecodeConfig):
         """Return the settings with which an engine finds all that `mbr` chooses from."""
         if not self.mbr:
             return self
-        candidates = max(self.mbr, self.nbest)
-        beam = self.beam if self.sample else max(self.beam, candidates)
-        return self.model_copy(update={"mbr": None, "nbest": candidates, "beam": beam})
+        beam = self.beam if self.sample else max(self.beam, self.mbr)
+        return self.model_copy(update={"mbr": None, "nbest": self.mbr, "beam": beam})
 
     def without_effect(self, given: Collection[str]) -> Iterator[str]:
         """Yield a warning for each of the `given` fields that the other fields make idle."""

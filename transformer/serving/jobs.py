@@ -123,6 +123,8 @@ class Job:
         if self.alternatives:
             options["nbest"] = 1 + self.alternatives
             options["beam"] = max(options.get("beam") or USUAL_BEAM, options["nbest"])
+            if options.get("mbr"):
+                options["mbr"] = max(options["mbr"], options["nbest"])
         return options
 
     def can_join(self, other: "Job") -> bool:
