@@ -158,7 +158,8 @@ METHODS = {"model.cross_positions", "train.consistency"}
         ("subwords", {"train.max_updates": 50}, {"train.consistency"}),
         ("subwords", {"train.max_updates": 50, "gate.enabled": True}, {"train.consistency"}),
         ("subwords", {"train.max_minutes": 5}, {"train.consistency"}),
-        ("subwords", {"model.dropout": 0.1}, {"train.consistency"}),
+        ("subwords", {"model.dropout": 0.1}, set()),
+        ("subwords", {"model.dropout": 0}, {"train.consistency"}),
         ("subwords", {"train.consistency": 0}, {"train.consistency"}),
         ("subwords", {"model.kind": "decoder-only"}, {"model.cross_positions"}),
         ("memory", {}, set()),
@@ -169,7 +170,8 @@ METHODS = {"model.cross_positions", "train.consistency"}
 def test_best_adds_the_methods_that_can_work(corpora, kind, settings, left_out):
     config, printed = run_auto(corpora / kind, settings, "best")
     assert {key for key in METHODS if config.flat().get(key)} == METHODS - left_out
-    assert printed & METHODS == METHODS - left_out
+    assert printed >= METHODS - left_out
+    assert config.model.ffn_dim == 256
 
 
 def test_best_widens_and_lengthens_the_run_of_a_corpus_that_needs_little_dropout():
@@ -183,7 +185,13 @@ def test_best_widens_and_lengthens_the_run_of_a_corpus_that_needs_little_dropout
     assert best_for(1_200_000, {}) == longer | {"model.ffn_dim": 512, "model.dropout": 0.15}
     assert best_for(400_000, {}) == longer | {"train.consistency": 1}
     assert best_for(80_000, {}) == cross | {"train.consistency": 1}  # `auto` has more epochs
-    assert best_for(1_200_000, {"train.max_epochs": 2}) == cross
+    assert best_for(1_200_000, {"train.max_epochs": 2}) == cross | {"train.consistency": 0}
+
+
+def test_best_says_how_long_a_run_must_be_for_its_regularisation(corpora):
+    given = fitted(read_settings("best", {"train.max_minutes": 60}), corpora / "subwords")
+    assert given.reasons[-1].startswith("train.consistency=0.0: ")
+    assert given.reasons[-1].endswith("100 epochs")
 
 
 def test_best_adapts_the_schedule_to_its_length_and_keeps_the_users(corpora, monkeypatch):

@@ -5,6 +5,7 @@ import math
 from ...config import Config, ModelConfig
 from ..networks import can_point
 from . import Choice
+from .facts import MODEST
 from .from_scratch import epochs_for
 
 CONSISTENCY = 1.0
@@ -29,9 +30,11 @@ def choices(auto: Config, target_tokens: int) -> list[Choice]:
     if can_point(auto.model):
         reason = "they help to follow the source's order, but CTranslate2 cannot run them"
         chosen.append(Choice({"model.cross_positions": True}, reason))
-    if _planned_epochs(auto, target_tokens) < SHORTEST_RUN * epochs_for(target_tokens):
-        return chosen
-    chosen += _fuller_use_of_data(auto)
+    needed_epochs = math.ceil(SHORTEST_RUN * epochs_for(target_tokens))
+    if _planned_epochs(auto, target_tokens) < needed_epochs:
+        reason = f"best regularises more only in a run that is set to last {needed_epochs} epochs"
+        return [*chosen, Choice({"train.consistency": 0.0}, reason)]
+    chosen += _fuller_use_of_data(auto, target_tokens)
     has_limit = train.max_epochs or train.max_updates or train.max_minutes
     if not has_limit and train.default_epochs < FEWEST_EPOCHS:
         reason = "a regularised model learns longer"
@@ -48,18 +51,18 @@ def _planned_epochs(auto: Config, target_tokens: int) -> float:
     return min(train.max_updates * update_tokens / target_tokens, train.max_epochs or math.inf)
 
 
-def _fuller_use_of_data(auto: Config) -> list[Choice]:
+def _fuller_use_of_data(auto: Config, target_tokens: int) -> list[Choice]:
     """Regularise a model that overfits, and widen one that does not."""
     model = auto.model
     if not isinstance(model, ModelConfig):
         return []
-    if model.dropout < HEAVY_DROPOUT:
+    if target_tokens >= MODEST and model.dropout < HEAVY_DROPOUT:
         settings = {
             "model.ffn_dim": WIDENING * model.ffn_dim,
             "model.dropout": round(WIDER_DROPOUT * model.dropout, 3),
         }
-        return [Choice(settings, "a corpus that needs little dropout can fill a larger model")]
-    if auto.train.loss != "cross_entropy":
+        return [Choice(settings, "a corpus of this size can fill a larger model")]
+    if auto.train.loss != "cross_entropy" or not any(model.dropout_rates().values()):
         return []
     reason = "two passes that must agree make better use of dropout"
     return [Choice({"train.consistency": CONSISTENCY}, reason)]

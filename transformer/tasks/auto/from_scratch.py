@@ -60,13 +60,13 @@ def _transformer(*, dim: int, ffn_dim: int, heads: int, layers: int) -> dict[str
 def _regularization(facts: CorpusFacts) -> Choice:
     if SIZABLE <= facts.target_tokens < LARGE:
         settings = {"model.dropout": 0.2, "optim.weight_decay": 0.05}
-        return Choice(settings, "a wide model overfits a corpus of this size, so dropout is raised")
+        return Choice(settings, "a wide model overfits a corpus of this size, so it is held back")
     light = {"model.dropout": 0.1, "optim.weight_decay": 0.05}
     if facts.target_tokens >= MODEST:
         return Choice(light, "a corpus of this size needs little regularisation")
     settings = {"model.dropout": 0.2, "optim.weight_decay": 0.12}
     if facts.single_words:  # of which each letter matters, so none is dropped
-        return Choice(settings, "small word lists overfit, so dropout is raised")
+        return Choice(settings, "small word lists overfit, so they need more regularisation")
     if facts.target_tokens < SMALL and facts.can_augment and facts.has_subwords:
         settings["train.subword_dropout"] = 0.1
     elif facts.has_source:
@@ -74,7 +74,7 @@ def _regularization(facts: CorpusFacts) -> Choice:
     if facts.target_tokens + facts.stored_mono_tokens >= MODEST:
         reason = "with so much monolingual text, a small corpus needs little dropout"
         return Choice(settings | light, reason)
-    return Choice(settings, "small corpora overfit, so dropout is raised")
+    return Choice(settings, "small corpora overfit, so they need more regularisation")
 
 
 def _update_size(facts: CorpusFacts, user_settings: Settings) -> Choice:
