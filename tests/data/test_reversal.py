@@ -72,3 +72,11 @@ def test_settings_that_would_only_harm_get_a_warning(fit, mixed):
     settings = {"train.reverse_epochs": 1, "train.consistency": 1, "model.dropout": 0}
     said = fit(settings | {"train.max_updates": 1}, data=mixed).err
     assert "still reversed" in said and "only doubles the time" in said
+
+
+@pytest.mark.parametrize(("epochs", "is_over"), [(1, True), (2, False)])
+def test_a_fork_says_if_the_reversed_epochs_are_over(h5nmt, fit, mixed, tmp_path, epochs, is_over):
+    origin = fit({"train.max_updates": None, "train.max_epochs": 1}, "origin", data=mixed).run
+    settings = [f"train.fork_from={origin}", f"train.reverse_epochs={epochs}", "train.max_epochs=2"]
+    said = h5nmt("train", mixed, "--out", tmp_path / "fork", "--set", *settings).err
+    assert ("the fork begins after epoch" in said) == is_over

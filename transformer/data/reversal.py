@@ -18,7 +18,7 @@ def _problem(split: Split) -> str | None:
     if len(vocabularies.sources) != 1 or not vocabularies.editable:
         return "it needs pairs of one plain source and one target"
     if not vocabularies.like_target:
-        return "it needs one vocabulary for both sides, from prepare --tokenizer"
+        return "it needs one vocabulary for both sides, as from prepare --tokenizer char or bpe"
     if "memory" in split.meta:
         return "a reversed pair has no matches in the memory"
     if not any(_reversible_corpora(split)):

@@ -27,7 +27,7 @@ from .acceleration import accelerate
 from .assembly import Setup, assemble, connect, policy_kind
 from .fork import adapted_header, copy_origin
 from .loggers import MetricsFile, check_loggers, start_loggers
-from .pitfalls import check_shape, ineffective_settings, pitfalls
+from .pitfalls import check_shape, ineffective_settings, outlived_settings, pitfalls
 from .report import LeadingReporter, Throughput
 from .settings import settings_of_run
 from .trainer import Trainer
@@ -79,6 +79,8 @@ def train(
             trainer, metrics_bytes = _build_trainer(setup, start)
             warnings = check_shape(settings, trainer.learner.network, given, overrides or {})
         warnings += ineffective_settings(trainer, given)
+        if start is _Start.FORKED:
+            warnings += outlived_settings(trainer, given)
         _check_shared_files(trainer)
         with _explaining_memory():
             connect(trainer, cleanup)

@@ -49,6 +49,14 @@ def ineffective_settings(trainer: Trainer, given: GivenSettings) -> Iterator[str
         yield "train.review_batches has no effect with train.select_batches=1"
 
 
+def outlived_settings(trainer: Trainer, given: GivenSettings) -> Iterator[str]:
+    """Name the user's settings that concern only the time before a fork begins."""
+    epochs = trainer.config.train.reverse_epochs
+    is_over = trainer.progress.position >= epochs * trainer.limits.epoch_batches
+    if "train.reverse_epochs" in given.explicit and epochs and is_over:
+        yield f"train.reverse_epochs has no effect: the fork begins after epoch {epochs}"
+
+
 def check_shape(
     config: Config, network: Network, given: GivenSettings, overrides: Mapping[str, Any]
 ) -> list[str]:

@@ -82,6 +82,6 @@ def check_same_run(
         raise InputError(
             f"{run} was started with other settings: {'; '.join(refused)}. "
             f"Resume it with those ('h5nmt train' takes --config {run / 'config.yaml'}), "
-            "or choose another --out, where "
-            f"train.fork_from={run} goes on from this run with other settings"
+            "or choose another --out. There, "
+            f"train.fork_from={run} goes on from this run, if the model's shape stays"
         )
