@@ -8,6 +8,8 @@ from sacrebleu.metrics import CHRF
 
 from tests.helpers import read_lines
 from transformer import Translator
+from transformer.serving.directions import Direction
+from transformer.serving.jobs import Job
 from transformer.translation.mbr import by_agreement, pairwise_chrf
 
 
@@ -62,3 +64,10 @@ def test_the_commands_take_it(h5nmt, trained, text, tmp_path):
     assert "at most 1,024" in h5nmt("translate", trained, "--mbr", 1025, stdin="a", status=2).err
     refusal = h5nmt("translate", trained, "--mbr", 3, "--nbest", 4, stdin="a", status=2)
     assert "--nbest 4 needs --mbr 4 or more" in refusal.err
+
+
+def test_a_server_draws_enough_candidates_for_a_requests_alternatives(trained):
+    direction = Direction("en", "de", Translator.load(trained), {"mbr": 2})
+    job = Job(direction, [], is_html=False, alternatives=3, max_seconds=10)
+    (found,) = direction.translator.search(["one two"], **job.options)
+    assert len(found) == 4
