@@ -15,7 +15,7 @@ from .support import PieceSupport
 from .vectors import VectorIndex
 
 SPARE_HITS = 4  # beyond those wanted, in case some repeat a target
-RESCORED_HITS = 16  # by their overlap with the line; 64 found no better matches
+RESCORED_HITS = 16  # by their overlap with the line; 64 find hardly better matches
 OVERLAP_SHARE = 2 / 3  # of the new score; the rest is the cosine of the two texts
 TARGETS_AT_ONCE = 20_000
 
