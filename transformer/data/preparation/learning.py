@@ -35,7 +35,7 @@ def learn_vocabularies(intake: Intake, tags: Sequence[str], whitespace: Whitespa
     log.info("learning the vocabulary")
     learned: dict[int, Vocabulary] = {}
     for side in closed_sides:
-        # With room to spare, BPE merges each symbol into one piece.
+        # With room to spare, BPE merges each symbol into one piece, up to any digit or sign.
         learned[side] = learner.learn_subwords([side], "bpe", MAX_PIECES)
     other_sides = [side for side in range(intake.sides) if side not in closed_sides]
     groups = [[side] for side in other_sides] if options.separate_vocabs else [other_sides]
@@ -68,7 +68,7 @@ class _Learner:
             side for side in range(1, self._intake.sides) if self._facts_of(side).closed
         ]
         for side in closed_sides:
-            log.info(f"side {side + 1} is written in a few symbols, so each is a piece of its own")
+            log.info(f"side {side + 1} is written in a few symbols, so it gets its own vocabulary")
         return "char", closed_sides
 
     def learn(self, sides: list[int], tokenizer: str) -> Vocabulary:
