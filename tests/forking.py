@@ -62,6 +62,7 @@ class Forked:
 def _run_command(arguments, prelude, env, error_file):
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     os.dup2(os.open(error_file, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may run under nohup
     os.environ.clear()
     os.environ.update(env)
     sys.argv = ["h5nmt", *arguments]
