@@ -125,10 +125,10 @@ class TextFile:
                 if source.has_unused_data:
                     raise ValueError("other data follows a compressed stream")
             finally:
-                if self.path == STDIN:
-                    source.detach()
-                else:
+                if self.path != STDIN:
                     source.close()
+                elif not raw.closed:
+                    source.detach()
 
     def _decode(self, chunks: Iterator[bytes]) -> Iterator[str]:
         """Yield the text of `chunks`, or raise an error with the line of the first bad byte."""
