@@ -19,6 +19,7 @@ from transformer.data.dataset import DataSet, StoredCorpus
 from transformer.distillation import sources, student_data
 from transformer.distillation.teacher import Teacher
 from transformer.model.file import Model, load_model
+from transformer.tasks.auto import best
 from transformer.training.trainer import Trainer
 from transformer.translation import timing
 
@@ -149,6 +150,17 @@ def test_changed_inputs_are_refused_and_nothing_is_lost(
     write_lines(mono, read_lines(text["test"][0])[:3])
     assert "other --mono text" in distill("--mono", mono, status=2).err
     assert contents(tmp_path / "student") == before
+
+
+def test_the_preset_best_leaves_a_students_width(distill, h5nmt, tmp_path, monkeypatch):
+    monkeypatch.setattr(best, "SMALL", 0)
+    monkeypatch.setattr(best, "SHORTEST_RUN", 0)
+    distill(out="auto")
+    data = tmp_path / "auto" / "distilled" / "data"
+    h5nmt("train", data, "--out", tmp_path / "best", "--config", "best", *QUICK)
+    usual, better = (load_config(tmp_path / run / "config.yaml").model for run in ("auto", "best"))
+    assert better.cross_positions
+    assert (better.dim, better.ffn_dim) == (usual.dim, usual.ffn_dim)
 
 
 def test_the_student_handles_text_as_its_teacher_does_and_is_exported(

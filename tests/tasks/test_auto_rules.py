@@ -174,18 +174,40 @@ def test_best_adds_the_methods_that_can_work(corpora, kind, settings, left_out):
     assert config.model.ffn_dim == 256
 
 
-def test_best_widens_and_lengthens_the_run_of_a_corpus_that_needs_little_dropout():
-    def best_for(tokens, settings):
+def test_best_widens_and_lengthens_the_run_unless_the_corpus_is_small():
+    def best_for(tokens, settings, keeps_width=False):
         auto = read_settings("tiny", chosen_for(tokens, settings) | settings).resolve()
-        choices = best.choices(auto, tokens)
+        choices = best.choices(auto, tokens, keeps_width)
         return {key: value for choice in choices for key, value in choice.settings.items()}
 
     cross = {"model.cross_positions": True}
-    longer = cross | {"train.default_epochs": 30}
-    assert best_for(1_200_000, {}) == longer | {"model.ffn_dim": 512, "model.dropout": 0.15}
-    assert best_for(400_000, {}) == longer | {"train.consistency": 1}
-    assert best_for(80_000, {}) == cross | {"train.consistency": 1}  # `auto` has more epochs
+    wider = cross | {"model.dim": 192, "model.ffn_dim": 768}
+    light = {"model.dropout": 0.15, "optim.weight_decay": 0.1}
+    heavy = {"model.dropout": 0.3, "optim.weight_decay": 0.24}
+    assert best_for(1_200_000, {}) == wider | light | {"train.default_epochs": 22}
+    assert best_for(1_200_000, {"train.max_epochs": 12}) == wider | light
+    assert best_for(460_000, {}) == wider | heavy | {"train.default_epochs": 27}
+    assert best_for(460_000, {}, keeps_width=True) == cross | {"train.default_epochs": 27}
+    assert best_for(80_000, {}) == cross | {"train.consistency": 1}
     assert best_for(1_200_000, {"train.max_epochs": 2}) == cross | {"train.consistency": 0}
+
+
+@pytest.mark.parametrize(
+    ("settings", "shape"),
+    [
+        ({}, (192, 768, 0.3)),
+        ({"model.dropout": 0.1}, (192, 768, 0.1)),
+        ({"model.encoder_layers": 2}, (192, 768, 0.3)),
+        ({"model.dim": 64}, (64, 256, 0.2)),
+        ({"model.ffn_dim": 512}, (128, 512, 0.2)),
+        ({"model.heads": 64}, (128, 256, 0.2)),
+    ],
+)
+def test_best_leaves_a_width_that_the_user_began_to_set(corpora, monkeypatch, settings, shape):
+    monkeypatch.setattr(best, "SMALL", 0)
+    config, _ = run_auto(corpora / "subwords", settings, "best")
+    assert (config.model.dim, config.model.ffn_dim, config.model.dropout) == shape
+    assert config.optim.lr == (0.0058 if config.model.dim == 192 else 0.012)
 
 
 def test_best_says_how_long_a_run_must_be_for_its_regularisation(corpora):
@@ -195,10 +217,10 @@ def test_best_says_how_long_a_run_must_be_for_its_regularisation(corpora):
 
 
 def test_best_adapts_the_schedule_to_its_length_and_keeps_the_users(corpora, monkeypatch):
-    monkeypatch.setattr(best, "FEWEST_EPOCHS", 300)
+    monkeypatch.setattr(best, "SMALL", 0)
     auto, _ = run_auto(corpora / "subwords")
     longer, _ = run_auto(corpora / "subwords", preset="best")
-    assert longer.train.default_epochs == 300
+    assert longer.train.default_epochs == int(1.5 * auto.train.default_epochs)
     assert longer.train.validate_every > auto.train.validate_every
     for limit in ("train.max_epochs", "train.default_epochs"):
         limited, _ = run_auto(corpora / "subwords", {limit: 5}, "best")

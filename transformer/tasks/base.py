@@ -108,7 +108,7 @@ class Task(ABC):
         """Choose settings for the preset `auto`. They adapt to those that the user has set."""
 
     @classmethod
-    def best_choices(cls, data: DataSet, auto: Config) -> list[Choice]:
+    def best_choices(cls, data: DataSet, auto: Config, user_settings: Settings) -> list[Choice]:
         """Choose what the preset `best` changes in the settings that `auto` would run with."""
         return []
 

@@ -58,9 +58,11 @@ class Generation(Task):
         return writing.with_source(facts, user_settings)
 
     @classmethod
-    def best_choices(cls, data: DataSet, auto: Config) -> list[Choice]:
+    def best_choices(cls, data: DataSet, auto: Config, user_settings: Settings) -> list[Choice]:
         target_tokens = data.train.loss_lengths()[: data.train.pairs].sum()
-        return best.choices(auto, int(target_tokens))
+        is_student = bool(data.train.meta.get("teacher"))
+        keeps_width = is_student or any(key in user_settings for key in best.WIDTH_KEYS)
+        return best.choices(auto, int(target_tokens), keeps_width)
 
     @classmethod
     def check_settings(cls, config: Config) -> None:

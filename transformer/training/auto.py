@@ -40,7 +40,7 @@ def fitted(given: GivenSettings, folder: Path) -> GivenSettings:
         choices = task.auto_choices(data, user_settings)
         if given.is_best:
             auto = given.inheriting(_merged(choices, free_keys)).resolve()
-            further = task.best_choices(data, auto)
+            further = task.best_choices(data, auto, user_settings)
             if not further:
                 log.info("the preset best has nothing to add to auto for this kind of run")
             # The other choices adapt to these, as to the user's.

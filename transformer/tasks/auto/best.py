@@ -5,23 +5,24 @@ import math
 from ...config import Config, ModelConfig
 from ..networks import can_point
 from . import Choice
-from .facts import MODEST
+from .facts import SMALL
 from .from_scratch import epochs_for
 
 CONSISTENCY = 1.0
-FEWEST_EPOCHS = 30
-HEAVY_DROPOUT = 0.2  # `auto` chooses it where it expects the model to overfit
-WIDENING = 2  # of the feed-forward layers
-WIDER_DROPOUT = 1.5  # times that of `auto`
+WIDTH_KEYS = ("model.dim", "model.ffn_dim", "model.heads")
+GROWTH = 1.5  # of the width, the dropout and the epochs, over those of `auto`
+FFN_RATIO = 4  # to the width
+WEIGHT_DECAY_GROWTH = 2  # the rate halves at the greater width, so weights shrink as fast as before
 SHORTEST_RUN = 2 / 3  # of the usual epochs; in a run cut shorter, regularisation only slows
 
 
-def choices(auto: Config, target_tokens: int) -> list[Choice]:
+def choices(auto: Config, target_tokens: int, keeps_width: bool) -> list[Choice]:
     """Choose the methods that can help.
 
     Args:
         auto: The settings that `auto` would run with.
         target_tokens: Those of the training pairs.
+        keeps_width: Whether the width is settled, by the user or by a teacher.
     """
     train = auto.train
     if train.init_from:
@@ -34,11 +35,13 @@ def choices(auto: Config, target_tokens: int) -> list[Choice]:
     if _planned_epochs(auto, target_tokens) < needed_epochs:
         reason = f"best regularises more only in a run that is set to last {needed_epochs} epochs"
         return [*chosen, Choice({"train.consistency": 0.0}, reason)]
-    chosen += _fuller_use_of_data(auto, target_tokens)
-    has_limit = train.max_epochs or train.max_updates or train.max_minutes
-    if not has_limit and train.default_epochs < FEWEST_EPOCHS:
-        reason = "a regularised model learns longer"
-        chosen.append(Choice({"train.default_epochs": FEWEST_EPOCHS}, reason))
+    if target_tokens < SMALL:
+        return chosen + _consistency(auto)
+    if not keeps_width:
+        chosen += _wider_model(auto)
+    if not (train.max_epochs or train.max_updates or train.max_minutes):
+        epochs = int(GROWTH * train.default_epochs)
+        chosen.append(Choice({"train.default_epochs": epochs}, "a longer run learns more"))
     return chosen
 
 
@@ -51,18 +54,25 @@ def _planned_epochs(auto: Config, target_tokens: int) -> float:
     return min(train.max_updates * update_tokens / target_tokens, train.max_epochs or math.inf)
 
 
-def _fuller_use_of_data(auto: Config, target_tokens: int) -> list[Choice]:
-    """Regularise a model that overfits, and widen one that does not."""
-    model = auto.model
-    if not isinstance(model, ModelConfig):
+def _consistency(auto: Config) -> list[Choice]:
+    """Add consistency training, if the model and its loss allow it."""
+    if not isinstance(auto.model, ModelConfig) or auto.train.loss != "cross_entropy":
         return []
-    if target_tokens >= MODEST and model.dropout < HEAVY_DROPOUT:
-        settings = {
-            "model.ffn_dim": WIDENING * model.ffn_dim,
-            "model.dropout": round(WIDER_DROPOUT * model.dropout, 3),
-        }
-        return [Choice(settings, "a corpus of this size can fill a larger model")]
-    if auto.train.loss != "cross_entropy" or not any(model.dropout_rates().values()):
+    if not any(auto.model.dropout_rates().values()):
         return []
     reason = "two passes that must agree make better use of dropout"
     return [Choice({"train.consistency": CONSISTENCY}, reason)]
+
+
+def _wider_model(auto: Config) -> list[Choice]:
+    """Widen the model, and regularise it more."""
+    if not isinstance(auto.model, ModelConfig):
+        return []
+    dim = int(GROWTH * auto.model.dim)
+    settings = {
+        "model.dim": dim,
+        "model.ffn_dim": FFN_RATIO * dim,
+        "model.dropout": round(GROWTH * auto.model.dropout, 3),
+        "optim.weight_decay": WEIGHT_DECAY_GROWTH * auto.optim.weight_decay,
+    }
+    return [Choice(settings, "a corpus of this size can fill a wider model, if it is held back")]
