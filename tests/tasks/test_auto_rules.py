@@ -189,7 +189,11 @@ def test_best_widens_and_lengthens_the_run_unless_the_corpus_is_small():
     assert best_for(460_000, {}) == wider | heavy | {"train.default_epochs": 27}
     assert best_for(460_000, {}, keeps_width=True) == cross | {"train.default_epochs": 27}
     assert best_for(80_000, {}) == cross | {"train.consistency": 1}
-    assert best_for(1_200_000, {"train.max_epochs": 2}) == cross | {"train.consistency": 0}
+    narrow = {"model.dim": 128, "model.ffn_dim": 256}
+    narrow |= {"model.dropout": 0.1, "optim.weight_decay": 0.05}
+    assert best_for(1_200_000, {"train.max_epochs": 2}) == cross | narrow
+    assert best_for(80_000, {"train.max_epochs": 2}) == cross | {"train.consistency": 0}
+    assert best_for(80_000, {"train.max_epochs": 2, "model.dropout": 0}) == cross
 
 
 @pytest.mark.parametrize(
@@ -213,7 +217,7 @@ def test_best_leaves_a_width_that_the_user_began_to_set(corpora, monkeypatch, se
 def test_best_says_how_long_a_run_must_be_for_its_regularisation(corpora):
     given = fitted(read_settings("best", {"train.max_minutes": 60}), corpora / "subwords")
     assert given.reasons[-1].startswith("train.consistency=0.0: ")
-    assert given.reasons[-1].endswith("100 epochs")
+    assert given.reasons[-1].endswith("100 epochs; give train.max_epochs beside the minutes")
 
 
 def test_best_adapts_the_schedule_to_its_length_and_keeps_the_users(corpora, monkeypatch):

@@ -29,20 +29,31 @@ def choices(auto: Config, target_tokens: int, keeps_width: bool) -> list[Choice]
         return []
     chosen = []
     if can_point(auto.model):
-        reason = "they help to follow the source's order, but CTranslate2 cannot run them"
+        reason = "it helps to follow the source's order, but CTranslate2 cannot run the model"
         chosen.append(Choice({"model.cross_positions": True}, reason))
+    is_small = target_tokens < SMALL
+    slow_starters = []
+    if is_small:
+        slow_starters = _consistency(auto)
+    elif not keeps_width:
+        slow_starters = _wider_model(auto)
     needed_epochs = math.ceil(SHORTEST_RUN * epochs_for(target_tokens))
     if _planned_epochs(auto, target_tokens) < needed_epochs:
-        reason = f"best regularises more only in a run that is set to last {needed_epochs} epochs"
-        return [*chosen, Choice({"train.consistency": 0.0}, reason)]
-    if target_tokens < SMALL:
-        return chosen + _consistency(auto)
-    if not keeps_width:
-        chosen += _wider_model(auto)
-    if not (train.max_epochs or train.max_updates or train.max_minutes):
+        return chosen + [_withheld(choice, auto, needed_epochs) for choice in slow_starters]
+    chosen += slow_starters
+    if not (is_small or train.max_epochs or train.max_updates or train.max_minutes):
         epochs = int(GROWTH * train.default_epochs)
         chosen.append(Choice({"train.default_epochs": epochs}, "a longer run learns more"))
     return chosen
+
+
+def _withheld(choice: Choice, auto: Config, needed_epochs: int) -> Choice:
+    """Keep `auto`'s values in place of a choice that needs a longer run, and say so."""
+    values = auto.flat()
+    reason = f"best goes higher only if the limits allow at least {needed_epochs} epochs"
+    if not (auto.train.epoch_limit or auto.train.max_updates):
+        reason += "; give train.max_epochs beside the minutes"
+    return Choice({key: values[key] for key in choice.settings}, reason)
 
 
 def _planned_epochs(auto: Config, target_tokens: int) -> float:
@@ -75,4 +86,4 @@ def _wider_model(auto: Config) -> list[Choice]:
         "model.dropout": round(GROWTH * auto.model.dropout, 3),
         "optim.weight_decay": WEIGHT_DECAY_GROWTH * auto.optim.weight_decay,
     }
-    return [Choice(settings, "a corpus of this size can fill a wider model, if it is held back")]
+    return [Choice(settings, "a corpus of this size can fill a wider, more regularised model")]
