@@ -159,9 +159,11 @@ def _schedule(facts: CorpusFacts, settings: Settings) -> Choice:
 def _learning_rate(facts: CorpusFacts, settings: Settings) -> Choice:
     narrowness = 128 / max(128, int(settings["model.dim"]))
     if settings.get("optim.name", "muon") != "muon":
-        rate = float(f"{0.004 * narrowness:.2g}")
-        return Choice({"optim.lr": rate}, "for this optimizer at this width")
-    # At the width of `base`, these give its rate, and twice that for a much shorter run.
-    exponent = 1.3 if MEDIUM <= facts.target_tokens < LARGE else 1.8
-    rate = float(f"{0.012 * narrowness**exponent:.2g}")
-    return Choice({"optim.lr": rate}, "for Muon at this width")
+        rate = 0.004 * narrowness
+        reason = "for this optimizer at this width"
+    else:
+        # At the width of `base`, these give its rate, and twice that for a much shorter run.
+        exponent = 1.3 if MEDIUM <= facts.target_tokens < LARGE else 1.8
+        rate = 0.012 * narrowness**exponent
+        reason = "for Muon at this width"
+    return Choice({"optim.lr": float(f"{rate:.2g}")}, reason)
