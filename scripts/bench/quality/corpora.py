@@ -34,6 +34,7 @@ CORPORA = {
     "bzd": Corpus("americasnlp/bzd", ("es", "bzd"), "chrf"),
     "sorbian": Corpus("sorbian", ("hsb", "de"), "bleu"),
     "multi30k": Corpus("multi30k/tok", ("en", "de"), "bleu", None, ("val", "test2016"), "none"),
+    "messages": Corpus("messages", ("en", "de"), "bleu"),
 }
 
 
