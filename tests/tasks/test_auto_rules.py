@@ -143,6 +143,43 @@ def test_a_large_run_that_time_bounds_is_planned_by_that_time():
         assert short[key] < long[key]
 
 
+def sizes_of(settings):
+    return tuple(settings[f"model.{key}"] for key in ("dim", "ffn_dim", "decoder_layers"))
+
+
+@pytest.mark.parametrize(
+    ("tokens", "settings", "sizes", "weight_decay", "rate"),
+    [
+        (249_999, {}, (128, 256, 4), 0.12, 0.012),
+        (250_000, {}, (192, 512, 2), 0.24, 0.0058),
+        (4_999_999, {}, (192, 512, 2), 0.1, 0.0058),
+        (5_000_000, {}, (256, 1024, 6), 0.05, 0.0049),
+        (460_000, {"model.encoder_layers": 2}, (128, 256, 4), 0.12, 0.012),
+        (460_000, {"model.dim": 64}, (64, 256, 4), 0.12, 0.012),
+        (460_000, {"model.kind": "decoder-only"}, (128, 256, 4), 0.12, 0.012),
+    ],
+)
+def test_auto_trades_depth_for_width_if_the_shape_is_free(
+    tokens, settings, sizes, weight_decay, rate
+):
+    chosen = chosen_for(tokens, settings) | settings
+    assert sizes_of(chosen) == sizes
+    assert (chosen["optim.weight_decay"], chosen["optim.lr"]) == (weight_decay, rate)
+
+
+def test_auto_says_that_a_users_size_keeps_the_model_narrow(corpora, monkeypatch):
+    monkeypatch.setattr(from_scratch, "SMALL", 0)
+    given = fitted(read_settings("auto", {"model.decoder_layers": 2}), corpora / "subwords")
+    assert given.reasons[0].startswith("model.dim=128 ")
+    assert "a size is already set" in given.reasons[0]
+
+
+def test_a_language_model_keeps_its_depth(corpora, monkeypatch):
+    monkeypatch.setattr(from_scratch, "SMALL", 0)
+    assert sizes_of(run_auto(corpora / "subwords")[0].flat()) == (192, 512, 2)
+    assert sizes_of(run_auto(corpora / "language")[0].flat()) == (128, 256, 4)
+
+
 METHODS = {"model.cross_positions", "train.consistency"}
 
 
@@ -174,14 +211,14 @@ def test_best_adds_the_methods_that_can_work(corpora, kind, settings, left_out):
     assert config.model.ffn_dim == 256
 
 
-def test_best_widens_and_lengthens_the_run_unless_the_corpus_is_small():
+def test_best_enlarges_and_lengthens_the_run_unless_the_corpus_is_small():
     def best_for(tokens, settings, keeps_width=False):
         auto = read_settings("tiny", chosen_for(tokens, settings) | settings).resolve()
         choices = best.choices(auto, tokens, keeps_width)
         return {key: value for choice in choices for key, value in choice.settings.items()}
 
     cross = {"model.cross_positions": True}
-    wider = cross | {"model.dim": 192, "model.ffn_dim": 768}
+    wider = cross | {"model.dim": 192, "model.ffn_dim": 768, "model.decoder_layers": 4}
     light = {"model.dropout": 0.15, "optim.weight_decay": 0.1}
     heavy = {"model.dropout": 0.3, "optim.weight_decay": 0.24}
     assert best_for(1_200_000, {}) == wider | light | {"train.default_epochs": 22}
@@ -189,9 +226,10 @@ def test_best_widens_and_lengthens_the_run_unless_the_corpus_is_small():
     assert best_for(460_000, {}) == wider | heavy | {"train.default_epochs": 27}
     assert best_for(460_000, {}, keeps_width=True) == cross | {"train.default_epochs": 27}
     assert best_for(80_000, {}) == cross | {"train.consistency": 1}
-    narrow = {"model.dim": 128, "model.ffn_dim": 256}
-    narrow |= {"model.dropout": 0.1, "optim.weight_decay": 0.05}
-    assert best_for(1_200_000, {"train.max_epochs": 2}) == cross | narrow
+    assert sizes_of(best_for(20_000_000, {})) == (512, 2048, 6)
+    of_auto = {"model.dim": 192, "model.ffn_dim": 512, "model.decoder_layers": 2}
+    of_auto |= {"model.dropout": 0.1, "optim.weight_decay": 0.1}
+    assert best_for(1_200_000, {"train.max_epochs": 2}) == cross | of_auto
     assert best_for(80_000, {"train.max_epochs": 2}) == cross | {"train.consistency": 0}
     assert best_for(80_000, {"train.max_epochs": 2, "model.dropout": 0}) == cross
 
@@ -209,9 +247,12 @@ def test_best_widens_and_lengthens_the_run_unless_the_corpus_is_small():
 )
 def test_best_leaves_a_width_that_the_user_began_to_set(corpora, monkeypatch, settings, shape):
     monkeypatch.setattr(best, "SMALL", 0)
+    monkeypatch.setattr(from_scratch, "SMALL", 0)
     config, _ = run_auto(corpora / "subwords", settings, "best")
     assert (config.model.dim, config.model.ffn_dim, config.model.dropout) == shape
-    assert config.optim.lr == (0.0058 if config.model.dim == 192 else 0.012)
+    rate_and_decay = (0.0058, 0.24) if config.model.dim == 192 else (0.012, 0.12)
+    assert (config.optim.lr, config.optim.weight_decay) == rate_and_decay
+    assert config.model.decoder_layers == 4
 
 
 def test_best_says_how_long_a_run_must_be_for_its_regularisation(corpora):

@@ -6,13 +6,13 @@ from ...config import Config, ModelConfig
 from ..networks import can_point
 from . import Choice
 from .facts import SMALL
-from .from_scratch import epochs_for
+from .from_scratch import WIDE_DECAY_FACTOR, WIDE_SHAPE, epochs_for
 
 CONSISTENCY = 1.0
 WIDTH_KEYS = ("model.dim", "model.ffn_dim", "model.heads")
-GROWTH = 1.5  # of the width, the dropout and the epochs, over those of `auto`
+GROWTH = 1.5  # of the dropout and the epochs, over those of `auto`
 FFN_RATIO = 4  # to the width
-WEIGHT_DECAY_GROWTH = 2  # the rate halves at the greater width, so weights shrink as fast as before
+FEWEST_DECODER_LAYERS = 4
 SHORTEST_RUN = 2 / 3  # of the usual epochs; in a run cut shorter, regularisation only slows
 
 
@@ -25,18 +25,20 @@ def choices(auto: Config, target_tokens: int, keeps_width: bool) -> list[Choice]
         keeps_width: Whether the width is settled, by the user or by a teacher.
     """
     train = auto.train
+    model = auto.model
     if train.init_from:
         return []
     chosen = []
-    if can_point(auto.model):
+    if can_point(model):
         reason = "it helps to follow the source's order, but CTranslate2 cannot run the model"
         chosen.append(Choice({"model.cross_positions": True}, reason))
     is_small = target_tokens < SMALL
     slow_starters = []
-    if is_small:
-        slow_starters = _consistency(auto)
-    elif not keeps_width:
-        slow_starters = _wider_model(auto)
+    if isinstance(model, ModelConfig):
+        if is_small:
+            slow_starters = _consistency(model, train.loss)
+        elif not keeps_width:
+            slow_starters = _larger_model(model, auto.optim.weight_decay)
     needed_epochs = math.ceil(SHORTEST_RUN * epochs_for(target_tokens))
     if _planned_epochs(auto, target_tokens) < needed_epochs:
         return chosen + [_withheld(choice, auto, needed_epochs) for choice in slow_starters]
@@ -65,25 +67,24 @@ def _planned_epochs(auto: Config, target_tokens: int) -> float:
     return min(train.max_updates * update_tokens / target_tokens, train.max_epochs or math.inf)
 
 
-def _consistency(auto: Config) -> list[Choice]:
+def _consistency(model: ModelConfig, loss: str) -> list[Choice]:
     """Add consistency training, if the model and its loss allow it."""
-    if not isinstance(auto.model, ModelConfig) or auto.train.loss != "cross_entropy":
-        return []
-    if not any(auto.model.dropout_rates().values()):
+    if loss != "cross_entropy" or not any(model.dropout_rates().values()):
         return []
     reason = "two passes that must agree make better use of dropout"
     return [Choice({"train.consistency": CONSISTENCY}, reason)]
 
 
-def _wider_model(auto: Config) -> list[Choice]:
-    """Widen the model, and regularise it more."""
-    if not isinstance(auto.model, ModelConfig):
-        return []
-    dim = int(GROWTH * auto.model.dim)
+def _larger_model(model: ModelConfig, weight_decay: float) -> list[Choice]:
+    """Enlarge the model where it is small, and regularise it more."""
+    dim = max(model.dim, WIDE_SHAPE["model.dim"])
+    if dim > model.dim:
+        weight_decay *= WIDE_DECAY_FACTOR
     settings = {
         "model.dim": dim,
         "model.ffn_dim": FFN_RATIO * dim,
-        "model.dropout": round(GROWTH * auto.model.dropout, 3),
-        "optim.weight_decay": WEIGHT_DECAY_GROWTH * auto.optim.weight_decay,
+        "model.decoder_layers": max(model.decoder_layers, FEWEST_DECODER_LAYERS),
+        "model.dropout": round(GROWTH * model.dropout, 3),
+        "optim.weight_decay": weight_decay,
     }
-    return [Choice(settings, "a corpus of this size can fill a wider, more regularised model")]
+    return [Choice(settings, "a long run can fill a large, well regularised model")]

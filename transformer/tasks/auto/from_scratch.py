@@ -14,16 +14,35 @@ VALIDATIONS = 12  # in a run
 TIMED_VALIDATIONS = 8  # they come on top of `train.max_minutes`, and a faster GPU makes more
 GPU_TOKENS_PER_SECOND = 400_000  # about what `base` makes; see docs/benchmarks.md
 LIMITS = ("train.max_updates", "train.max_epochs", "train.max_minutes")
+WIDE_SHAPE = {
+    "model.dim": 192,
+    "model.ffn_dim": 512,
+    "model.heads": 4,
+    "model.encoder_layers": 4,
+    "model.decoder_layers": 2,
+}
+# Muon's rate at that width is half that at 128, so weights then shrink as fast as they do there.
+WIDE_DECAY_FACTOR = 2
 
 
 def choices(facts: CorpusFacts, user_settings: Settings) -> list[Choice]:
     """Choose the shape, the regularisation, the update size, the schedule and the rate."""
     shape = _shape(facts)
+    regularization = _regularization(facts)
+    if _suits_wide_shape(facts, user_settings):
+        if WIDE_SHAPE.keys().isdisjoint(user_settings):
+            reason = f"{facts.target_tokens:,} target tokens gain more from width than from depth"
+            shape = Choice(dict(WIDE_SHAPE), reason)
+            regularization.settings["optim.weight_decay"] *= WIDE_DECAY_FACTOR
+        else:
+            shape = Choice(
+                shape.settings, "a size is already set, so the others are the basic ones"
+            )
     update_size = _update_size(facts, user_settings)
     settings = {**shape.settings, **update_size.settings, **user_settings}
     chosen = [
         shape,
-        _regularization(facts),
+        regularization,
         update_size,
         _schedule(facts, settings),
         _learning_rate(facts, settings),
@@ -45,6 +64,13 @@ def _shape(facts: CorpusFacts) -> Choice:
     else:
         shape = _transformer(dim=128, ffn_dim=256, heads=4, layers=4)
     return Choice(shape, f"{facts.target_tokens:,} target tokens can train a model of this size")
+
+
+def _suits_wide_shape(facts: CorpusFacts, user_settings: Settings) -> bool:
+    """Whether the corpus has the size for `WIDE_SHAPE`, and the model has an encoder."""
+    kind = user_settings.get("model.kind", "transformer")
+    has_encoder = facts.has_source and kind == "transformer"
+    return has_encoder and SMALL <= facts.target_tokens < MEDIUM
 
 
 def _transformer(*, dim: int, ffn_dim: int, heads: int, layers: int) -> dict[str, Any]:
